@@ -1,0 +1,5 @@
+"""Side-by-side measurements. Run each as `python -m benchmarks.NAME`; see docs/benchmarks.md."""
+
+import os
+
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")

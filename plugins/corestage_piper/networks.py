@@ -1,0 +1,33 @@
+"""A voice's networks, from the cache."""
+
+from pathlib import Path
+
+from corestage_piper.catalogue import VoiceFiles
+from corestage_runtime.cache import derived
+from corestage_runtime.model_files import read_json
+from corestage_runtime.network import Network
+from corestage_stages import StageSpec
+
+LOADED_VOICES = 4  # a stage keeps this many in memory
+
+
+class Networks:
+    def __init__(self, voice: VoiceFiles, spec: StageSpec) -> None:
+        def build(folder: Path) -> None:
+            from corestage_piper.split import split_voice
+
+            split_voice(voice.graph, folder)
+
+        self._spec = spec
+        self._folder = derived(
+            f"piper-{voice.name}", [voice.graph], ["corestage_piper.split"], build
+        )
+        facts = read_json(self._folder / "voice.json")
+        self.identity = f"{voice.name}@{facts['checksum'][:16]}"
+        self.reach: dict[str, int] = facts["reach"]
+        """By network: how many frames to either side can affect one frame's output."""
+        self.width: int = facts["width"]
+        """Of one frame of latents."""
+
+    def load(self, name: str) -> Network:
+        return Network(self._folder / f"{name}.onnx", self._spec)

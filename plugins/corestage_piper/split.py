@@ -1,0 +1,94 @@
+"""Cut a voice's single VITS graph into the three networks that stream.
+
+    prior    phonemes -> the mean and spread of every frame; needs the whole sentence
+    flow     frames drawn from the prior -> latents; convolutions only
+    decoder  latents -> audio; convolutions only
+
+The cuts follow the graph's structure, as node names differ between exporters.
+"""
+
+import json
+import math
+from pathlib import Path
+
+import onnx_ir as ir
+
+from corestage_runtime.cache import checksum
+from corestage_runtime.network import simplify
+from corestage_stages import InvalidRequest
+
+
+def split_voice(source: Path, folder: Path) -> None:
+    """Write the three graphs, and what `Networks` needs to know of them."""
+    try:
+        model = ir.load(source)
+        parts = _cut(model.graph)
+    except Exception as error:  # a damaged file and another architecture fail in many ways
+        raise InvalidRequest(f"{source} is not a Piper voice: {error!r}") from error
+    reach = {name: _reach(parts[name]) for name in ("flow", "decoder")}
+    width = parts["decoder"].inputs[0].shape[1]  # type: ignore[index]
+    facts = {"reach": reach, "width": width, "checksum": checksum(source)}
+    (folder / "voice.json").write_text(json.dumps(facts))
+    for name, graph in parts.items():
+        part = ir.Model(graph, ir_version=max(model.ir_version, 8))
+        simplify(ir.to_proto(part).SerializeToString(), folder / f"{name}.onnx")
+
+
+def _cut(graph: ir.Graph) -> dict[str, ir.Graph]:
+    duration_draw, frame_draw = (node for node in graph if node.op_type == "RandomNormalLike")
+    # drawn = mean + noise * spread * noise_scale
+    spreading = _next(frame_draw, "Mul")
+    drawing = _next(spreading, "Add")
+    mask = _next(_next(drawing, "Conv"), "Mul").inputs[1]
+    node = next(node for node in graph if node.op_type == "ConvTranspose")
+    while node.op_type != "Conv":
+        node = node.predecessors()[0]
+
+    def named(value: ir.Value | None, name: str, *shape: int | str) -> ir.Value:
+        assert value is not None
+        value.name, value.dtype, value.shape = name, ir.DataType.FLOAT, ir.Shape(shape)
+        return value
+
+    weight = node.inputs[1]
+    assert weight and weight.shape
+    frames = (1, int(weight.shape.numpy()[1]), "frames")
+    noise = named(duration_draw.outputs[0], "duration_noise", 1, 2, "phonemes")
+    mean = named(drawing.inputs[0], "mean", *frames)
+    spread = named(spreading.inputs[1], "spread", *frames)
+    drawn = named(drawing.outputs[0], "drawn", *frames)
+    latents = named(node.inputs[0], "latents", *frames)
+    mask = named(mask, "mask", 1, 1, "frames")
+    audio = named(graph.outputs[0], "audio", 1, 1, 1, "samples")
+    speaker = [value for value in graph.inputs if value.name == "sid"]
+    extract = ir.convenience.extract
+    return {
+        "prior": extract(graph, [*graph.inputs, noise], [mean, spread]),
+        "flow": extract(graph, [drawn, mask, *speaker], [latents]),
+        "decoder": extract(graph, [latents, *speaker], [audio]),
+    }
+
+
+def _next(node: ir.Node, op_type: str) -> ir.Node:
+    """The nearest operator of this type downstream."""
+    nodes = list(node.successors())
+    for candidate in nodes:
+        if candidate.op_type == op_type:
+            return candidate
+        nodes.extend(candidate.successors())
+    raise ValueError(f"no {op_type} follows {node.op_type}")
+
+
+def _reach(graph: ir.Graph) -> int:
+    """How many input frames to either side can affect one frame's output."""
+    # For each value: its reach in frames, and how many columns it has per frame.
+    known: dict[ir.Value | None, tuple[float, int]] = {graph.inputs[0]: (0.0, 1)}
+    for node in graph:
+        if not (sources := [known[value] for value in node.inputs if value in known]):
+            continue
+        reach, columns = max(sources)
+        if node.op_type in ("Conv", "ConvTranspose"):
+            pad, stride = (node.attributes[key].as_ints()[0] for key in ("pads", "strides"))
+            reach += math.ceil(pad / stride) / columns
+            columns *= stride
+        known.update(dict.fromkeys(node.outputs, (reach, columns)))
+    return math.ceil(known[graph.outputs[0]][0])

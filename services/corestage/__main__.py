@@ -1,0 +1,3 @@
+from corestage.cli import main
+
+main()

@@ -1,0 +1,151 @@
+"""A config joined to the plugins that it names, and checked: all that is known before loading."""
+
+import builtins
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+from corestage.config import Config, StageConfig, locate_model, parse_config
+from corestage.host.launch import Launch
+from corestage.info import StageInfo
+from corestage.models import plugin_for
+from corestage.placement.planner import Demand, Placement, plan
+from corestage.placement.topology import Topology
+from corestage.wire.codec import FIELDS
+from corestage_stages import (
+    Frames,
+    InvalidRequest,
+    Item,
+    Segment,
+    Sentence,
+    StageType,
+    Text,
+    not_found,
+)
+from corestage_stages.discovery import Plugin, plugin_named
+
+
+@dataclass(frozen=True)
+class StagePlan:
+    name: str
+    config: StageConfig
+    plugin: Plugin
+    type: StageType
+
+    @property
+    def info(self) -> StageInfo:
+        return StageInfo(
+            name=self.name,
+            kind=self.type.kind,
+            plugin=self.plugin.name,
+            model=self.config.model,
+            precision=self.config.precision or self.type.precisions[0],
+            options=self.type.options,
+        )
+
+    @property
+    def demand(self) -> Demand:
+        config = self.config
+        background = (
+            self.type.kind == "diffusion" if config.background is None else config.background
+        )
+        return Demand(self.type.weight, config.cpus, config.threads or 0, background)
+
+    def accepts(self, item: builtins.type[Item]) -> bool:
+        """Whether it takes such items, as they are or once the orchestrator has made them text."""
+        reads = Text in self.type.takes or Sentence in self.type.takes
+        return item in self.type.takes or (reads and item in (Text, Segment))
+
+    def launch(self, placement: Placement, address: str, parent: int | None) -> Launch:
+        return Launch(
+            name=self.name,
+            plugin=self.plugin.name,
+            kind=self.type.kind,
+            model=self.config.model,
+            precision=self.info.precision,
+            options=self.config.options,
+            step_timeout=self.config.step_timeout,
+            address=address,
+            cpus=list(placement.cpus),
+            threads=placement.threads,
+            memory_node=placement.memory_node,
+            shares_cores=placement.shared,
+            background=placement.background,
+            parent=parent,
+        )
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    stages: Mapping[str, StagePlan]
+    pipelines: Mapping[str, tuple[str, ...]]
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        stages = {}
+        for name, stage in config.stages.items():
+            with _blame(f"stage {name!r}"):
+                stages[name] = _resolve(name, stage)
+        for name, pipeline in config.pipelines.items():
+            with _blame(f"pipeline {name!r}"):
+                _check_chain(pipeline.stages, stages)
+        return cls(stages, {name: pipeline.stages for name, pipeline in config.pipelines.items()})
+
+    @classmethod
+    def for_model(cls, model: str, pipeline: str, precision: str | None = None) -> Self:
+        """One pipeline of every stage that the model's plugin has."""
+        model = locate_model(model)
+        plugin = plugin_for(model)
+        common = {"model": model, "plugin": plugin.name, "precision": precision}
+        stages = {f"{plugin.name}-{s.kind}": common | {"kind": s.kind} for s in plugin.stages}
+        return cls.of(
+            parse_config({"stages": stages, "pipelines": {pipeline: {"stages": [*stages]}}})
+        )
+
+    @property
+    def local_stages(self) -> list[StagePlan]:
+        return [stage for stage in self.stages.values() if not stage.config.address]
+
+    def place(self, topology: Topology) -> dict[str, Placement]:
+        return plan(topology, {stage.name: stage.demand for stage in self.local_stages})
+
+    def pull(self) -> None:
+        for stage in self.local_stages:
+            stage.plugin.pull(stage.config.model)
+
+
+def _resolve(name: str, config: StageConfig) -> StagePlan:
+    plugin = plugin_named(config.plugin) if config.plugin else plugin_for(config.model)
+    stage_type = plugin.stage(config.kind)
+    if config.precision and config.precision not in stage_type.precisions:
+        raise not_found("precision", config.precision, stage_type.precisions)
+    for key in config.options.keys() - stage_type.options.keys():
+        raise not_found("option", key, stage_type.options)
+    return StagePlan(name, config, plugin, stage_type)
+
+
+def _check_chain(names: Sequence[str], stages: Mapping[str, StagePlan]) -> None:
+    for name in names:
+        if name not in stages:
+            raise not_found("stage", name, stages)
+    for giver, taker in pairwise(stages[name] for name in names):
+        passed = [item for item in giver.type.gives if taker.accepts(item)]
+        if not passed:
+            gives, takes = (
+                " or ".join(FIELDS[item] for item in items)
+                for items in (giver.type.gives, taker.type.takes)
+            )
+            raise InvalidRequest(f"{giver.name!r} gives {gives}, but {taker.name!r} takes {takes}")
+        made, read = (f"{s.type.frame_format} of {s.config.model}" for s in (giver, taker))
+        if Frames in passed and made != read:
+            raise InvalidRequest(f"{giver.name!r} gives {made}, but {taker.name!r} takes {read}")
+
+
+@contextmanager
+def _blame(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{where}: {error}") from None

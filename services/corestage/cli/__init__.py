@@ -1,0 +1,62 @@
+"""The `corestage` command. Each subcommand imports what it needs, so that help is quick."""
+
+import logging
+import os
+import sys
+import warnings
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from corestage.cli import looking, serving, speak, transcribe
+from corestage.cli.terminal import complain
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    serving.serve,
+    speak.speak,
+    transcribe.transcribe,
+    looking.plan,
+    looking.plugins,
+    serving.pull,
+    serving.stage,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"corestage {version('corestage')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """An inference server for machines with no GPU."""
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # we report its failures ourselves, in one line
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # we fork only to start programs
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("corestage").setLevel(logging.INFO)
+    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
+    from corestage_stages import CorestageError
+
+    try:
+        app(prog_name="corestage")
+    except (CorestageError, OSError) as error:
+        complain(error)
+        sys.exit(1)

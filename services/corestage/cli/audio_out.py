@@ -1,0 +1,85 @@
+"""Write speech to a file or a pipe as it arrives."""
+
+import os
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+import numpy as np
+import soundfile
+
+from corestage_stages import Audio, CorestageError, InvalidRequest, not_found
+
+Write: TypeAlias = Callable[[Audio], None]
+
+_FORMATS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
+_UNKNOWN_SIZE = 0xFFFFFFFF
+
+
+@contextmanager
+def audio_output(target: str) -> Iterator[Write]:
+    path = Path(target)
+    if target == "-":
+        if sys.stdout.isatty():
+            raise InvalidRequest("standard output is a terminal; pipe it, or give -o a file name")
+        yield _streamed_wav(sys.stdout.buffer)
+    elif path.exists() and not path.is_file():  # a named pipe or a device
+        with path.open("wb") as pipe:
+            yield _streamed_wav(pipe)
+    else:
+        with _whole_file(path) as write:
+            yield write
+
+
+def _streamed_wav(pipe: BinaryIO) -> Write:
+    started = False
+
+    def write(audio: Audio) -> None:
+        nonlocal started
+        if not started:
+            started, rate = True, audio.sample_rate
+            pipe.write(struct.pack("<4sI4s", b"RIFF", _UNKNOWN_SIZE, b"WAVE"))
+            pipe.write(struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 1, rate, 2 * rate, 2, 16))
+            pipe.write(struct.pack("<4sI", b"data", _UNKNOWN_SIZE))
+        pipe.write(audio.pcm16())
+        pipe.flush()
+
+    return write
+
+
+@contextmanager
+def _whole_file(path: Path) -> Iterator[Write]:
+    """The file appears, or replaces an older one, only once all of it is written."""
+    suffix = path.suffix.lower() or ".wav"
+    if suffix not in _FORMATS:
+        raise not_found("audio format", suffix, _FORMATS)
+    final = path.resolve()
+    draft = final.with_name(f".corestage-{os.getpid()}{suffix}")
+    try:
+        draft.touch()
+    except OSError as error:
+        raise InvalidRequest(f"cannot write {path}: {error.strerror}") from None
+    try:
+        with ExitStack() as cleanup:
+            file = None
+
+            def write(audio: Audio) -> None:
+                nonlocal file
+                if file is None:
+                    opened = soundfile.SoundFile(
+                        draft, "w", audio.sample_rate, 1, format=_FORMATS[suffix]
+                    )
+                    file = cleanup.enter_context(opened)
+                file.write(np.frombuffer(audio.pcm16(), "<i2"))
+
+            yield write
+        if file is None:
+            raise CorestageError("the model made no sound for this text")
+        draft.replace(final)
+    except soundfile.SoundFileError as error:
+        raise CorestageError(f"cannot write {path}: {error}") from None
+    finally:
+        draft.unlink(missing_ok=True)

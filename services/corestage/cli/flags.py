@@ -1,0 +1,51 @@
+"""Flags that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from corestage_stages import InvalidRequest
+
+if TYPE_CHECKING:
+    from corestage.config import Config
+
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML config.")]
+Preset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A built-in config.  [default: starter]")
+]
+Server = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT",
+        help="Use a running server. Without this, the command starts the stages that it needs.",
+    ),
+]
+Model = Annotated[str, typer.Option(help="A hub id, a Piper voice, or a path.", show_default=False)]
+Precision = Annotated[str | None, typer.Option(help="Such as int8 or float32.")]
+Language = Annotated[str, typer.Option(help="Such as de or de-DE.", show_default=False)]
+Seed = Annotated[int | None, typer.Option(help="The same seed gives the same result.")]
+Options = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--option", "-O", metavar="KEY=VALUE", help="An option that `corestage plugins` lists."
+    ),
+]
+
+
+def chosen_config(file: Path | None, preset: str | None) -> "Config":
+    from corestage.config import DEFAULT_PRESET, load_config, load_preset
+
+    if file and preset:
+        raise InvalidRequest("give --config or --preset, not both")
+    return load_config(file) if file else load_preset(preset or DEFAULT_PRESET)
+
+
+def parse_options(given: list[str] | None) -> dict[str, str]:
+    options = {}
+    for option in given or ():
+        key, equals, value = option.partition("=")
+        if not equals:
+            raise InvalidRequest(f"-O takes KEY=VALUE, not {option!r}")
+        options[key.strip()] = value.strip()
+    return options

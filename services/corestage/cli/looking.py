@@ -1,0 +1,86 @@
+"""`corestage plan` and `plugins`."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+
+from corestage.cli import flags
+from corestage.placement.cpu_list import format_cpus
+
+
+def plan(
+    config: flags.ConfigFile = None,
+    preset: flags.Preset = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+) -> None:
+    """Show which cores each stage would get on this machine."""
+    from corestage.blueprint import Blueprint
+    from corestage.placement.topology import read_topology
+
+    blueprint, topology = Blueprint.of(flags.chosen_config(config, preset)), read_topology()
+    placements = blueprint.place(topology)
+    cpus = sorted(cpu for core in topology.cores for cpu in core.cpus)
+    if as_json:
+        machine = {"cpus": cpus, "cores": len(topology.cores), "nodes": topology.nodes}
+        stages = [
+            {"name": name, "kind": stage.type.kind, "model": stage.config.model}
+            | (
+                asdict(placements[name])
+                if name in placements
+                else {"address": stage.config.address}
+            )
+            for name, stage in blueprint.stages.items()
+        ]
+        print(
+            json.dumps({"machine": machine | {"quota": topology.quota}, "stages": stages}, indent=2)
+        )
+        return
+
+    def row(name: str) -> list[str]:
+        stage = blueprint.stages[name]
+        known = [name, stage.type.kind, stage.config.model]
+        if not (place := placements.get(name)):
+            return [*known, f"at {stage.config.address}"]
+        node = "any" if place.memory_node is None else str(place.memory_node)
+        use = "idle time" if place.background else "shared" if place.shared else "own"
+        return [*known, format_cpus(place.cpus), str(place.threads), node, use]
+
+    quota = f"; quota: {topology.quota:g} CPUs" if topology.quota else ""
+    print(
+        f"CPUs: {format_cpus(cpus)}; physical cores: {len(topology.cores)}; "
+        f"NUMA nodes: {topology.nodes}{quota}\n"
+    )
+    heads = ("Stage", "Kind", "Model", "CPUs", "Threads", "Node", "Cores")
+    _print_table(heads, map(row, blueprint.stages))
+
+
+def plugins() -> None:
+    """List the installed plugins, their stages and options, and any that failed to load."""
+    from corestage_stages.discovery import all_plugins
+
+    found = all_plugins()
+    stages = [(plugin, stage) for plugin in found for stage in plugin.stages]
+    _print_table(
+        ("Plugin", "From", "Kind", "Precisions"),
+        ((p.name, p.distribution, s.kind, ", ".join(s.precisions)) for p, s in stages),
+    )
+    print()
+    _print_table(
+        ("Plugin", "Option", "Meaning"),
+        ((p.name, *option) for p, s in stages for option in s.options.items()),
+    )
+    for plugin in found:
+        if plugin.error:
+            print(f"\n{plugin.name} ({plugin.distribution}) failed to load: {plugin.error}")
+
+
+def _print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(head, overflow="fold") for head in heads), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False).print(table)

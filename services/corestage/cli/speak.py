@@ -1,0 +1,82 @@
+"""`corestage speak`."""
+
+import codecs
+import os
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from corestage.cli import flags
+from corestage.cli.terminal import progress_bar
+from corestage_stages import InvalidRequest
+
+
+def speak(
+    text: Annotated[str, typer.Argument(help="What to say; - reads standard input as it comes.")],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A .wav, .flac, .ogg or .mp3 file; - streams WAV to standard output.",
+        ),
+    ],
+    server: flags.Server = None,
+    model: flags.Model = "",
+    voice: Annotated[str, typer.Option(help="Such as en_US-john-medium.", show_default=False)] = "",
+    speaker: Annotated[
+        str, typer.Option(help="For a voice with several.", show_default=False)
+    ] = "",
+    speed: Annotated[float, typer.Option(help="From 0.25 to 4.")] = 1.0,
+    language: flags.Language = "",
+    seed: flags.Seed = None,
+    precision: flags.Precision = None,
+    option: flags.Options = None,
+) -> None:
+    """Turn text into speech."""
+    from corestage.cli.audio_out import audio_output
+    from corestage.cli.connection import connect
+
+    options = flags.parse_options(option)
+    if not server and voice:
+        model, voice = _voice_as_model(model, voice)
+    with (
+        audio_output(output) as write,
+        connect(server, "speak", model, precision) as client,
+        progress_bar() as bar,
+    ):
+        task = bar.add_task("Speaking", total=None if text == "-" else len(text))
+        for audio in client.speak(
+            _standard_input() if text == "-" else text,
+            model=model if server else "",
+            voice=voice,
+            speaker=speaker,
+            speed=speed,
+            language=language,
+            seed=seed,
+            options=options,
+        ):
+            write(audio)
+            bar.update(task, completed=audio.span.start)
+
+
+def _voice_as_model(model: str, voice: str) -> tuple[str, str]:
+    """Where each voice is a model of its own, the voice is what to download and start."""
+    from corestage.config import locate_model
+    from corestage.models import claimant
+
+    if os.path.exists(model) or not claimant(locate_model(voice), {}):
+        return model, voice
+    return voice, ""
+
+
+def _standard_input() -> Iterator[str]:
+    # Unbuffered, so that each piece is spoken as it comes and no lock is held at exit.
+    reads = iter(lambda: os.read(sys.stdin.fileno(), 1 << 16), b"")
+    try:
+        yield from codecs.iterdecode(reads, "utf-8-sig")
+    except UnicodeError as error:
+        raise InvalidRequest(f"standard input is not UTF-8 text: {error}") from None

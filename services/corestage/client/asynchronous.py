@@ -1,0 +1,92 @@
+"""The client for asyncio."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
+from contextlib import aclosing
+from typing import Self, TypeAlias, TypeVar, Unpack
+
+import grpc
+
+from corestage.client import calls
+from corestage.client.calls import Choices, File, Output
+from corestage.info import ServerInfo
+from corestage.v1 import orchestrator_pb2
+from corestage.wire import duplex
+from corestage.wire.endpoint import CHANNEL_OPTIONS, FRONT_CALLS, caller
+from corestage_stages import Audio, Item, Segment, Text
+
+T = TypeVar("T")
+_Stream: TypeAlias = Iterable[T] | AsyncIterable[T]
+
+
+class AsyncClient:
+    """`Client` with async generators. Inputs may be ordinary or asynchronous iterables."""
+
+    def __init__(self, server: str = calls.DEFAULT_SERVER) -> None:
+        self._server = server
+        self._channel = grpc.aio.insecure_channel(server, CHANNEL_OPTIONS)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    def speak(
+        self, text: str | _Stream[str | Text], **choices: Unpack[Choices]
+    ) -> AsyncGenerator[Audio, None]:
+        """Speech for a text, which may come in pieces."""
+        return _only(Audio, self._call("Speak", text, choices))
+
+    def transcribe(
+        self, audio: File | Audio | _Stream[Audio], **choices: Unpack[Choices]
+    ) -> AsyncGenerator[Segment, None]:
+        """The words in a file (a path, its bytes, or an open one) or in samples."""
+        inputs = audio if isinstance(audio, AsyncIterable) else calls.recording(audio)
+        return _only(Segment, self._call("Transcribe", inputs, choices))
+
+    def run(
+        self, inputs: _Stream[str | Item], *, intermediate: bool = False, **choices: Unpack[Choices]
+    ) -> AsyncGenerator[Output, None]:
+        """Any pipeline's outputs; with `intermediate`, those of every stage in it."""
+        return self._call("Run", inputs, choices, intermediate)
+
+    async def describe(self, *, timeout: float | None = None) -> ServerInfo:
+        describe = caller(self._channel, FRONT_CALLS["Describe"])
+        try:
+            reply = await describe(orchestrator_pb2.DescribeRequest(), timeout=timeout)
+        except grpc.RpcError as error:
+            raise calls.failure(error, self._server) from None
+        return calls.server_info(reply)
+
+    async def _call(
+        self, name: str, inputs: _Stream[str | Item], choices: Choices, intermediate: bool = False
+    ) -> AsyncGenerator[Output, None]:
+        opening = calls.opening(name, choices, intermediate=intermediate)
+        stream = caller(self._channel, FRONT_CALLS[name])(timeout=choices.get("timeout"))
+        try:
+            async with duplex.call(stream, opening, _items(inputs)) as outputs:
+                async for item in outputs:
+                    yield calls.received(outputs.last, item, choices)
+        except grpc.RpcError as error:
+            raise calls.failure(error, self._server) from None
+
+
+async def _items(inputs: _Stream[str | Item]) -> AsyncIterator[Item]:
+    if isinstance(inputs, AsyncIterable):
+        async for given in inputs:
+            yield calls.as_item(given)
+    else:
+        pending = iter([inputs] if isinstance(inputs, str) else inputs)
+        while (taken := await asyncio.to_thread(next, pending, None)) is not None:  # it may block
+            yield calls.as_item(taken)
+
+
+async def _only(kind: type[T], outputs: AsyncGenerator[Output, None]) -> AsyncGenerator[T, None]:
+    async with aclosing(outputs):
+        async for output in outputs:
+            if isinstance(output.item, kind):
+                yield output.item

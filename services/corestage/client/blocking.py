@@ -1,0 +1,116 @@
+"""The client for ordinary code."""
+
+import threading
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar, Unpack
+
+import grpc
+
+from corestage.client import calls
+from corestage.client.calls import Choices, File, Output
+from corestage.info import ServerInfo
+from corestage.v1 import orchestrator_pb2
+from corestage.wire import codec
+from corestage.wire.duplex import WINDOW
+from corestage.wire.endpoint import CHANNEL_OPTIONS, FRONT_CALLS, caller
+from corestage_stages import Audio, Item, Segment, Text
+
+T = TypeVar("T")
+
+
+class Client:
+    """Calls return generators: work starts at the first `next`, and `close` cancels it.
+
+    A failed call raises a subclass of `corestage_stages.CorestageError`.
+    """
+
+    def __init__(self, server: str = calls.DEFAULT_SERVER) -> None:
+        self._server = server
+        self._channel = grpc.insecure_channel(server, CHANNEL_OPTIONS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def speak(
+        self, text: str | Iterable[str | Text], **choices: Unpack[Choices]
+    ) -> Generator[Audio, None, None]:
+        """Speech for a text, which may come in pieces."""
+        return _only(Audio, self._call("Speak", text, choices))
+
+    def transcribe(
+        self, audio: File | Audio | Iterable[Audio], **choices: Unpack[Choices]
+    ) -> Generator[Segment, None, None]:
+        """The words in a file (a path, its bytes, or an open one) or in samples."""
+        return _only(Segment, self._call("Transcribe", calls.recording(audio), choices))
+
+    def run(
+        self,
+        inputs: Iterable[str | Item],
+        *,
+        intermediate: bool = False,
+        **choices: Unpack[Choices],
+    ) -> Generator[Output, None, None]:
+        """Any pipeline's outputs; with `intermediate`, those of every stage in it."""
+        return self._call("Run", inputs, choices, intermediate)
+
+    def describe(self, *, timeout: float | None = None) -> ServerInfo:
+        describe = caller(self._channel, FRONT_CALLS["Describe"])
+        try:
+            return calls.server_info(describe(orchestrator_pb2.DescribeRequest(), timeout=timeout))
+        except grpc.RpcError as error:
+            raise calls.failure(error, self._server) from None
+
+    def _call(
+        self, name: str, inputs: Iterable[str | Item], choices: Choices, intermediate: bool = False
+    ) -> Generator[Output, None, None]:
+        opening = calls.opening(name, choices, intermediate=intermediate)
+        message_type = type(opening)
+        outbox: SimpleQueue[Any] = SimpleQueue()  # None closes our side of the stream
+        outbox.put(opening)
+        credits = threading.Semaphore(WINDOW)
+        input_errors: list[Exception] = []
+        start_call = caller(self._channel, FRONT_CALLS[name])
+        call = start_call(iter(outbox.get, None), timeout=choices.get("timeout"))
+
+        def feed() -> None:
+            try:
+                for given in [inputs] if isinstance(inputs, str) else inputs:
+                    for piece in codec.pieces(calls.as_item(given)):
+                        credits.acquire()
+                        if call.done():
+                            return
+                        outbox.put(codec.pack(message_type, piece))
+                outbox.put(message_type(flow={"end": True}))
+            except Exception as error:
+                input_errors.append(error)
+                call.cancel()
+
+        threading.Thread(target=feed, name="corestage-input", daemon=True).start()
+        try:
+            for message in call:
+                if message.flow.credits:
+                    credits.release(message.flow.credits)
+                if message.flow.end:
+                    outbox.put(None)
+                if (item := codec.unpack(message)) is not None:
+                    outbox.put(message_type(flow={"credits": 1}))
+                    yield calls.received(message, item, choices)
+        except grpc.RpcError as error:
+            raise input_errors[0] if input_errors else calls.failure(error, self._server) from None
+        finally:
+            call.cancel()
+            outbox.put(None)
+            credits.release()
+
+
+def _only(kind: type[T], outputs: Generator[Output, None, None]) -> Generator[T, None, None]:
+    with closing(outputs):
+        yield from (output.item for output in outputs if isinstance(output.item, kind))

@@ -1,0 +1,114 @@
+"""What the two clients have in common: how arguments become messages, and replies results."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Literal, TypeAlias, TypedDict, cast
+
+import grpc
+
+from corestage.info import ServerInfo
+from corestage.v1 import orchestrator_pb2, stream_pb2
+from corestage.wire import codec
+from corestage.wire.duplex import WINDOW
+from corestage.wire.endpoint import FRONT_CALLS, request_type
+from corestage.wire.status import error_from
+from corestage_stages import Audio, CorestageError, Finish, Item, Media, Progress, Request, Text
+
+DEFAULT_SERVER = "127.0.0.1:50051"
+
+File: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO
+
+
+class Choices(TypedDict, total=False):
+    """The keyword arguments of `speak`, `transcribe` and `run`."""
+
+    pipeline: str
+    model: str
+    voice: str
+    speaker: str
+    language: str
+    speed: float
+    seed: int | None
+    options: Mapping[str, str | float | bool]
+    priority: Literal["background", "normal", "live"]
+    timeout: float | None
+    """Seconds for the whole call."""
+    on_progress: Callable[[Progress], None]
+
+
+@dataclass(frozen=True)
+class Output:
+    stage: str
+    item: Item
+
+
+class TruncatedWarning(UserWarning):
+    """A limit cut the result short."""
+
+
+def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
+    if unknown := choices.keys() - Choices.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+    request = Request(
+        voice=choices.get("voice", ""),
+        speaker=choices.get("speaker", ""),
+        language=choices.get("language", ""),
+        speed=choices.get("speed", 1.0),
+        seed=choices.get("seed"),
+        options={key: str(value) for key, value in choices.get("options", {}).items()},
+    )
+    priority = f"PRIORITY_{choices.get('priority', 'normal').upper()}"
+    return request_type(FRONT_CALLS[call])(
+        start=stream_pb2.Start(
+            params=codec.pack_request(request), window=WINDOW, priority=priority
+        ),
+        route=orchestrator_pb2.Route(
+            pipeline=choices.get("pipeline"), model=choices.get("model"), intermediate=intermediate
+        ),
+    )
+
+
+def as_item(given: str | Item) -> Item:
+    return Text(given) if isinstance(given, str) else given
+
+
+def recording(given: File | Audio | Iterable[Audio]) -> Iterable[Item]:
+    if isinstance(given, str | os.PathLike | bytes) or hasattr(given, "read"):
+        return _file_pieces(cast(File, given))
+    return [given] if isinstance(given, Audio) else given
+
+
+def _file_pieces(file: File) -> Iterator[Media]:
+    if isinstance(file, bytes):
+        yield Media(file)
+    elif isinstance(file, str | os.PathLike):
+        with open(file, "rb") as opened:
+            yield from _file_pieces(opened)
+    else:
+        piece = file.read(codec.MAX_PIECE_BYTES)
+        while following := file.read(codec.MAX_PIECE_BYTES):
+            yield Media(piece, more=True)
+            piece = following
+        yield Media(piece)
+
+
+def received(message: Any, item: Item, choices: Choices) -> Output:
+    if isinstance(item, Progress) and "on_progress" in choices:
+        choices["on_progress"](item)
+    if isinstance(item, Finish) and item.reason == "length":
+        warnings.warn("the result reached the model's length limit", TruncatedWarning, stacklevel=4)
+    return Output(getattr(message, "stage", ""), item)
+
+
+def failure(error: grpc.RpcError, server: str) -> CorestageError:
+    unreachable = "failed to connect" in (error.details() or "")
+    return error_from(error, f"no server answers at {server}: " if unreachable else "")
+
+
+def server_info(reply: orchestrator_pb2.DescribeResponse) -> ServerInfo:
+    return ServerInfo(
+        stages={stage.name: codec.unpack_info(stage) for stage in reply.stages},
+        pipelines={pipeline.name: tuple(pipeline.stages) for pipeline in reply.pipelines},
+    )

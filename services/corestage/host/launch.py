@@ -1,0 +1,27 @@
+"""What a stage process is told when it starts. Only the standard library may be imported here."""
+
+import json
+import sys
+from dataclasses import asdict, dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    name: str
+    plugin: str
+    kind: str
+    model: str
+    precision: str
+    options: dict[str, str]
+    step_timeout: float
+    address: str
+    cpus: list[int]
+    threads: int
+    memory_node: int | None
+    shares_cores: bool
+    background: bool
+    parent: int | None
+    """The supervisor, which the process must not outlive. It reads our standard output."""
+
+    def command(self) -> list[str]:
+        return [sys.executable, "-P", "-m", "corestage.host", json.dumps(asdict(self))]

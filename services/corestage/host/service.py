@@ -1,0 +1,110 @@
+"""A stage's gRPC calls."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor
+
+from corestage.host.launch import Launch
+from corestage.host.scheduler import Scheduler
+from corestage.info import StageInfo
+from corestage.v1 import ar_pb2, stage_pb2, stream_pb2
+from corestage.wire import codec
+from corestage.wire.duplex import Duplex, answer
+from corestage.wire.endpoint import DESCRIBE_STAGE, STAGE_CALLS, response_type
+from corestage.wire.status import errors_as_status
+from corestage_stages import (
+    Audio,
+    Context,
+    Description,
+    Finish,
+    Frames,
+    InvalidRequest,
+    Item,
+    Progress,
+    Request,
+    Stage,
+    StageType,
+    not_found,
+)
+
+_Call = grpc.aio.ServicerContext[Any, Any]
+
+
+@dataclass(frozen=True)
+class StageService:
+    launch: Launch
+    type: StageType
+    stage: Stage[Any]
+    description: Description
+    scheduler: Scheduler
+
+    def handlers(self) -> dict[MethodDescriptor, Callable[..., Any]]:
+        stream = STAGE_CALLS[self.type.kind]
+        handlers: dict[MethodDescriptor, Callable[..., Any]] = {
+            stream: self._stream,
+            DESCRIBE_STAGE: self._describe,
+        }
+        if self.type.kind == "ar":
+            handlers[stream.containing_service.methods_by_name["Tokenize"]] = self._tokenize
+        return handlers
+
+    async def _describe(self, _: object, call: _Call) -> stage_pb2.DescribeStageResponse:
+        info = StageInfo(
+            name=self.launch.name,
+            kind=self.type.kind,
+            plugin=self.launch.plugin,
+            model=self.launch.model,
+            precision=self.launch.precision,
+            options=self.type.options,
+            description=self.description,
+        )
+        return stage_pb2.DescribeStageResponse(stage=codec.pack_info(info))
+
+    async def _tokenize(
+        self, asked: ar_pb2.TokenizeRequest, call: _Call
+    ) -> ar_pb2.TokenizeResponse:
+        async with errors_as_status(call):
+            request = self._request(asked.params)
+            ids = await self.scheduler.call(lambda: self.stage.tokenize(asked.text, request))
+            return ar_pb2.TokenizeResponse(ids=ids)
+
+    async def _stream(self, _: object, call: _Call) -> None:
+        async def handle(first: Any, duplex: Duplex) -> None:
+            async def send(item: Item) -> None:
+                if not isinstance(item, (*self.type.gives, Progress, Finish)):
+                    raise TypeError(f"the stage gave {type(item).__name__} without declaring it")
+                await duplex.send(item)
+
+            remaining = call.time_remaining()
+            context = Context(
+                request_id=first.start.request_id,
+                priority=codec.unpack_priority(first.start),
+                deadline=None if remaining is None else time.monotonic() + remaining,
+            )
+            request = self._request(first.start.params)
+            await self.scheduler.serve(request, context, self._checked(duplex), send)
+
+        await answer(call, response_type(STAGE_CALLS[self.type.kind]), handle)
+
+    def _request(self, params: stream_pb2.Params) -> Request:
+        request = codec.unpack_request(params)
+        for key in request.options.keys() - self.type.options.keys():
+            raise not_found("option", key, self.type.options)
+        return replace(request, options=self.launch.options | dict(request.options))
+
+    async def _checked(self, inputs: Duplex) -> AsyncIterator[Item]:
+        """Plugins see only what they declared that they take."""
+        rate = self.description.input_sample_rate
+        async for item in inputs:
+            if not isinstance(item, self.type.takes):
+                takes = " or ".join(codec.FIELDS[kind] for kind in self.type.takes)
+                raise InvalidRequest(f"it takes {takes}, not {codec.FIELDS[type(item)]}")
+            if isinstance(item, Frames) and item.format != self.type.frame_format:
+                raise InvalidRequest(f"it takes {self.type.frame_format} frames, not {item.format}")
+            if isinstance(item, Audio) and rate not in (0, item.sample_rate):
+                raise InvalidRequest(f"it takes audio at {rate} Hz, not {item.sample_rate}")
+            yield item

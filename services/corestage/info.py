@@ -1,0 +1,25 @@
+"""What a server says of itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from corestage_stages import Description
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageInfo:
+    name: str
+    kind: str
+    plugin: str
+    model: str
+    precision: str
+    options: Mapping[str, str]
+    """Each request option that it reads, with a line of help."""
+    description: Description = field(default_factory=Description)
+    """Empty until the stage has been ready."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerInfo:
+    stages: Mapping[str, StageInfo]
+    pipelines: Mapping[str, tuple[str, ...]]

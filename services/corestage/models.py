@@ -1,0 +1,31 @@
+"""Find the plugin that runs a model."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from corestage_runtime import model_files
+from corestage_stages import InvalidRequest
+from corestage_stages.discovery import Plugin, all_plugins
+
+
+def plugin_for(model: str) -> Plugin:
+    """The hub is asked for the model's config only if nothing on this machine settles it."""
+    config = model_files.find(model, "config.json")
+    plugin = claimant(model, _read(config))
+    if not plugin and not config and model_files.is_hub_id(model):
+        plugin = claimant(model, _read(model_files.fetch(model, "config.json")))
+    if plugin:
+        return plugin
+    known = os.path.exists(model) or model_files.is_hub_id(model)
+    cause = "no plugin runs" if known else "found no file, folder or plugin for"
+    raise InvalidRequest(f"{cause} the model {model!r}; `corestage plugins` lists the plugins")
+
+
+def claimant(model: str, config: Mapping[str, Any]) -> Plugin | None:
+    return next((plugin for plugin in all_plugins() if plugin.claims(model, config)), None)
+
+
+def _read(config: Path | None) -> dict[str, Any]:
+    return model_files.read_json(config) if config else {}

@@ -1,0 +1,1 @@
+"""Chains stages into pipelines, behind the front door."""

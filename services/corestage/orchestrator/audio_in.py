@@ -1,0 +1,65 @@
+"""Prepare a stream of audio for the stage that hears it."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+from typing import IO
+
+import numpy as np
+import soxr
+
+from corestage_stages import Audio, InvalidRequest, Item, Media, Overloaded
+
+MAX_FILE_BYTES = 4 << 30
+_IN_MEMORY_BYTES = 16 << 20
+
+
+async def decoded(items: AsyncIterable[Item]) -> AsyncGenerator[Item, None]:
+    """Each file among `items` as audio. It is gathered first, as its index may be at its end."""
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+        async for item in items:
+            if not isinstance(item, Media):
+                yield item
+                continue
+            if file.tell() + len(item.data) > MAX_FILE_BYTES:
+                raise Overloaded(f"a file may have {MAX_FILE_BYTES >> 30} GiB at most")
+            file.write(item.data)
+            if not item.more:
+                async for output in _decode(file):
+                    yield output
+                file.seek(0)
+                file.truncate()
+        if file.tell():
+            raise InvalidRequest(
+                "the input ended in the middle of a file: the last piece has `more`"
+            )
+
+
+async def _decode(file: IO[bytes]) -> AsyncIterator[Item]:
+    from corestage.audio_files import read_audio  # FFmpeg is slow to load, and speaking needs none
+
+    outputs = read_audio(file)
+    while (item := await asyncio.to_thread(next, outputs, None)) is not None:
+        yield item
+
+
+async def resampled(items: AsyncIterable[Item], rate: int) -> AsyncGenerator[Item, None]:
+    """Audio at `rate`. Joined recordings may differ in rate, so each run gets its own filter."""
+    source, stream = rate, None
+
+    def tail() -> list[Audio]:
+        nothing = np.zeros(0, np.float32)
+        return [Audio(stream.resample_chunk(nothing, last=True), rate)] if stream else []
+
+    async for item in items:
+        if isinstance(item, Audio) and item.sample_rate != source:
+            for audio in tail():
+                yield audio
+            source = item.sample_rate
+            stream = soxr.ResampleStream(source, rate, 1) if source != rate else None
+        if isinstance(item, Audio) and stream:
+            yield Audio(stream.resample_chunk(item.samples), rate, item.span)
+        else:
+            yield item
+    for audio in tail():
+        yield audio

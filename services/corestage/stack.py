@@ -1,0 +1,111 @@
+"""A whole running system: the stages under their supervisors, and the orchestrator before them."""
+
+import asyncio
+import tempfile
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+
+from corestage.blueprint import Blueprint
+from corestage.orchestrator.link import Link
+from corestage.orchestrator.service import OrchestratorService
+from corestage.placement.topology import read_topology
+from corestage.supervisor import Supervisor
+from corestage.wire.duplex import stop
+from corestage.wire.endpoint import Endpoint
+
+
+class Stack:
+    def __init__(self, blueprint: Blueprint, sockets: str) -> None:
+        placements = blueprint.place(read_topology())
+        links = {
+            name: Link(stage, stage.config.address or f"unix:{sockets}/{i}")
+            for i, (name, stage) in enumerate(blueprint.stages.items())
+        }
+        self.supervisors = [
+            Supervisor(link, placements.get(name), self._changed) for name, link in links.items()
+        ]
+        self.address = f"unix:{sockets}/front"
+        self._endpoint = Endpoint(OrchestratorService(links, blueprint.pipelines).handlers())
+        self._became_ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._warm = False
+        self._watching: list[asyncio.Task[None]] = []
+
+    @classmethod
+    @asynccontextmanager
+    async def start(
+        cls, blueprint: Blueprint, address: str | None = None
+    ) -> AsyncIterator["Stack"]:
+        """Listen on `address`, or a private socket, and start every stage at once."""
+        async with AsyncExitStack() as cleanup:
+            stack = cls(
+                blueprint, cleanup.enter_context(tempfile.TemporaryDirectory(prefix="corestage-"))
+            )
+            for supervisor in stack.supervisors:
+                cleanup.push_async_callback(supervisor.link.close)
+            port = await stack._endpoint.start(address or stack.address)
+            if address:
+                stack.address = f"{address.rpartition(':')[0]}:{port}"
+            stack._watching = [asyncio.create_task(s.run()) for s in stack.supervisors]
+            cleanup.push_async_callback(stack._endpoint.stop)
+            cleanup.push_async_callback(stop, *stack._watching)
+            yield stack
+
+    @property
+    def ready(self) -> bool:
+        return self._warm and all(
+            supervisor.link.state == "ready" for supervisor in self.supervisors
+        )
+
+    async def wait_until_ready(self, warm_up: Callable[[], None] = lambda: None) -> None:
+        """Run the orchestrator's own `warm_up` meanwhile. Raises if a stage fails to start."""
+        await asyncio.to_thread(warm_up)
+        self._warm = True
+        await self._changed()
+        await self._wait(self._became_ready)
+
+    async def run_forever(self) -> None:
+        await self._wait()
+
+    async def _wait(self, *goals: asyncio.Future[None]) -> None:
+        done, _ = await asyncio.wait([*goals, *self._watching], return_when=asyncio.FIRST_COMPLETED)
+        for future in done:
+            future.result()
+
+    async def _changed(self) -> None:
+        await self._endpoint.set_serving(self.ready)
+        if self.ready and not self._became_ready.done():
+            self._became_ready.set_result(None)
+
+
+@contextmanager
+def private_stack(blueprint: Blueprint) -> Iterator[str]:
+    """Run a stack for the length of a block of ordinary code, and give its address."""
+    address: Future[str] = Future()
+
+    async def run() -> None:
+        try:
+            async with Stack.start(blueprint) as stack:
+                await stack.wait_until_ready()
+                address.set_result(stack.address)
+                await stack.run_forever()
+        except Exception as error:
+            address.set_exception(error)
+
+    def work() -> None:
+        with suppress(asyncio.CancelledError):
+            loop.run_until_complete(running)
+
+    loop = asyncio.new_event_loop()
+    running = loop.create_task(run())
+    # Stages die with the thread that started them, so this one lasts as long as the block.
+    thread = threading.Thread(target=work, name="stack", daemon=True)
+    thread.start()
+    try:
+        yield address.result()
+    finally:
+        loop.call_soon_threadsafe(running.cancel)
+        thread.join()
+        loop.run_until_complete(loop.shutdown_asyncgens())
+        loop.close()

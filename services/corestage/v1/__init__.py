@@ -1,0 +1,1 @@
+"""Code generated from protos/corestage/v1 by `make protos`."""

@@ -1,0 +1,131 @@
+from corestage.v1 import items_pb2 as _items_pb2
+from corestage.v1 import stage_pb2 as _stage_pb2
+from corestage.v1 import stream_pb2 as _stream_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Route(_message.Message):
+    __slots__ = ("pipeline", "model", "intermediate")
+    PIPELINE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    INTERMEDIATE_FIELD_NUMBER: _ClassVar[int]
+    pipeline: str
+    model: str
+    intermediate: bool
+    def __init__(self, pipeline: _Optional[str] = ..., model: _Optional[str] = ..., intermediate: bool = ...) -> None: ...
+
+class SpeakRequest(_message.Message):
+    __slots__ = ("start", "flow", "route", "text")
+    START_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    ROUTE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    start: _stream_pb2.Start
+    flow: _stream_pb2.Flow
+    route: Route
+    text: _items_pb2.Text
+    def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ...) -> None: ...
+
+class SpeakResponse(_message.Message):
+    __slots__ = ("flow", "audio", "progress", "finish")
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    AUDIO_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    FINISH_FIELD_NUMBER: _ClassVar[int]
+    flow: _stream_pb2.Flow
+    audio: _items_pb2.Audio
+    progress: _items_pb2.Progress
+    finish: _items_pb2.Finish
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ...) -> None: ...
+
+class TranscribeRequest(_message.Message):
+    __slots__ = ("start", "flow", "route", "audio", "media")
+    START_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    ROUTE_FIELD_NUMBER: _ClassVar[int]
+    AUDIO_FIELD_NUMBER: _ClassVar[int]
+    MEDIA_FIELD_NUMBER: _ClassVar[int]
+    start: _stream_pb2.Start
+    flow: _stream_pb2.Flow
+    route: Route
+    audio: _items_pb2.Audio
+    media: _items_pb2.Media
+    def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ...) -> None: ...
+
+class TranscribeResponse(_message.Message):
+    __slots__ = ("flow", "segment", "progress", "finish")
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    SEGMENT_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    FINISH_FIELD_NUMBER: _ClassVar[int]
+    flow: _stream_pb2.Flow
+    segment: _items_pb2.Segment
+    progress: _items_pb2.Progress
+    finish: _items_pb2.Finish
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., segment: _Optional[_Union[_items_pb2.Segment, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ...) -> None: ...
+
+class RunRequest(_message.Message):
+    __slots__ = ("start", "flow", "route", "text", "chat_message", "audio", "media", "frames")
+    START_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    ROUTE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    CHAT_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    AUDIO_FIELD_NUMBER: _ClassVar[int]
+    MEDIA_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    start: _stream_pb2.Start
+    flow: _stream_pb2.Flow
+    route: Route
+    text: _items_pb2.Text
+    chat_message: _items_pb2.ChatMessage
+    audio: _items_pb2.Audio
+    media: _items_pb2.Media
+    frames: _items_pb2.Frames
+    def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., chat_message: _Optional[_Union[_items_pb2.ChatMessage, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ...) -> None: ...
+
+class RunResponse(_message.Message):
+    __slots__ = ("flow", "stage", "text", "frames", "audio", "media", "segment", "progress", "finish")
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    AUDIO_FIELD_NUMBER: _ClassVar[int]
+    MEDIA_FIELD_NUMBER: _ClassVar[int]
+    SEGMENT_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    FINISH_FIELD_NUMBER: _ClassVar[int]
+    flow: _stream_pb2.Flow
+    stage: str
+    text: _items_pb2.Text
+    frames: _items_pb2.Frames
+    audio: _items_pb2.Audio
+    media: _items_pb2.Media
+    segment: _items_pb2.Segment
+    progress: _items_pb2.Progress
+    finish: _items_pb2.Finish
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., stage: _Optional[str] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., segment: _Optional[_Union[_items_pb2.Segment, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ...) -> None: ...
+
+class DescribeRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class DescribeResponse(_message.Message):
+    __slots__ = ("stages", "pipelines")
+    STAGES_FIELD_NUMBER: _ClassVar[int]
+    PIPELINES_FIELD_NUMBER: _ClassVar[int]
+    stages: _containers.RepeatedCompositeFieldContainer[_stage_pb2.StageInfo]
+    pipelines: _containers.RepeatedCompositeFieldContainer[PipelineInfo]
+    def __init__(self, stages: _Optional[_Iterable[_Union[_stage_pb2.StageInfo, _Mapping]]] = ..., pipelines: _Optional[_Iterable[_Union[PipelineInfo, _Mapping]]] = ...) -> None: ...
+
+class PipelineInfo(_message.Message):
+    __slots__ = ("name", "stages")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STAGES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    stages: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., stages: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -1,0 +1,1 @@
+"""The gRPC side of the contracts: messages, statuses and credit-paced streams."""

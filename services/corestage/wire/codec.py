@@ -1,0 +1,226 @@
+"""The one place where protobuf messages become domain records, and back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corestage.info import StageInfo
+from corestage.v1 import items_pb2 as pb
+from corestage.v1 import stage_pb2, stream_pb2
+from corestage_stages import (
+    Audio,
+    Description,
+    Finish,
+    Frames,
+    InvalidRequest,
+    Item,
+    Media,
+    Message,
+    Priority,
+    Progress,
+    Request,
+    Segment,
+    Sentence,
+    Span,
+    Text,
+    Voice,
+    Word,
+)
+
+MAX_PIECE_BYTES = 1 << 20  # well under the 4 MiB that a gRPC peer accepts by default
+
+# Every streaming message has a oneof called `item`, whose fields are named alike.
+FIELDS: Mapping[type[Item], str] = {
+    Text: "text",
+    Sentence: "sentence",
+    Message: "chat_message",
+    Frames: "frames",
+    Audio: "audio",
+    Media: "media",
+    Segment: "segment",
+    Progress: "progress",
+    Finish: "finish",
+}
+_DTYPES = {pb.ENCODING_INT16: "<i2", pb.ENCODING_INT32: "<i4", pb.ENCODING_FLOAT32: "<f4"}
+_IDENTITY = ("name", "kind", "plugin", "model", "precision")
+_PRIORITIES = {
+    stream_pb2.PRIORITY_BACKGROUND: Priority.BACKGROUND,
+    stream_pb2.PRIORITY_LIVE: Priority.LIVE,
+}
+
+
+def pieces(item: Item) -> Iterator[Item]:
+    """`item`, in as many pieces as keep each one's message small."""
+
+    def cuts(length: int, item_bytes: int) -> Iterator[tuple[slice, bool]]:
+        size = max(1, MAX_PIECE_BYTES // item_bytes)
+        for start in range(0, max(length, 1), size):
+            yield slice(start, start + size), start + size >= length
+
+    match item:
+        case Text():
+            for cut, last in cuts(len(item.text), 4):
+                yield Text(item.text[cut], item.flush and last)
+        case Audio():
+            for cut, _ in cuts(len(item.samples), 4):
+                yield replace(item, samples=item.samples[cut])
+        case Frames():
+            for cut, last in cuts(len(item.data), 4 * item.data.shape[1]):
+                yield replace(item, data=item.data[cut], last=item.last and last)
+        case Media():
+            for cut, last in cuts(len(item.data), 1):
+                yield replace(item, data=item.data[cut], more=item.more or not last)
+        case _:
+            yield item
+
+
+def pack(message_type: Any, item: Item, *, pcm16: bool = False) -> Any:
+    """A streaming message that carries `item`. Audio is exact unless `pcm16` is set."""
+    field = FIELDS.get(type(item), type(item).__name__)
+    if field not in message_type.DESCRIPTOR.fields_by_name:
+        raise InvalidRequest(f"a {message_type.__name__} cannot carry {field}")
+    try:
+        return message_type(**{field: _fields(item, pcm16)})
+    except UnicodeError as error:
+        raise InvalidRequest(f"the text is not valid Unicode: {error}") from error
+
+
+def _fields(item: Item, pcm16: bool) -> dict[str, Any]:
+    def timed(part: Segment | Word) -> dict[str, Any]:
+        return {"text": part.text, "start_seconds": part.start, "end_seconds": part.end}
+
+    match item:
+        case Audio():
+            return {
+                "data": item.pcm16() if pcm16 else np.asarray(item.samples, "<f4").tobytes(),
+                "encoding": pb.ENCODING_INT16 if pcm16 else pb.ENCODING_FLOAT32,
+                "sample_rate_hz": item.sample_rate,
+                "span": asdict(item.span),
+            }
+        case Frames():
+            encoding = pb.ENCODING_FLOAT32 if item.data.dtype.kind == "f" else pb.ENCODING_INT32
+            return {
+                "data": np.asarray(item.data, _DTYPES[encoding]).tobytes(),
+                "encoding": encoding,
+                "width": item.data.shape[1],
+                "format": item.format,
+                "model": item.model,
+                "frames_per_second": item.rate,
+                "span": asdict(item.span),
+                "last": item.last,
+            }
+        case Segment():
+            words = [timed(word) | {"confidence": word.confidence} for word in item.words]
+            return timed(item) | {
+                "language": item.language,
+                "partial": item.partial,
+                "words": words,
+            }
+        case _:
+            return asdict(item)
+
+
+def unpack(message: Any) -> Item | None:
+    """The item that a streaming message carries, if any."""
+    if (field := message.WhichOneof("item")) is None:
+        return None
+    m = getattr(message, field)
+    match field:
+        case "text":
+            return Text(m.text, m.flush)
+        case "sentence":
+            return Sentence(m.text, _span(m))
+        case "chat_message":
+            return Message(m.role, m.content)
+        case "frames":
+            values = _numbers(m, "frames", pb.ENCODING_FLOAT32, pb.ENCODING_INT32)
+            if not m.width or len(values) % m.width or not m.frames_per_second > 0:
+                raise InvalidRequest(
+                    "frames need frames_per_second, and a width that fits the data"
+                )
+            data = values.reshape(-1, m.width)
+            return Frames(data, m.format, m.model, m.frames_per_second, _span(m), m.last)
+        case "audio":
+            values = _numbers(m, "audio", pb.ENCODING_INT16, pb.ENCODING_FLOAT32)
+            if not 4_000 <= m.sample_rate_hz <= 384_000:
+                raise InvalidRequest(
+                    f"sample_rate_hz must be 4000 to 384000, not {m.sample_rate_hz}"
+                )
+            samples = values if values.dtype.kind == "f" else values / np.float32(32768)
+            return Audio(samples, m.sample_rate_hz, _span(m))
+        case "media":
+            return Media(m.data, m.mime_type, m.more)
+        case "segment":
+            words = tuple(
+                Word(w.text, w.start_seconds, w.end_seconds, w.confidence) for w in m.words
+            )
+            return Segment(m.text, m.start_seconds, m.end_seconds, m.language, m.partial, words)
+        case "progress":
+            return Progress(m.done, m.total, m.unit)
+        case _:
+            return Finish(m.reason, m.input_tokens, m.output_tokens)
+
+
+def _span(message: Any) -> Span:
+    return Span(message.span.start, message.span.end)
+
+
+def _numbers(message: Any, what: str, *encodings: pb.Encoding) -> NDArray[Any]:
+    """A message's data. The first of the `encodings` that it may have is the default."""
+    encoding = message.encoding or encodings[0]
+    if encoding not in encodings:
+        raise InvalidRequest(f"{what} must be {' or '.join(map(pb.Encoding.Name, encodings))}")
+    data, dtype = bytearray(message.data), np.dtype(_DTYPES[encoding])
+    if len(data) % dtype.itemsize:
+        raise InvalidRequest(f"{len(data)} bytes of {what} are not a whole number of values")
+    values = np.frombuffer(data, dtype)
+    if dtype.kind == "f" and not np.isfinite(values).all():
+        raise InvalidRequest(f"found NaN or infinity in the {what}")
+    return values
+
+
+def pack_request(request: Request) -> stream_pb2.Params:
+    if request.seed is not None and not 0 <= request.seed < 2**64:
+        raise InvalidRequest(f"seed must be from 0 to 2**64 - 1, not {request.seed}")
+    return stream_pb2.Params(**vars(request))
+
+
+def unpack_request(params: stream_pb2.Params) -> Request:
+    speed = params.speed if params.HasField("speed") else 1.0
+    if not 0.25 <= speed <= 4:
+        raise InvalidRequest(f"speed must be from 0.25 to 4, not {speed:g}")
+    return Request(
+        voice=params.voice,
+        speaker=params.speaker,
+        language=params.language,
+        speed=speed,
+        seed=params.seed if params.HasField("seed") else None,
+        options=dict(params.options),
+    )
+
+
+def unpack_priority(start: stream_pb2.Start) -> Priority:
+    return _PRIORITIES.get(start.priority, Priority.NORMAL)
+
+
+def pack_info(info: StageInfo) -> stage_pb2.StageInfo:
+    return stage_pb2.StageInfo(
+        **{field: getattr(info, field) for field in _IDENTITY},
+        options=info.options,
+        voices=[asdict(voice) for voice in info.description.voices],
+        languages=info.description.languages,
+        input_sample_rate_hz=info.description.input_sample_rate,
+    )
+
+
+def unpack_info(info: stage_pb2.StageInfo) -> StageInfo:
+    description = Description(
+        voices=tuple(Voice(v.name, v.language, tuple(v.speakers)) for v in info.voices),
+        languages=tuple(info.languages),
+        input_sample_rate=info.input_sample_rate_hz,
+    )
+    identity = {field: getattr(info, field) for field in _IDENTITY}
+    return StageInfo(**identity, options=dict(info.options), description=description)

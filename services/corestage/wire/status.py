@@ -1,0 +1,48 @@
+"""Errors to gRPC statuses, and back."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import grpc
+
+from corestage_stages import (
+    CorestageError,
+    DeadlineExceeded,
+    InvalidRequest,
+    Overloaded,
+    Unavailable,
+)
+
+log = logging.getLogger(__name__)
+
+_ERRORS: dict[grpc.StatusCode, type[CorestageError]] = {
+    grpc.StatusCode.INVALID_ARGUMENT: InvalidRequest,
+    grpc.StatusCode.UNAVAILABLE: Unavailable,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: Overloaded,
+    grpc.StatusCode.DEADLINE_EXCEEDED: DeadlineExceeded,
+}
+_MOST_BYTES = 1500  # a peer refuses trailers over 8 KiB, and escaping can swell them
+
+
+def explain(error: BaseException) -> str:
+    """One line for the user. An error that we did not foresee keeps its class name."""
+    text = str(error) if isinstance(error, CorestageError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())
+
+
+@asynccontextmanager
+async def errors_as_status(context: grpc.aio.ServicerContext[Any, Any]) -> AsyncIterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, CorestageError):
+            log.exception("a request failed")
+        codes = (code for code, kind in _ERRORS.items() if isinstance(error, kind))
+        details = explain(error).encode(errors="replace")[:_MOST_BYTES].decode(errors="ignore")
+        await context.abort(next(codes, grpc.StatusCode.INTERNAL), details)
+
+
+def error_from(failure: grpc.RpcError, prefix: str = "") -> CorestageError:
+    return _ERRORS.get(failure.code(), CorestageError)(f"{prefix}{failure.details()}")

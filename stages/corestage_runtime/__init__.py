@@ -1,0 +1,1 @@
+"""What the built-in stages compute with: model files, derived weights and ONNX Runtime."""

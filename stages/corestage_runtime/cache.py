@@ -1,0 +1,76 @@
+"""Files derived from a model's own (graphs, packed weights), built once and kept."""
+
+import fcntl
+import json
+import logging
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import xxhash
+
+from corestage_stages import Unavailable
+
+log = logging.getLogger(__name__)
+
+_MANIFEST = "manifest.json"
+
+
+def cache_folder() -> Path:
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("CORESTAGE_CACHE") or base / "corestage")
+
+
+def checksum(path: Path) -> str:
+    digest = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def derived(
+    name: str, sources: Sequence[Path], modules: Sequence[str], build: Callable[[Path], None]
+) -> Path:
+    """The folder that `build` fills from `sources`, built now if missing, damaged or stale.
+
+    It is stale once a source's size or time changes, or the code of one of `modules`.
+    A folder appears only when it is whole, and processes that want the same one build it once.
+    """
+    origin = xxhash.xxh3_64_hexdigest(os.fsencode(sources[0].resolve()))
+    folder = cache_folder() / f"{name}-{origin}"
+    stamp = [f"{path.stat().st_size}:{path.stat().st_mtime_ns}" for path in sources]
+    stamp += [checksum(Path(spec.origin or "")) for spec in map(find_spec, modules) if spec]
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with Path(f"{folder}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            manifest = folder / _MANIFEST
+            if not manifest.is_file() or manifest.read_bytes() != _manifest(folder, stamp):
+                log.info("building %s; later starts reuse it", name)
+                _rebuild(folder, stamp, build)
+    except OSError as error:
+        raise Unavailable(
+            f"cannot build {name} in {folder.parent}: {error}; CORESTAGE_CACHE moves the cache"
+        ) from error
+    return folder
+
+
+def _rebuild(folder: Path, stamp: list[str], build: Callable[[Path], None]) -> None:
+    draft = Path(f"{folder}.draft")
+    for old in (folder, draft):
+        shutil.rmtree(old, ignore_errors=True)
+    draft.mkdir()
+    try:
+        build(draft)
+        (draft / _MANIFEST).write_bytes(_manifest(draft, stamp))
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _manifest(folder: Path, stamp: list[str]) -> bytes:
+    files = {p.name: checksum(p) for p in sorted(folder.iterdir()) if p.name != _MANIFEST}
+    return json.dumps({"stamp": stamp, "files": files}, indent=1).encode()

@@ -1,0 +1,86 @@
+"""Find a model's files, in a folder or the Hugging Face cache, and download them when asked."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from corestage_stages import InvalidRequest, Unavailable
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def is_hub_id(model: str) -> bool:
+    return bool(_HUB_ID.fullmatch(model)) and not Path(model).exists()
+
+
+def find(model: str, name: str) -> Path | None:
+    """A file of the model, if it is on this machine. Never connects."""
+    found = _hub().try_to_load_from_cache(model, name) if is_hub_id(model) else f"{model}/{name}"
+    return Path(found) if isinstance(found, str) and os.path.isfile(found) else None
+
+
+def search(repository: str, pattern: str) -> list[Path]:
+    """Downloaded files that match, from any revision of a hub repository, oldest first."""
+    cached = Path(_hub().constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
+    found = filter(Path.is_file, cached.glob(f"snapshots/*/{pattern}"))
+    return sorted(found, key=lambda path: path.lstat().st_mtime)
+
+
+def require(model: str, name: str) -> Path:
+    """A file of the model, or an error that says how to get it. Never connects."""
+    if path := find(model, name):
+        return path
+    if is_hub_id(model):
+        raise Unavailable(f"{name} is not downloaded; run `corestage pull {model}`")
+    raise InvalidRequest(f"the model folder {model} has no {name}")
+
+
+def pull(model: str, names: Sequence[str]) -> None:
+    """Download a hub model's files, unless all of them are here already."""
+    if not is_hub_id(model):
+        for name in names:
+            require(model, name)
+        return
+    # Downloading one file can move the cache to a newer revision, so ask again for them all.
+    if not all(find(model, name) for name in names):
+        for name in names:
+            if not fetch(model, name):
+                raise InvalidRequest(f"{model} has no file {name} on the hub")
+
+
+def fetch(model: str, name: str, pull_as: str = "") -> Path | None:
+    """Download one file from the hub. None when the model has no such file."""
+    hub = _hub()
+    try:
+        return Path(hub.hf_hub_download(model, name))
+    except hub.errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # the hub's errors share no base class with its HTTP library's
+        cause = " ".join(str(error.__cause__ or error).split())[:200]
+        raise Unavailable(
+            f"could not download {name} from {model} ({cause}); check the name and the network, "
+            f"then run `corestage pull {pull_as or model}`"
+        ) from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InvalidRequest(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise InvalidRequest(f"{path} does not hold a JSON object")
+    return content
+
+
+def _hub() -> ModuleType:
+    """huggingface_hub, which is slow to import and reads its switches as it loads."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import huggingface_hub.constants
+    import huggingface_hub.errors
+
+    return huggingface_hub

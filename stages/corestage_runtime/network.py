@@ -1,0 +1,59 @@
+"""A graph loaded in ONNX Runtime, on the threads that the stage was given."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from corestage_stages import StageSpec
+
+Array: TypeAlias = NDArray[Any]
+
+
+def onnx_runtime() -> ModuleType:
+    """The library with its telemetry off. Call this before importing anything that imports it."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    module: ModuleType = onnxruntime
+    return module
+
+
+class Network:
+    def __init__(self, path: Path, spec: StageSpec) -> None:
+        ort = onnx_runtime()
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = spec.threads
+        options.log_severity_level = 3
+        # Shapes change from call to call, so a memory plan made for one is wasted on the next.
+        options.enable_mem_pattern = False
+        # Threads may spin between the operators of a call, but never once it has returned.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Without VNNI, x86's unsigned-by-signed products saturate; this picks a kernel that cannot.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        self._session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        self._inputs: list[str] = [value.name for value in self._session.get_inputs()]
+        self._outputs: list[str] = [value.name for value in self._session.get_outputs()]
+
+    def __call__(self, values: Mapping[str, Array], only: str = "") -> dict[str, Array]:
+        """Run the graph on those of `values` that it has inputs for.
+
+        Outputs whose names do not start with `only` are left out.
+        """
+        wanted = [name for name in self._outputs if name.startswith(only)]
+        results = self._session.run(wanted, {name: values[name] for name in self._inputs})
+        return dict(zip(wanted, results, strict=True))
+
+
+def simplify(model: bytes, path: Path) -> None:
+    """Save a graph with its constants folded, so that it loads faster. It stays portable."""
+    ort = onnx_runtime()
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path)
+    ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])

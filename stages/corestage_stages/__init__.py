@@ -1,0 +1,69 @@
+"""The plugin API: what a stage is, and what it takes and gives."""
+
+from corestage_stages.direct import run_stage
+from corestage_stages.errors import (
+    CorestageError,
+    DeadlineExceeded,
+    InvalidRequest,
+    Overloaded,
+    Unavailable,
+    not_found,
+)
+from corestage_stages.generator import GeneratorStage, Steps
+from corestage_stages.hooks import Kind, StageSpec, StageType, hookimpl
+from corestage_stages.items import (
+    Audio,
+    Finish,
+    Frames,
+    Item,
+    Media,
+    Message,
+    Progress,
+    Samples,
+    Segment,
+    Sentence,
+    Span,
+    Text,
+    Word,
+)
+from corestage_stages.request import Context, Inbox, Priority, Request
+from corestage_stages.stage import Description, Session, Stage, State, Step, Voice
+
+__all__ = [
+    "Audio",
+    "Context",
+    "CorestageError",
+    "DeadlineExceeded",
+    "Description",
+    "Finish",
+    "Frames",
+    "GeneratorStage",
+    "Inbox",
+    "InvalidRequest",
+    "Item",
+    "Kind",
+    "Media",
+    "Message",
+    "Overloaded",
+    "Priority",
+    "Progress",
+    "Request",
+    "Samples",
+    "Segment",
+    "Sentence",
+    "Session",
+    "Span",
+    "Stage",
+    "StageSpec",
+    "StageType",
+    "State",
+    "Step",
+    "Steps",
+    "Text",
+    "Unavailable",
+    "Voice",
+    "Word",
+    "hookimpl",
+    "not_found",
+    "run_stage",
+]

@@ -1,0 +1,63 @@
+"""What a plugin declares. Plugins are modules in the entry-point group `corestage`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import pluggy
+
+from corestage_stages.items import Item
+from corestage_stages.stage import Stage
+
+GROUP = "corestage"
+hookimpl = pluggy.HookimplMarker(GROUP)
+_hookspec = pluggy.HookspecMarker(GROUP)
+
+Kind: TypeAlias = Literal["ar", "vocoder", "asr", "diffusion"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageSpec:
+    """What to load, and with how much of the machine."""
+
+    model: str
+    precision: str = ""
+    threads: int = 1
+    shares_cores: bool = False
+    """Other stages run on the same cores, so idle threads should sleep rather than spin."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageType:
+    """All that can be known of a stage without loading it."""
+
+    kind: Kind
+    takes: tuple[type[Item], ...]
+    gives: tuple[type[Item], ...]
+    load: Callable[[StageSpec], Stage[Any]]
+    """Called in the stage's own process, after pinning. Import heavy libraries inside it."""
+    frame_format: str = ""
+    """Names the `Frames` that it takes or gives."""
+    precisions: tuple[str, ...] = ("float32",)
+    """The default comes first."""
+    options: Mapping[str, str] = field(default_factory=dict)
+    """Each request option that it reads, with a line of help."""
+    weight: float = 1.0
+    """Its claim on cores, relative to other stages'."""
+
+
+@_hookspec(firstresult=True)
+def corestage_stages() -> Sequence[StageType]:
+    """The plugin's stages, at most one of each kind, in the order in which they chain."""
+    raise NotImplementedError
+
+
+@_hookspec(firstresult=True)
+def corestage_claims(model: str, config: Mapping[str, Any]) -> bool:
+    """Whether this plugin runs `model`. `config` is the model's `config.json`, or empty."""
+    raise NotImplementedError
+
+
+@_hookspec(firstresult=True)
+def corestage_pull(model: str) -> None:
+    """Download whatever `model` lacks. With nothing lacking, make no connection."""

@@ -1,0 +1,134 @@
+"""What flows into and out of stages."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Samples: TypeAlias = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Span:
+    """The half-open range [start, end) of a stream's text, counted in code points."""
+
+    start: int = 0
+    end: int = 0
+
+
+@dataclass(frozen=True)
+class Text:
+    """A piece of running text. It may stop anywhere, even inside a word."""
+
+    text: str
+    flush: bool = False
+    """The sentence ends here: do not wait for more text before using it."""
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """Text made ready to speak. A stage that takes these is sent them in place of `Text`."""
+
+    text: str
+    span: Span = Span()
+
+
+@dataclass(frozen=True)
+class Message:
+    """One turn of a chat."""
+
+    role: str
+    content: str
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Codes or latents that only the same model's vocoder understands."""
+
+    data: NDArray[Any]
+    """[frames, width]: float32 latents or int32 codes."""
+    format: str
+    model: str
+    """Identifies the weights that made them."""
+    rate: float
+    """Frames per second of audio."""
+    span: Span = Span()
+    last: bool = False
+    """The utterance ends here: the vocoder gives out whatever it has held back."""
+
+    @property
+    def seconds(self) -> float:
+        return len(self.data) / self.rate
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """Mono samples in [-1, 1]."""
+
+    samples: Samples
+    sample_rate: int
+    span: Span = Span()
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.sample_rate
+
+    def pcm16(self) -> bytes:
+        """The samples as little-endian 16-bit integers."""
+        return np.rint(self.samples * 32768).clip(-32768, 32767).astype("<i2").tobytes()
+
+
+@dataclass(frozen=True)
+class Media:
+    """An encoded file (audio, image or video), or one piece of it."""
+
+    data: bytes
+    mime_type: str = ""
+    more: bool = False
+    """The next `Media` continues this file."""
+
+
+@dataclass(frozen=True)
+class Word:
+    """A recognised word. Times are seconds from the start of the stream."""
+
+    text: str
+    start: float
+    end: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A stretch of recognised speech. Times are seconds from the start of the stream."""
+
+    text: str
+    start: float
+    end: float
+    language: str = ""
+    partial: bool = False
+    """A guess that a later segment replaces. It never reaches the next stage."""
+    words: tuple[Word, ...] = ()
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far the work has come. It goes straight to the client."""
+
+    done: float
+    total: float
+    """Zero when unknown."""
+    unit: str
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Why a generation ended. It goes straight to the client."""
+
+    reason: Literal["stop", "length"]
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+Item: TypeAlias = Text | Sentence | Message | Frames | Audio | Media | Segment | Progress | Finish

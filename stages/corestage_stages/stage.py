@@ -1,0 +1,83 @@
+"""A stage opens sessions and steps them. The host decides who steps next."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Generic, TypeVar
+
+from corestage_stages.errors import InvalidRequest
+from corestage_stages.items import Item
+from corestage_stages.request import Context, Request
+
+
+@dataclass(frozen=True)
+class Voice:
+    name: str
+    language: str = ""
+    speakers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What a loaded stage offers."""
+
+    voices: tuple[Voice, ...] = ()
+    """The default comes first."""
+    languages: tuple[str, ...] = ()
+    input_sample_rate: int = 0
+    """Audio is resampled to this rate on its way in. Zero takes any rate."""
+
+
+class State(Enum):
+    """Where a step leaves its session."""
+
+    RUNNING = auto()
+    WAITING = auto()
+    """It has nothing to do until input arrives or ends."""
+    DONE = auto()
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one step did for one session."""
+
+    outputs: Sequence[Item] = ()
+    state: State = State.RUNNING
+    error: Exception | None = None
+    """Fails this session alone. Raising from `Stage.step` fails the whole batch."""
+
+
+class Session:
+    """All of one request's state."""
+
+    def close(self) -> None:
+        """Release what the session holds. Called once, however the request ended."""
+
+
+S = TypeVar("S", bound=Session)
+
+
+class Stage(ABC, Generic[S]):
+    """A loaded model. One thread builds it and makes every call, so it needs no locks."""
+
+    max_batch: int = 1
+    """The most sessions that one step may be given."""
+
+    @abstractmethod
+    def open(self, request: Request, context: Context) -> S:
+        """Start a session, or raise `InvalidRequest`."""
+
+    @abstractmethod
+    def step(self, sessions: Sequence[S]) -> Sequence[Step]:
+        """Do a short, bounded piece of each session's work; one result per session, in order."""
+
+    def describe(self) -> Description:
+        return Description()
+
+    def warm_up(self) -> None:
+        """Do whatever would make the first request slow. The stage is ready only after this."""
+
+    def tokenize(self, text: str, request: Request) -> Sequence[int]:
+        """The ids that an `ar` stage's model would read for this text."""
+        raise InvalidRequest("this stage has no tokenizer")

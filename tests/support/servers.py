@@ -1,0 +1,113 @@
+"""Real `corestage` processes on loopback, for tests and benchmarks."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from corestage import Client
+
+TOY_SITE = Path(__file__).parent / "site"
+CORESTAGE = [sys.executable, "-m", "corestage"]
+
+
+def with_toys(**variables):
+    """An environment in which the toy plugins are installed."""
+    return {**os.environ, "PYTHONPATH": str(TOY_SITE), **variables}
+
+
+def corestage(*arguments, env=None, **how):
+    """Run a command to its end."""
+    how = {"capture_output": True, "text": True, "timeout": 280} | how
+    return subprocess.run([*CORESTAGE, *map(str, arguments)], env=with_toys(**env or {}), **how)
+
+
+def toy_config(model="toy", extra="", kinds=("ar", "vocoder")):
+    """Toy stages named `the-KIND`, and every pipeline that they can make."""
+    pipelines = {
+        "speak": ["ar", "vocoder"],
+        "transcribe": ["asr"],
+        "parrot": ["asr", "ar", "vocoder"],
+        "draw": ["asr", "diffusion"],
+    }
+    tables = [
+        f'[stages.the-{kind}]\nplugin = "toy"\nkind = "{kind}"\nmodel = "{model}"\n{extra}\n'
+        for kind in kinds
+    ] + [
+        f"[pipelines.{name}]\nstages = {[f'the-{kind}' for kind in chain]}\n"
+        for name, chain in pipelines.items()
+        if set(chain) <= set(kinds)
+    ]
+    return "\n".join(tables)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, seconds=60):
+    """The condition's first true value. The limit only turns a hang into a failure."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    address: str
+    http_port: int
+    client: Client
+
+    def get(self, path):
+        """The status and the JSON body, or zero when nothing is listening."""
+        try:
+            with urllib.request.urlopen(f"http://127.0.0.1:{self.http_port}{path}") as response:
+                return response.status, json.load(response)
+        except urllib.error.HTTPError as error:
+            return error.code, json.load(error)
+        except OSError:
+            return 0, None
+
+    def stages(self):
+        return {stage["name"]: stage for stage in self.get("/v1/stages")[1]["stages"]}
+
+    def ready(self):
+        assert self.process.poll() is None, "the server has exited"
+        return self.get("/health")[0] == 200
+
+    def stage_address(self, name):
+        """The private socket of a stage, from its command line."""
+        command = Path(f"/proc/{self.stages()[name]['pid']}/cmdline").read_text().split("\0")
+        return json.loads(command[-2])["address"]
+
+
+@contextmanager
+def serve(config=None, *, wait=True, prefix=(), env=None):
+    """`corestage serve` on free ports, with this config's text or else the default preset."""
+    grpc_port, http_port = free_port(), free_port()
+    command = [*prefix, *CORESTAGE, "serve", f"--grpc-port={grpc_port}", f"--http-port={http_port}"]
+    address = f"127.0.0.1:{grpc_port}"
+    with tempfile.TemporaryDirectory() as folder, Client(address) as client:
+        if config:
+            Path(folder, "config.toml").write_text(config)
+            command += ["--config", f"{folder}/config.toml"]
+        with subprocess.Popen(command, env=with_toys(TMPDIR=folder, **env or {})) as process:
+            try:
+                server = Server(process, address, http_port, client)
+                if wait:
+                    wait_for(server.ready, seconds=280)
+                yield server
+            finally:
+                process.terminate()

@@ -1,0 +1,3 @@
+"""A plugin that cannot load. It is installed in every test, and must disturb none of them."""
+
+raise ImportError("libmissing.so is not installed")
