@@ -1,25 +1,52 @@
 """What the stack itself costs: time per chunk, time to start, and CPU when idle."""
 
+import statistics
 import time
+from collections.abc import Iterable
+from typing import Any
 
+import grpc
 import psutil
 
-from benchmarks.measuring import print_machine, spread
+from benchmarks.measuring import in_turn, print_machine, spread
+from corestage.v1.ar_pb2 import GenerateRequest
+from corestage.v1.ar_pb2_grpc import ArServiceStub
+from corestage.v1.vocoder_pb2 import VocodeRequest
+from corestage.v1.vocoder_pb2_grpc import VocoderServiceStub
 from tests.support.servers import serve, toy_config
 from tests.support.site.toy_plugin import clock
 
 IDLE_SECONDS = 30
 
 
-def chunk_delays() -> list[float]:
-    """Milliseconds from a frame's making until the client has its audio, with a free vocoder.
+def chunk_delays() -> dict[str, list[float]]:
+    """Milliseconds from the making of a frame until the client has its audio.
 
-    That covers all four gRPC hops and both stage hosts, so it is more than the orchestrator adds.
+    The stages do no work. In the direct case the client itself pipes one into the other, with no
+    credits, so the difference is what the orchestrator adds over both of a chunk's passes.
     """
-    with serve(toy_config()) as server:
-        options = {"clock": True, "repeat": 500, "pause": 0.02}
-        chunks = server.client.speak("tick", options=options)
-        return [(clock() - audio.span.start) % 2**32 / 1000 for audio in chunks]
+    options = {"clock": "true", "repeat": "50", "pause": "0.02"}
+
+    def delays(chunks: Iterable[Any]) -> list[float]:
+        return [(clock() - chunk.span.start) % 2**32 / 1000 for chunk in chunks]
+
+    with (
+        serve(toy_config()) as server,
+        grpc.insecure_channel(server.stage_address("the-ar")) as ar,
+        grpc.insecure_channel(server.stage_address("the-vocoder")) as vocoder,
+    ):
+
+        def direct(text: str) -> list[float]:
+            first = GenerateRequest(start={"params": {"options": options}}, sentence={"text": text})
+            made = ArServiceStub(ar).Generate(iter([first]))
+            heard = VocoderServiceStub(vocoder).Vocode(VocodeRequest(frames=m.frames) for m in made)
+            return delays(message.audio for message in heard)
+
+        def orchestrated(text: str) -> list[float]:
+            return delays(server.client.speak(text, options=options))
+
+        results = in_turn({"direct": direct, "orchestrated": orchestrated}, ["tick"], rounds=10)
+    return {name: [delay for row in rows for delay in row] for name, rows in results.items()}
 
 
 def main() -> None:
@@ -39,12 +66,13 @@ def main() -> None:
     delays = chunk_delays()
 
     print_machine("grpcio")
-    print(f"a chunk, from first stage to client  {spread(delays, 2)} ms")
-    print(f"warm start of the default preset     {spread(starts[1:], 1)} s")
-    print(
-        f"idle, all {len(family)} processes                {100 * used / IDLE_SECONDS:.2f}% of a core"
-    )
-    print(f"memory (PSS)                         {memory / 1e6:.0f} MB")
+    added = statistics.median(delays["orchestrated"]) - statistics.median(delays["direct"])
+    for name, values in delays.items():
+        print(f"a chunk, {name}: {spread(values, 2)} ms")
+    print(f"the orchestrator adds {added:.2f} ms")
+    print(f"warm start of the default preset: {spread(starts[1:], 1)} s")
+    print(f"idle, all {len(family)} processes: {100 * used / IDLE_SECONDS:.2f}% of a core")
+    print(f"memory (PSS): {memory / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

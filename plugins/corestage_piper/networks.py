@@ -8,6 +8,7 @@ from corestage_runtime.model_files import read_json
 from corestage_runtime.network import Network
 from corestage_stages import StageSpec
 
+_BUILT_BY = ("corestage_piper.split", "corestage_piper.tuning")
 LOADED_VOICES = 4  # a stage keeps this many in memory
 
 
@@ -19,13 +20,14 @@ class Networks:
             split_voice(voice.graph, folder)
 
         self._spec = spec
-        self._folder = derived(
-            f"piper-{voice.name}", [voice.graph], ["corestage_piper.split"], build
-        )
+        self._folder = derived(f"piper-{voice.name}", [voice.graph], _BUILT_BY, build)
         facts = read_json(self._folder / "voice.json")
         self.identity = f"{voice.name}@{facts['checksum'][:16]}"
         self.reach: dict[str, int] = facts["reach"]
-        """By network: how many frames to either side can affect one frame's output."""
+        """For the flow, the decoder and the decoder past its crop: how many frames to either
+        side can affect one frame's output."""
+        self.hop: int = facts["hop"]
+        """Samples per frame."""
         self.width: int = facts["width"]
         """Of one frame of latents."""
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from corestage_piper.tuning import insert_crop, make_planar
 from corestage_runtime.cache import checksum
 from corestage_runtime.network import simplify
 from corestage_stages import InvalidRequest
@@ -23,12 +24,25 @@ def split_voice(source: Path, folder: Path) -> None:
     try:
         model = ir.load(source)
         parts = _cut(model.graph)
+        flow, decoder = parts["flow"], parts["decoder"]
+        _, second, *_ = (node for node in decoder if node.op_type == "ConvTranspose")
+        reach, columns = _reaches(decoder)[second.inputs[0]]
     except Exception as error:  # a damaged file and another architecture fail in many ways
         raise InvalidRequest(f"{source} is not a Piper voice: {error!r}") from error
-    reach = {name: _reach(parts[name]) for name in ("flow", "decoder")}
-    width = parts["decoder"].inputs[0].shape[1]  # type: ignore[index]
-    facts = {"reach": reach, "width": width, "checksum": checksum(source)}
+    whole, hop = _reaches(decoder)[decoder.outputs[0]]
+    facts = {
+        "checksum": checksum(source),
+        "width": decoder.inputs[0].shape[1],  # type: ignore[index]
+        "hop": hop,
+        "reach": {
+            "flow": math.ceil(_reaches(flow)[flow.outputs[0]][0]),
+            "decoder": math.ceil(whole),
+            "cropped": math.ceil(whole - reach),
+        },
+    }
     (folder / "voice.json").write_text(json.dumps(facts))
+    insert_crop(decoder, second, columns)
+    make_planar(decoder)
     for name, graph in parts.items():
         part = ir.Model(graph, ir_version=max(model.ir_version, 8))
         simplify(ir.to_proto(part).SerializeToString(), folder / f"{name}.onnx")
@@ -58,7 +72,7 @@ def _cut(graph: ir.Graph) -> dict[str, ir.Graph]:
     drawn = named(drawing.outputs[0], "drawn", *frames)
     latents = named(node.inputs[0], "latents", *frames)
     mask = named(mask, "mask", 1, 1, "frames")
-    audio = named(graph.outputs[0], "audio", 1, 1, 1, "samples")
+    audio = named(_next(node, "Tanh").outputs[0], "audio", 1, 1, "samples")
     speaker = [value for value in graph.inputs if value.name == "sid"]
     extract = ir.convenience.extract
     return {
@@ -74,13 +88,12 @@ def _next(node: ir.Node, op_type: str) -> ir.Node:
     for candidate in nodes:
         if candidate.op_type == op_type:
             return candidate
-        nodes.extend(candidate.successors())
+        nodes.extend(later for later in candidate.successors() if later not in nodes)
     raise ValueError(f"no {op_type} follows {node.op_type}")
 
 
-def _reach(graph: ir.Graph) -> int:
-    """How many input frames to either side can affect one frame's output."""
-    # For each value: its reach in frames, and how many columns it has per frame.
+def _reaches(graph: ir.Graph) -> dict[ir.Value | None, tuple[float, int]]:
+    """For each value: how many frames to either side affect it, and its columns per frame."""
     known: dict[ir.Value | None, tuple[float, int]] = {graph.inputs[0]: (0.0, 1)}
     for node in graph:
         if not (sources := [known[value] for value in node.inputs if value in known]):
@@ -91,4 +104,4 @@ def _reach(graph: ir.Graph) -> int:
             reach += math.ceil(pad / stride) / columns
             columns *= stride
         known.update(dict.fromkeys(node.outputs, (reach, columns)))
-    return math.ceil(known[graph.outputs[0]][0])
+    return known

@@ -16,8 +16,8 @@ from corestage_stages import Unavailable
 log = logging.getLogger(__name__)
 
 # All in seconds.
-_CHECK_EVERY = 5.0
-_ANSWER_WITHIN = 15.0
+_CHECK_EVERY = 10.0
+_ANSWER_WITHIN = 10.0
 _FIRST_BACK_OFF = 0.25
 _LONGEST_BACK_OFF = 30.0
 _STABLE_AFTER = 30.0

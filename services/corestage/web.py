@@ -41,6 +41,13 @@ def create_app(stack: Stack) -> FastAPI:
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopped = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        await self.stopped.wait()  # uvicorn's own wakes ten times a second, even when idle
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # signals stop the whole stack, not this part of it
@@ -56,5 +63,5 @@ async def serve_http(stack: Stack, listener: socket.socket) -> AsyncIterator[Non
     try:
         yield
     finally:
-        server.should_exit = True
+        server.stopped.set()
         await serving

@@ -32,6 +32,8 @@ class Network:
         options.enable_mem_pattern = False
         # Threads may spin between the operators of a call, but never once it has returned.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        if spec.shares_cores:
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # Without VNNI, x86's unsigned-by-signed products saturate; this picks a kernel that cannot.
         options.add_session_config_entry("session.x64quantprecision", "1")
         self._session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])

@@ -101,8 +101,8 @@ class Client:
                 if message.flow.end:
                     outbox.put(None)
                 if (item := codec.unpack(message)) is not None:
-                    outbox.put(message_type(flow={"credits": 1}))
                     yield calls.received(message, item, choices)
+                    outbox.put(message_type(flow={"credits": 1}))
         except grpc.RpcError as error:
             raise input_errors[0] if input_errors else calls.failure(error, self._server) from None
         finally:

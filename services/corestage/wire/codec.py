@@ -77,13 +77,13 @@ def pieces(item: Item) -> Iterator[Item]:
             yield item
 
 
-def pack(message_type: Any, item: Item, *, pcm16: bool = False) -> Any:
+def pack(message_type: Any, item: Item, *, pcm16: bool = False, **others: Any) -> Any:
     """A streaming message that carries `item`. Audio is exact unless `pcm16` is set."""
     field = FIELDS.get(type(item), type(item).__name__)
     if field not in message_type.DESCRIPTOR.fields_by_name:
         raise InvalidRequest(f"a {message_type.__name__} cannot carry {field}")
     try:
-        return message_type(**{field: _fields(item, pcm16)})
+        return message_type(**{field: _fields(item, pcm16)}, **others)
     except UnicodeError as error:
         raise InvalidRequest(f"the text is not valid Unicode: {error}") from error
 
@@ -98,7 +98,7 @@ def _fields(item: Item, pcm16: bool) -> dict[str, Any]:
                 "data": item.pcm16() if pcm16 else np.asarray(item.samples, "<f4").tobytes(),
                 "encoding": pb.ENCODING_INT16 if pcm16 else pb.ENCODING_FLOAT32,
                 "sample_rate_hz": item.sample_rate,
-                "span": asdict(item.span),
+                "span": vars(item.span),
             }
         case Frames():
             encoding = pb.ENCODING_FLOAT32 if item.data.dtype.kind == "f" else pb.ENCODING_INT32
@@ -109,7 +109,7 @@ def _fields(item: Item, pcm16: bool) -> dict[str, Any]:
                 "format": item.format,
                 "model": item.model,
                 "frames_per_second": item.rate,
-                "span": asdict(item.span),
+                "span": vars(item.span),
                 "last": item.last,
             }
         case Segment():

@@ -35,15 +35,16 @@ class Duplex:
         return self
 
     async def __anext__(self) -> Item:
+        # Credits go back now, once the earlier items have been used, so they delay none of them.
+        if self._window and 2 * self._taken >= self._window:
+            credits, self._taken = self._taken, 0
+            await self.write(self._outgoing(flow={"credits": credits}))
         message = await self._received.get()
         self._received.task_done()
         if message is None or isinstance(message, Exception):
             self._received.put_nowait(message)
             raise message or StopAsyncIteration
         self._taken += 1
-        if self._window and 2 * self._taken >= self._window:
-            credits, self._taken = self._taken, 0
-            await self.write(self._outgoing(flow={"credits": credits}))
         self.last, item = message, codec.unpack(message)
         assert item is not None
         return item
@@ -51,8 +52,7 @@ class Duplex:
     async def send(self, item: Item, **fields: Any) -> None:
         """Waits until the peer has room. `fields` are set beside the item."""
         for piece in codec.pieces(item):
-            message = codec.pack(self._outgoing, piece, pcm16=self._pcm16)
-            message.MergeFrom(self._outgoing(**fields))
+            message = codec.pack(self._outgoing, piece, pcm16=self._pcm16, **fields)
             while self._credits < 1:
                 self._credited.clear()
                 await self._credited.wait()
