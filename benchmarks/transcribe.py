@@ -64,7 +64,7 @@ def main() -> None:
         times, texts = zip(*rows, strict=True)
         errors = word_errors([clip["text"] for clip in clips], texts)
         print(
-            f"{name:32}{spread(times):>18} ms {ratio(baseline, times):5.2f}x  word errors {errors:.2f}%"
+            f"{name}: {spread(times)} ms, {ratio(baseline, times):.2f}x, {errors:.2f}% word errors"
         )
 
 

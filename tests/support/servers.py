@@ -111,3 +111,28 @@ def serve(config=None, *, wait=True, prefix=(), env=None):
                 yield server
             finally:
                 process.terminate()
+
+
+@dataclass
+class Journal:
+    """What the toy stages did for the requests that carry its `option`."""
+
+    path: Path
+
+    @property
+    def option(self):
+        return {"journal": str(self.path)}
+
+    def count(self, event):
+        return self.path.read_text().splitlines().count(event) if self.path.exists() else 0
+
+    def settled_count(self, event):
+        """The count once it has stopped growing."""
+
+        def unchanged():
+            before = self.count(event)
+            time.sleep(0.5)
+            return self.count(event) == before
+
+        wait_for(unchanged)
+        return self.count(event)

@@ -14,7 +14,17 @@ from corestage.wire import codec
 from corestage.wire.duplex import WINDOW
 from corestage.wire.endpoint import FRONT_CALLS, request_type
 from corestage.wire.status import error_from
-from corestage_stages import Audio, CorestageError, Finish, Item, Media, Progress, Request, Text
+from corestage_stages import (
+    Audio,
+    CorestageError,
+    Finish,
+    Item,
+    Media,
+    Progress,
+    Request,
+    Text,
+    Unavailable,
+)
 
 DEFAULT_SERVER = "127.0.0.1:50051"
 
@@ -103,8 +113,9 @@ def received(message: Any, item: Item, choices: Choices) -> Output:
 
 
 def failure(error: grpc.RpcError, server: str) -> CorestageError:
-    unreachable = "failed to connect" in (error.details() or "")
-    return error_from(error, f"no server answers at {server}: " if unreachable else "")
+    if (error.details() or "").startswith("failed to connect"):
+        return Unavailable(f"no server answers at {server}: {error.details()}")
+    return error_from(error)
 
 
 def server_info(reply: orchestrator_pb2.DescribeResponse) -> ServerInfo:

@@ -66,9 +66,9 @@ class Link:
                 async for item in outputs:
                     yield item
             except grpc.RpcError as failure:
-                lost = failure.code() is grpc.StatusCode.UNAVAILABLE
-                prefix = f"stage {self.plan.name!r}{' is unavailable' if lost else ''}: "
-                raise error_from(failure, prefix) from None
+                error = error_from(failure)
+                lost = " is unavailable" if isinstance(error, Unavailable) else ""
+                raise type(error)(f"stage {self.plan.name!r}{lost}: {error}") from None
 
         opening = request_type(self._method)(start=start)
         async with duplex.call(self._start_call(timeout=timeout), opening, inputs) as outputs:

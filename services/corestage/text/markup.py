@@ -21,10 +21,11 @@ _TAG = regex.compile(
     regex.IGNORECASE,
 )
 _UNSPOKEN = regex.compile(
-    r"""\p{Extended_Pictographic} [\u200d\ufe0f]* | [\U000e0020-\U000e007f]
-      | [\p{Regional_Indicator}\p{Emoji_Modifier}\p{Cc}\ufe0f\u20e3\ufeff\u200b]""",
+    r"""[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}] [\u200d\ufe0f]*
+      | [\U000e0020-\U000e007f\p{Cc}\ufe0f\u20e3\ufeff\u200b]""",
     regex.VERBOSE,
 )
+_TIMES = regex.compile(r"(?<=\d)\*(?=\d)")
 _CELL_BREAK = regex.compile(r"\s*\|\s*(?=\S)")
 _SPACED_STOP = regex.compile(r" (?=[.,](?: |$))")
 
@@ -36,9 +37,8 @@ def _parser() -> MarkdownIt:
 
 def strip_markup(text: str) -> str:
     """The words of one sentence, on one line."""
-    text = _TAG.sub(" ", _LINE_MARKS.sub("", text.removeprefix("\ufeff")))
-    tokens = _parser().parseInline(text)[0].children or []
-    text = "".join(" " if token.type.endswith("break") else token.content for token in tokens)
+    text = _LINE_MARKS.sub("", text.removeprefix("\ufeff").replace("\N{SOFT HYPHEN}", ""))
+    text = _TIMES.sub(r"\\*", _TAG.sub(" ", _UNSPOKEN.sub(" ", text)))
+    text = "".join(token.content for token in _parser().parseInline(text)[0].children or [])
     text = _CELL_BREAK.sub(", ", _LEFTOVERS.sub("", text)).replace("|", "")
-    text = _UNSPOKEN.sub(" ", text.replace("\N{SOFT HYPHEN}", ""))
     return _SPACED_STOP.sub("", " ".join(text.split()))

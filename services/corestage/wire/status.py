@@ -44,5 +44,12 @@ async def errors_as_status(context: grpc.aio.ServicerContext[Any, Any]) -> Async
         await context.abort(next(codes, grpc.StatusCode.INTERNAL), details)
 
 
-def error_from(failure: grpc.RpcError, prefix: str = "") -> CorestageError:
-    return _ERRORS.get(failure.code(), CorestageError)(f"{prefix}{failure.details()}")
+def error_from(failure: grpc.RpcError) -> CorestageError:
+    """The error that a failed call stands for. A peer that went away is `Unavailable`."""
+    # grpc.aio makes up the second of these when a connection breaks during a write.
+    if (
+        failure.code() is grpc.StatusCode.CANCELLED
+        or failure.details() == "Internal error from Core"
+    ):
+        return Unavailable("the call was cut off")
+    return _ERRORS.get(failure.code(), CorestageError)(failure.details())

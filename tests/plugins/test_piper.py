@@ -1,0 +1,156 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from piper import PiperVoice, SynthesisConfig
+
+import corestage_piper
+from corestage_piper.acoustic import AcousticStage
+from corestage_piper.catalogue import Catalogue
+from corestage_piper.vocoder import VocoderStage
+from corestage_stages import InvalidRequest, Request, Sentence, StageSpec, run_stage
+from tests.support.piper_voices import make_voice
+
+VOICE, OTHER, HIGH = "en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"
+TEXT = (
+    "When the kettle had finally boiled, she poured the water over the leaves and carried the "
+    "heavy tray out into the garden. Was anyone there? No."
+)
+NO_NOISE = {"noise_scale": "0", "noise_w": "0"}
+
+
+class Piper:
+    def __init__(self, model):
+        spec = StageSpec(model=str(model), threads=2)
+        self.acoustic, self.vocoder = AcousticStage(spec), VocoderStage(spec)
+
+    def frames(self, text, **request):
+        return list(run_stage(self.acoustic, [Sentence(text)], Request(**request)))
+
+    def vocode(self, frames, **request):
+        chunks = run_stage(self.vocoder, frames, Request(**request))
+        return np.concatenate([chunk.samples for chunk in chunks])
+
+    def say(self, text, **request):
+        return self.vocode(self.frames(text, **request), **request)
+
+
+def whole_decode(model, text, **settings):
+    """What piper-tts makes of the unsplit graph."""
+    config = SynthesisConfig(noise_scale=0, noise_w_scale=0, normalize_audio=False, **settings)
+    chunks = PiperVoice.load(Catalogue(str(model)).default.graph).synthesize(text, config)
+    return np.concatenate([chunk.audio_float_array for chunk in chunks])
+
+
+@pytest.fixture(scope="module")
+def piper():
+    for voice in (VOICE, OTHER, HIGH):
+        corestage_piper.corestage_pull(voice)
+    return Piper(VOICE)
+
+
+@pytest.fixture(scope="module")
+def local_voice(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("voice")
+    make_voice(folder / "my voice.onnx")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CORESTAGE_CACHE", str(folder / "cache"))
+        yield folder / "my voice.onnx"
+
+
+@pytest.mark.parametrize("voice", [VOICE, HIGH])
+def test_joined_windows_equal_the_whole_decode(piper, voice):
+    streamed = piper.say(TEXT, voice=voice, options=NO_NOISE)
+    np.testing.assert_allclose(streamed, whole_decode(voice, TEXT), atol=1e-4)
+
+
+def test_noise_has_the_strength_that_piper_gives_it(piper):
+    """The two draw different numbers, so compare how far noise moves each from no noise."""
+    quiet = piper.say(TEXT, options=NO_NOISE)
+    ours = piper.say(TEXT, seed=1, options={"noise_w": "0", "noise_scale": "0.05"})
+    config = SynthesisConfig(noise_scale=0.05, noise_w_scale=0, normalize_audio=False)
+    chunks = PiperVoice.load(Catalogue(VOICE).default.graph).synthesize(TEXT, config)
+    theirs = np.concatenate([chunk.audio_float_array for chunk in chunks])
+    assert 0.5 < np.abs(ours - quiet).mean() / np.abs(theirs - quiet).mean() < 2
+
+
+@pytest.mark.parametrize("size", [1, 37, 10_000])
+@pytest.mark.parametrize("marks_the_end", [True, False])
+def test_audio_does_not_depend_on_how_frames_arrive(piper, size, marks_the_end):
+    frames = piper.frames(TEXT.partition(".")[0], seed=3)
+    latents = np.concatenate([piece.data for piece in frames])
+    pieces = [
+        replace(
+            frames[0], data=latents[i : i + size], last=marks_the_end and i + size >= len(latents)
+        )
+        for i in range(0, len(latents), size)
+    ]
+    np.testing.assert_allclose(piper.vocode(pieces), piper.vocode(frames), atol=1e-5)
+
+
+def test_a_seed_repeats_the_audio_and_another_changes_it(piper):
+    first, again, other = (piper.say("The kettle is on.", seed=seed) for seed in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_speed_means_what_length_scale_means_to_piper(piper):
+    fast = piper.say("The kettle is on.", speed=2, options=NO_NOISE)
+    np.testing.assert_allclose(
+        fast, whole_decode(VOICE, "The kettle is on.", length_scale=0.5), atol=1e-4
+    )
+
+
+def test_one_voices_frames_never_reach_anothers_decoder(piper):
+    with pytest.raises(InvalidRequest, match=f"come from {OTHER}@.*, not {VOICE}@"):
+        piper.vocode(piper.frames("Hello.", voice=OTHER))
+
+
+def test_brackets_in_text_are_not_taken_as_phonemes(piper):
+    tokens = [piper.acoustic.tokenize(text, Request()) for text in ("a [[knight]]", "a ((knight))")]
+    assert tokens[0] == tokens[1]
+
+
+def test_a_very_long_utterance_is_spoken_in_bounded_parts(piper):
+    frames = piper.frames("onwards " * 120, options=NO_NOISE)
+    assert sum(piece.last for piece in frames) == 3
+    assert sum(piece.seconds for piece in frames) > 120 * 0.3
+
+
+def test_a_language_chooses_a_voice_that_speaks_it(piper):
+    catalogue = Catalogue(VOICE)
+    assert catalogue.choose(Request(language="en")).name == VOICE
+    assert catalogue.choose(Request(language="en_gb")).language == "en-GB"
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"voice": "en_US-jon-medium"}, f"did you mean '{OTHER}'"),
+        ({"voice": "/etc/voice.onnx"}, "not found"),
+        ({"voice": VOICE, "language": "de"}, "no voice for language 'de'"),
+        ({"speaker": "7"}, "speaker '7' not found"),
+    ],
+)
+def test_what_is_not_on_offer_is_refused(piper, request_, message):
+    with pytest.raises(InvalidRequest, match=message):
+        piper.frames("Hello.", **request_)
+
+
+def test_a_local_voice_with_several_speakers_equals_the_whole_decode(local_voice):
+    piper = Piper(local_voice)
+    assert piper.acoustic.describe().voices[0].speakers == ("anna", "bert", "cleo")
+    by_name, by_number, default = (
+        piper.say(TEXT, speaker=s, options=NO_NOISE) for s in ("cleo", "2", "")
+    )
+    np.testing.assert_allclose(by_name, whole_decode(local_voice, TEXT, speaker_id=2), atol=1e-5)
+    assert np.array_equal(by_name, by_number)
+    assert np.abs(by_name[:4000] - default[:4000]).max() > 1e-3
+
+
+def test_a_damaged_voice_is_named(local_voice, tmp_path):
+    shutil.copy(f"{local_voice}.json", tmp_path / "cut.onnx.json")
+    (tmp_path / "cut.onnx").write_bytes(local_voice.read_bytes()[:5000])
+    with pytest.raises(InvalidRequest, match=r"cut\.onnx is not a Piper voice"):
+        Piper(tmp_path).acoustic.warm_up()

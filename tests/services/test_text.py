@@ -1,0 +1,95 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from corestage.text.markup import strip_markup
+from corestage.text.numbers import read_numbers
+from corestage.text.sentences import MAX_CHARACTERS, SentenceSplitter
+from corestage_stages import Text
+
+
+def split(pieces):
+    splitter = SentenceSplitter()
+    texts = [*map(Text, pieces), Text("", flush=True)]
+    return [sentence for text in texts for sentence in splitter.feed(text)]
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Dr. Lee came at 9 a.m. today (she paid 3.50.) ", "Fine"],
+        ["It works. ", "Really? ", '"Yes!" she said. ', "Good."],
+        ["J. R. R. Tolkien lived in the U.K. Midlands, at No. 4 by St. Mary's."],
+        ["Wir kommen am 3. Oktober an. ", "Gut."],
+        ["你好。", "“真的吗？”", "是的"],
+        ["A line that was\r\nwrapped by hand\r\n\r\n", "and a new paragraph"],
+        ["# Title\n", "Steps:\n", "1. Boil water\n", "2. Wait\n", "- done"],
+        ["**It is bold.** ", "Then plain."],
+    ],
+)
+def test_sentences_are_the_same_whole_or_a_character_at_a_time(sentences):
+    text = "".join(sentences)
+    assert [sentence.text for sentence in split([text])] == sentences
+    assert split(text) == split([text])
+
+
+def test_a_sentence_is_given_as_soon_as_the_next_begins_or_on_flush():
+    splitter = SentenceSplitter()
+    assert [s.text for s in splitter.feed(Text("One. T"))] == ["One. "]
+    assert [s.text for s in splitter.feed(Text("wo", flush=True))] == ["Two"]
+
+
+def test_a_sentence_with_no_end_is_cut_at_clauses():
+    text = "and then we walked a little further, " * 20
+    sentences = [sentence.text for sentence in split([text])]
+    assert "".join(sentences) == text
+    assert len(sentences) == 2
+    assert sentences[0].endswith("further, ")
+
+
+PARTS = [*'.!?。,)"*#-|1 \n\ra', "Dr", "Yes", ". ", "\n\n", "```", "word " * 50, "x" * 150]
+
+
+@settings(max_examples=500, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PARTS), max_size=40))
+def test_any_pieces_give_the_same_sentences_and_spans_cover_the_text(pieces):
+    text, sentences = "".join(pieces), split(pieces)
+    assert sentences == split([text]) == split(text)
+    assert "".join(sentence.text for sentence in sentences) == text
+    for sentence in sentences:
+        assert text[sentence.span.start : sentence.span.end] == sentence.text
+        assert len(sentence.text) <= MAX_CHARACTERS
+
+
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("## A **bold** and _subtle_ `plan` 🎉", "A bold and subtle plan"),
+        ("- [x] See [the docs](https://example.org/a_b) 👩🏽‍🚀🇬🇧.", "See the docs."),
+        ("**It starts here.", "It starts here."),
+        ("and ends](https://example.org) here.**", "and ends here."),
+        ("> ~~Old~~ <b>fish</b> &amp; chips", "Old fish & chips"),
+        ("```python\n", ""),
+        ("| Name | Age |", "Name, Age"),
+        ("2 * 3 < 7, in snake_case, for <name>", "2 * 3 < 7, in snake_case, for <name>"),
+        ("2*3*4 is 24", "2*3*4 is 24"),
+        ("-3.5°C", "-3.5°C"),
+        ("1. Boil", "1. Boil"),
+        ("\ufeffhy\u00adphen\0ated\ttext", "hyphen ated text"),
+    ],
+)
+def test_markup_is_not_read_aloud(written, spoken):
+    assert strip_markup(written) == spoken
+
+
+def test_numbers_are_read_as_a_person_would():
+    written = "3,497 people paid $5.3 billion at 9:30 PM in 1999; it was -3.5°C."
+    assert read_numbers(written, "en-US") == (
+        "three thousand four hundred ninety seven people paid five point three billion dollars at "
+        "nine thirty P M in nineteen ninety nine; it was minus three point five degrees Celsius."
+    )
+
+
+def test_numbers_follow_the_language_or_stay_as_digits():
+    assert read_numbers("Es sind 21 Tage.", "de-DE") == "Es sind einundzwanzig Tage."
+    assert read_numbers("21", "xx") == "21"

@@ -1,0 +1,73 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from corestage_runtime.cache import derived
+from corestage_stages import Unavailable
+
+
+class Recipe:
+    def __init__(self, folder):
+        self.source, self.code, self.builds = folder / "source", folder / "recipe_code.py", 0
+        self.source.write_text("weights")
+        self.code.write_text("version = 1")
+
+    def build(self, folder):
+        self.builds += 1
+        time.sleep(0.05)
+        (folder / "graph").write_text(self.source.read_text().upper())
+
+    def get(self):
+        return derived("thing", [self.source], ["recipe_code"], self.build) / "graph"
+
+
+@pytest.fixture
+def recipe(tmp_path, monkeypatch):
+    monkeypatch.setenv("CORESTAGE_CACHE", str(tmp_path / "cache"))
+    recipe = Recipe(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    return recipe
+
+
+def test_callers_at_once_and_later_share_one_build(recipe):
+    with ThreadPoolExecutor(3) as pool:
+        paths = list(pool.map(lambda _: recipe.get(), range(6)))
+    assert {path.read_text() for path in paths} == {"WEIGHTS"}
+    assert recipe.builds == 1
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda graph: graph.write_text("WEIGHTZ"),
+        lambda graph: graph.write_text(""),
+        lambda graph: graph.unlink(),
+        lambda graph: graph.with_name("manifest.json").write_bytes(b"\xff{"),
+        lambda graph: graph.with_name("manifest.json").unlink(),
+    ],
+)
+def test_damage_is_rebuilt(recipe, damage):
+    damage(recipe.get())
+    assert recipe.get().read_text() == "WEIGHTS"
+    assert recipe.builds == 2
+
+
+def test_new_weights_or_new_code_replace_the_old_build(recipe):
+    first = recipe.get()
+    recipe.source.write_text("retrained")
+    assert recipe.get() == first
+    assert first.read_text() == "RETRAINED"
+    recipe.code.write_text("version = 2")
+    recipe.get()
+    assert recipe.builds == 3
+
+
+def test_a_failed_build_leaves_nothing_and_says_why(recipe, tmp_path):
+    def fill_the_disk(folder):
+        (folder / "graph").write_text("half")
+        raise OSError(28, "No space left on device")
+
+    with pytest.raises(Unavailable, match="No space left"):
+        derived("thing", [recipe.source], [], fill_the_disk)
+    assert not any(path.is_dir() for path in (tmp_path / "cache").iterdir())
