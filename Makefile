@@ -27,7 +27,7 @@ lint: $(VENV)/.lint $(VENV)/.protoc
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/buf lint protos
 	$(BIN)/buf format --diff --exit-code protos
 	rm -rf build/protos && mkdir -p build/protos
