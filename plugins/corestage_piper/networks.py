@@ -26,6 +26,8 @@ class Networks:
         self.reach: dict[str, int] = facts["reach"]
         """For the flow, the decoder and the decoder past its crop: how many frames to either
         side can affect one frame's output."""
+        self.heavy: bool = (self._folder / "decoder.onnx").stat().st_size > 20e6
+        """Whether the decoder is that of a `high` voice, with several times the arithmetic."""
         self.hop: int = facts["hop"]
         """Samples per frame."""
         self.width: int = facts["width"]

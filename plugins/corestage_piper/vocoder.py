@@ -23,7 +23,7 @@ from corestage_stages import (
     Steps,
 )
 
-# In frames. Windows double, so each is ready before those ahead of it have played. Each thread
+# In frames. Windows grow, so each is ready before those ahead of it have played. Each thread
 # decodes one tile of a window by itself, which is faster than sharing every small operator.
 _FIRST_WINDOW = 32
 _SMALLEST_TILE = 16
@@ -35,6 +35,7 @@ class _Decoder:
         networks = Networks(voice, replace(spec, threads=1))
         self.identity, self.width, self._hop = networks.identity, networks.width, networks.hop
         self.reach, self._cropped_reach = networks.reach["decoder"], networks.reach["cropped"]
+        self.growth = 1.25 if networks.heavy else 2
         self._network = networks.load("decoder")
         self._pool, self._threads = pool, spec.threads
 
@@ -94,7 +95,10 @@ class VocoderStage(GeneratorStage):
                     end = len(held)
                 yield Audio(decoder.decode(held, start, end, sid), rate, span)
                 start = min(end, decoder.reach)
-                held, window = held[end - start :], min(2 * window, self._largest_window)
+                held, window = (
+                    held[end - start :],
+                    min(int(decoder.growth * window), self._largest_window),
+                )
             if frames.last:
                 held, start = held[:0], 0
         if len(held) > start:

@@ -8,9 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from corestage.client import AsyncClient, Client, Output, ServerInfo, TruncatedWarning
+    from corestage.client import (
+        AsyncClient,
+        Client,
+        InputWarning,
+        Output,
+        ServerInfo,
+        TruncatedWarning,
+    )
 
-__all__ = ["AsyncClient", "Client", "Output", "ServerInfo", "TruncatedWarning"]
+__all__ = ["AsyncClient", "Client", "InputWarning", "Output", "ServerInfo", "TruncatedWarning"]
 
 
 def __getattr__(name: str) -> Any:

@@ -131,4 +131,13 @@ class Finish:
     output_tokens: int = 0
 
 
-Item: TypeAlias = Text | Sentence | Message | Frames | Audio | Media | Segment | Progress | Finish
+@dataclass(frozen=True)
+class Notice:
+    """The orchestrator's word to the client that part of its input could not be used."""
+
+    text: str
+
+
+Item: TypeAlias = (
+    Text | Sentence | Message | Frames | Audio | Media | Segment | Progress | Finish | Notice
+)

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from corestage.audio_files import read_audio
-from corestage_stages import Audio, InvalidRequest
+from corestage_stages import Audio, InvalidRequest, Notice
 
 
 def decode(data):
@@ -62,3 +62,25 @@ def test_a_playlist_cannot_make_us_read_another_file(tmp_path, monkeypatch):
     soundfile.write("private.wav", np.ones(8000) / 2, 8000)
     with pytest.raises(InvalidRequest):
         decode(b"ffconcat version 1.0\nfile private.wav\n")
+
+
+def encoded(kind):
+    file = io.BytesIO()
+    soundfile.write(file, np.random.default_rng(0).uniform(-0.5, 0.5, 160_000), 16_000, format=kind)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["FLAC", "MP3"])
+def test_half_a_file_gives_its_sound_and_a_notice(kind):
+    data = encoded(kind)
+    whole, half = (list(read_audio(io.BytesIO(d))) for d in (data, data[: len(data) // 2]))
+    assert not any(isinstance(item, Notice) for item in whole)
+    assert "cut short" in half[-1].text
+    assert sum(item.seconds for item in half if isinstance(item, Audio)) == pytest.approx(
+        5, abs=0.5
+    )
+
+
+def test_joined_mp3s_decode_whole(speech):
+    data = (speech / "formats/mp3_stereo_32k.mp3").read_bytes()
+    assert sum(audio.seconds for audio in decode(data * 2)) == pytest.approx(20, abs=0.2)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import soundfile
 
-from tests.support.servers import CORESTAGE, corestage, free_port, with_toys
+from tests.support.servers import CORESTAGE, corestage, free_port, wait_for, with_toys
 
 
 @pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3"])
@@ -109,3 +109,20 @@ def test_plan_shows_the_same_placement_as_a_table_and_as_json():
     for stage in stages:
         assert set(stage["cpus"]) <= os.sched_getaffinity(0)
         assert rows[stage["name"]][4] == str(stage["threads"])
+
+
+def test_being_terminated_leaves_no_partial_file(toys, tmp_path):
+    flags = [
+        "-o",
+        tmp_path / "a.wav",
+        "--server",
+        toys.address,
+        "-O",
+        "repeat=1e9",
+        "-O",
+        "pause=0.1",
+    ]
+    with subprocess.Popen([*CORESTAGE, "speak", "a", *flags]) as process:
+        wait_for(lambda: any(file.stat().st_size for file in tmp_path.iterdir()))
+        process.terminate()
+    assert (process.returncode, list(tmp_path.iterdir())) == (143, [])

@@ -224,3 +224,19 @@ def test_the_async_client_streams_fails_and_cancels_alike(toys, journal):
             await asyncio.to_thread(wait_for, lambda: journal.count("ar close"))
 
     asyncio.run(run())
+
+
+def test_the_async_client_reads_past_none_and_fails_once_closed(toys):
+    async def run():
+        async with AsyncClient(toys.address) as client:
+            assert word_lengths([chunk async for chunk in client.speak(["a ", None, "bc"])]) == [
+                1,
+                2,
+            ]
+            chunks = client.speak("word", options=ENDLESS)
+            await anext(chunks)
+        with pytest.raises(Unavailable):
+            async for _ in chunks:
+                pass
+
+    asyncio.run(run())

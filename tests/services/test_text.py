@@ -21,6 +21,7 @@ def split(pieces):
         ["It works. ", "Really? ", '"Yes!" she said. ', "Good."],
         ["J. R. R. Tolkien lived in the U.K. Midlands, at No. 4 by St. Mary's."],
         ["Wir kommen am 3. Oktober an. ", "Gut."],
+        ["I am 25. ", "He is 3 ft. 2 in. tall."],
         ["你好。", "“真的吗？”", "是的"],
         ["A line that was\r\nwrapped by hand\r\n\r\n", "and a new paragraph"],
         ["# Title\n", "Steps:\n", "1. Boil water\n", "2. Wait\n", "- done"],
@@ -69,6 +70,7 @@ def test_any_pieces_give_the_same_sentences_and_spans_cover_the_text(pieces):
         ("**It starts here.", "It starts here."),
         ("and ends](https://example.org) here.**", "and ends here."),
         ("> ~~Old~~ <b>fish</b> &amp; chips", "Old fish & chips"),
+        ("<table><tr><td>One</td></tr><img src=a.png>", "One"),
         ("```python\n", ""),
         ("| Name | Age |", "Name, Age"),
         ("2 * 3 < 7, in snake_case, for <name>", "2 * 3 < 7, in snake_case, for <name>"),
@@ -93,3 +95,19 @@ def test_numbers_are_read_as_a_person_would():
 def test_numbers_follow_the_language_or_stay_as_digits():
     assert read_numbers("Es sind 21 Tage.", "de-DE") == "Es sind einundzwanzig Tage."
     assert read_numbers("21", "xx") == "21"
+
+
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [
+        ("$1.5 trillion", "one point five trillion dollars"),
+        ("£1.2bn or $20k", "one point two billion pounds or twenty thousand dollars"),
+        ("US$5M for 5M users", "five million dollars for five million users"),
+        ("-$5", "minus five dollars"),
+        ("the '80s, in his 30s", "the eighties, in his thirties"),
+        ("in 1990–1995", "in nineteen ninety to nineteen ninety five"),
+        ("open 24/7", "open twenty four seven"),
+    ],
+)
+def test_magnitudes_decades_and_ranges_are_read_naturally(written, spoken):
+    assert read_numbers(written, "en").replace("-", " ") == spoken

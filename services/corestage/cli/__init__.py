@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import warnings
 from importlib.metadata import version
@@ -11,6 +12,7 @@ import typer
 
 from corestage.cli import looking, serving, speak, transcribe
 from corestage.cli.terminal import complain
+from corestage_stages import CorestageError
 
 app = typer.Typer(
     add_completion=False,
@@ -53,7 +55,10 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("corestage").setLevel(logging.INFO)
     warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
-    from corestage_stages import CorestageError
+    warnings.simplefilter("always", UserWarning)  # two files can deserve the same warning
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that temporary files are removed
+        if signal.getsignal(ending) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
 
     try:
         app(prog_name="corestage")

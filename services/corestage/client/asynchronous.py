@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
 from contextlib import aclosing
+from itertools import islice
 from typing import Self, TypeAlias, TypeVar, Unpack
 
 import grpc
@@ -81,8 +82,8 @@ async def _items(inputs: _Stream[str | Item]) -> AsyncIterator[Item]:
             yield calls.as_item(given)
     else:
         pending = iter([inputs] if isinstance(inputs, str) else inputs)
-        while (taken := await asyncio.to_thread(next, pending, None)) is not None:  # it may block
-            yield calls.as_item(taken)
+        while taken := await asyncio.to_thread(list, islice(pending, 1)):  # it may block
+            yield calls.as_item(taken[0])
 
 
 async def _only(kind: type[T], outputs: AsyncGenerator[Output, None]) -> AsyncGenerator[T, None]:

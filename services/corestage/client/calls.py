@@ -20,6 +20,7 @@ from corestage_stages import (
     Finish,
     Item,
     Media,
+    Notice,
     Progress,
     Request,
     Text,
@@ -37,7 +38,7 @@ class Choices(TypedDict, total=False):
     pipeline: str
     model: str
     voice: str
-    speaker: str
+    speaker: str | int
     language: str
     speed: float
     seed: int | None
@@ -45,7 +46,7 @@ class Choices(TypedDict, total=False):
     priority: Literal["background", "normal", "live"]
     timeout: float | None
     """Seconds for the whole call."""
-    on_progress: Callable[[Progress], None]
+    on_progress: Callable[[Progress], None] | None
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,16 @@ class TruncatedWarning(UserWarning):
     """A limit cut the result short."""
 
 
+class InputWarning(UserWarning):
+    """Part of the input could not be used."""
+
+
 def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
     if unknown := choices.keys() - Choices.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     request = Request(
         voice=choices.get("voice", ""),
-        speaker=choices.get("speaker", ""),
+        speaker=str(choices.get("speaker", "")),
         language=choices.get("language", ""),
         speed=choices.get("speed", 1.0),
         seed=choices.get("seed"),
@@ -80,8 +85,9 @@ def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
     )
 
 
-def as_item(given: str | Item) -> Item:
-    return Text(given) if isinstance(given, str) else given
+def as_item(given: str | Item | None) -> Item:
+    """None, which chat streams give between pieces, is no text."""
+    return Text(given or "") if given is None or isinstance(given, str) else given
 
 
 def recording(given: File | Audio | Iterable[Audio]) -> Iterable[Item]:
@@ -105,8 +111,10 @@ def _file_pieces(file: File) -> Iterator[Media]:
 
 
 def received(message: Any, item: Item, choices: Choices) -> Output:
-    if isinstance(item, Progress) and "on_progress" in choices:
-        choices["on_progress"](item)
+    if isinstance(item, Progress) and (on_progress := choices.get("on_progress")):
+        on_progress(item)
+    if isinstance(item, Notice):
+        warnings.warn(item.text, InputWarning, stacklevel=4)
     if isinstance(item, Finish) and item.reason == "length":
         warnings.warn("the result reached the model's length limit", TruncatedWarning, stacklevel=4)
     return Output(getattr(message, "stage", ""), item)

@@ -18,8 +18,10 @@ from corestage.wire.duplex import WINDOW
 from corestage_stages import (
     Audio,
     Finish,
+    InvalidRequest,
     Item,
     Media,
+    Notice,
     Progress,
     Request,
     Segment,
@@ -86,12 +88,16 @@ class Chain:
             raise not_found("option", key, known)
 
     async def _without_notices(self, items: AsyncIterable[Item], link: Link) -> Items:
-        """Progress made in preparing a stage's input is reported as that stage's."""
+        """What comes up in preparing a stage's input is reported as that stage's."""
         async for item in items:
-            if isinstance(item, Progress):
+            if isinstance(item, Progress | Notice):
                 await self.emit(item, link.plan.name)
-            else:
+            elif isinstance(item, link.plan.type.takes):
                 yield item
+            else:
+                raise InvalidRequest(
+                    f"stage {link.plan.name!r} takes no {codec.FIELDS[type(item)]}"
+                )
 
     async def _onward(self, items: AsyncIterable[Item], link: Link, following: Link) -> Items:
         """Those of a stage's outputs that the next stage reads."""

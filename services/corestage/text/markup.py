@@ -17,7 +17,8 @@ _LEFTOVERS = regex.compile(
     regex.VERBOSE,
 )
 _TAG = regex.compile(
-    r"</?(?:a|b|br|code|div|em|h[1-6]|i|li|ol|p|pre|span|strong|sub|sup|u|ul)(?:\s[^<>]*|/)?>",
+    r"</?(?:a|b|br|code|div|em|h[1-6]|hr|i|img|li|ol|p|pre|span|strong|sub|sup|table|tbody|"
+    r"td|th|thead|tr|u|ul)(?:\s[^<>]*|/)?>",
     regex.IGNORECASE,
 )
 _UNSPOKEN = regex.compile(

@@ -19,14 +19,16 @@ _CANDIDATE = regex.compile(
          ) (?=\S)""",
     regex.VERBOSE,
 )
-# After these a full stop proves nothing: titles, initials, dotted forms and short ordinals.
+# After these a full stop proves nothing: titles, initials, dotted forms the numbers
+# of a list, and German ordinals.
 _ABBREVIATION = regex.compile(
     r"""(?r) (?<![\w.]) (?:
           Mr|Mrs|Ms|Dr|Prof|Sr|Sra|Jr|St|Mt|Gen|Gov|Sen|Rev|Capt|Col|Lt|Sgt|Mme|Mlle|Hr|Fr
         | No|Nr|Fig|Vol|vs|cf|ca|approx|bzw|Jan|Feb|Mar|Apr|Aug|Sep|Sept|Oct|Nov|Dec
-        | \p{L} | (?:\p{L}{1,2}\.)+\p{L} | \d{1,2}
+        | \p{L} | (?:\p{L}{1,2}\.)+\p{L} | ft|lb|oz
+        | (?<= ^[ \t]* | \b(?i:(?<!\bI[ ])am|vom|zum|im|der|den|dem|die|das)[ ] ) \d{1,3}
     ) \Z""",
-    regex.VERBOSE,
+    regex.VERBOSE | regex.MULTILINE,
 )
 _LAST_CLAUSE = regex.compile(r"(?r)(?:[,;:.!?—–]\s+|[，；：、])")
 _LAST_SPACE = regex.compile(r"(?r)\s+")

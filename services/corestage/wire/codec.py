@@ -19,6 +19,7 @@ from corestage_stages import (
     Item,
     Media,
     Message,
+    Notice,
     Priority,
     Progress,
     Request,
@@ -43,6 +44,7 @@ FIELDS: Mapping[type[Item], str] = {
     Segment: "segment",
     Progress: "progress",
     Finish: "finish",
+    Notice: "notice",
 }
 _DTYPES = {pb.ENCODING_INT16: "<i2", pb.ENCODING_INT32: "<i4", pb.ENCODING_FLOAT32: "<f4"}
 _IDENTITY = ("name", "kind", "plugin", "model", "precision")
@@ -158,6 +160,8 @@ def unpack(message: Any) -> Item | None:
                 Word(w.text, w.start_seconds, w.end_seconds, w.confidence) for w in m.words
             )
             return Segment(m.text, m.start_seconds, m.end_seconds, m.language, m.partial, words)
+        case "notice":
+            return Notice(m.text)
         case "progress":
             return Progress(m.done, m.total, m.unit)
         case _:

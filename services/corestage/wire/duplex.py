@@ -10,7 +10,7 @@ import grpc
 
 from corestage.wire import codec
 from corestage.wire.status import errors_as_status
-from corestage_stages import InvalidRequest, Item
+from corestage_stages import InvalidRequest, Item, Unavailable
 
 WINDOW = 4  # items that our own callers let each side send ahead
 _MAX_WINDOW = 64
@@ -126,6 +126,9 @@ async def call(stream: Any, opening: Any, inputs: AsyncIterable[Item]) -> AsyncI
         except Exception as error:
             duplex.finish(error)
             stream.cancel()
+        except asyncio.CancelledError:  # which is also how grpc.aio reports a closed channel
+            duplex.finish(Unavailable("the call was cut off"))
+            raise
 
     tasks = [asyncio.create_task(reporting(work)) for work in (feed, listen)]
     try:
