@@ -11,8 +11,9 @@ from ctranslate2.converters import TransformersConverter
 from faster_whisper import WhisperModel
 
 from benchmarks.measuring import THREADS, in_turn, print_machine, ratio, spread
+from corestage.bench.words import word_errors
 from tests.support.servers import serve
-from tests.support.speech import VARIABLE, recordings, speech_folder, word_errors
+from tests.support.speech import VARIABLE, recordings, speech_folder
 
 MODEL = "openai/whisper-base"
 CONFIG = f"""

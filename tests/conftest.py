@@ -1,10 +1,12 @@
 import os
 import sys
+from functools import cache
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", GRPC_VERBOSITY="NONE")
 
 import pytest
 
+from tests.support.qwen3_tts.checkpoints import make_checkpoint
 from tests.support.servers import TOY_SITE, serve, toy_config
 from tests.support.speech import VARIABLE, speech_folder
 
@@ -30,3 +32,17 @@ def starter():
     """A server of the default preset, with real models."""
     with serve() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def qwen(tmp_path_factory):
+    """Gives the folder of a tiny random Qwen3-TTS checkpoint of any variant."""
+    return cache(
+        lambda variant: make_checkpoint(tmp_path_factory.mktemp("qwen") / variant, variant)
+    )
+
+
+@pytest.fixture
+def private_cache(tmp_path_factory, monkeypatch):
+    """Keeps what is derived from throwaway models out of the user's cache."""
+    monkeypatch.setenv("CORESTAGE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))

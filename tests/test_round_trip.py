@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
+from corestage.bench.words import word_errors, words
 from tests.support.servers import corestage
-from tests.support.speech import word_errors, words
 
 SENTENCES = [
     "The kettle is on.",
@@ -72,3 +72,15 @@ def test_a_voice_flag_alone_chooses_the_model(starter, tmp_path):
     assert (tmp_path / "a.wav").read_bytes() != (tmp_path / "b.wav").read_bytes()
     (segment,) = starter.client.transcribe(tmp_path / "a.wav")
     assert words(segment.text) == words(SENTENCES[1])
+
+
+def test_the_starter_preset_chats(starter):
+    reply = starter.client.chat("What is the capital of France?", options={"temperature": 0})
+    assert "Paris" in "".join(piece.text for piece in reply)
+
+
+def test_the_round_trip_command_passes_a_real_voice(starter, tmp_path):
+    (tmp_path / "prompts.txt").write_text("\ufeff" + "\r\n\r\n".join(SENTENCES))
+    result = corestage("bench", "roundtrip", "--prompts", tmp_path / "prompts.txt")
+    assert result.returncode == 0
+    assert "word errors: " in result.stdout

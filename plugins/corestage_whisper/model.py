@@ -15,6 +15,7 @@ from corestage_whisper.padding import Padding, calibrate
 
 _BUILT_BY = (
     "corestage_runtime.graph",
+    "corestage_runtime.mel",
     "corestage_whisper.features",
     "corestage_whisper.graphs",
     "corestage_whisper.padding",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
-from corestage.config import Config, StageConfig, locate_model, parse_config
+from corestage.config import Config, StageConfig
 from corestage.host.launch import Launch
 from corestage.info import StageInfo
 from corestage.models import plugin_for
@@ -66,6 +66,7 @@ class StagePlan:
             model=self.config.model,
             precision=self.info.precision,
             options=self.config.options,
+            settings=self.config.settings,
             step_timeout=self.config.step_timeout,
             address=address,
             cpus=list(placement.cpus),
@@ -93,17 +94,6 @@ class Blueprint:
                 _check_chain(pipeline.stages, stages)
         return cls(stages, {name: pipeline.stages for name, pipeline in config.pipelines.items()})
 
-    @classmethod
-    def for_model(cls, model: str, pipeline: str, precision: str | None = None) -> Self:
-        """One pipeline of every stage that the model's plugin has."""
-        model = locate_model(model)
-        plugin = plugin_for(model)
-        common = {"model": model, "plugin": plugin.name, "precision": precision}
-        stages = {f"{plugin.name}-{s.kind}": common | {"kind": s.kind} for s in plugin.stages}
-        return cls.of(
-            parse_config({"stages": stages, "pipelines": {pipeline: {"stages": [*stages]}}})
-        )
-
     @property
     def local_stages(self) -> list[StagePlan]:
         return [stage for stage in self.stages.values() if not stage.config.address]
@@ -123,6 +113,8 @@ def _resolve(name: str, config: StageConfig) -> StagePlan:
         raise not_found("precision", config.precision, stage_type.precisions)
     for key in config.options.keys() - stage_type.options.keys():
         raise not_found("option", key, stage_type.options)
+    for key in config.settings.keys() - stage_type.settings.keys():
+        raise not_found("setting", key, stage_type.settings)
     return StagePlan(name, config, plugin, stage_type)
 
 

@@ -33,6 +33,7 @@ def _option(given: object) -> object:
 
 
 _Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,63}$")]
+_Texts = dict[str, Annotated[str, BeforeValidator(_option)]]
 _Port = Annotated[int, Field(ge=0, le=65535)]
 
 
@@ -59,7 +60,8 @@ class StageConfig(_Table):
     plugin: str | None = None
     kind: Kind | None = None
     precision: str | None = None
-    options: dict[str, Annotated[str, BeforeValidator(_option)]] = {}
+    options: _Texts = {}
+    settings: _Texts = {}
     cpus: Annotated[tuple[int, ...], BeforeValidator(_cpus)] = ()
     threads: int | None = Field(default=None, ge=1, le=1024)
     background: bool | None = None

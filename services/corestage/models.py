@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from corestage.config import Config, locate_model, parse_config
 from corestage_runtime import model_files
-from corestage_stages import InvalidRequest
+from corestage_stages import InvalidRequest, not_found
 from corestage_stages.discovery import Plugin, all_plugins
 
 
@@ -21,6 +22,28 @@ def plugin_for(model: str) -> Plugin:
     known = os.path.exists(model) or model_files.is_hub_id(model)
     cause = "no plugin runs" if known else "found no file, folder or plugin for"
     raise InvalidRequest(f"{cause} the model {model!r}; `corestage plugins` lists the plugins")
+
+
+def config_for(model: str, pipeline: str, precision: str | None = None) -> Config:
+    """One pipeline of every stage that the model's plugin has.
+
+    `precision` goes to the stages that offer it: a vocoder may stay in float.
+    """
+    model = locate_model(model)
+    plugin = plugin_for(model)
+    offered = {name for stage in plugin.stages for name in stage.precisions}
+    if precision and precision not in offered:
+        raise not_found("precision", precision, offered)
+    stages = {
+        f"{plugin.name}-{stage.kind}": {
+            "model": model,
+            "plugin": plugin.name,
+            "kind": stage.kind,
+            "precision": precision if precision in stage.precisions else None,
+        }
+        for stage in plugin.stages
+    }
+    return parse_config({"stages": stages, "pipelines": {pipeline: {"stages": [*stages]}}})
 
 
 def claimant(model: str, config: Mapping[str, Any]) -> Plugin | None:

@@ -80,18 +80,18 @@ class Stack:
 
 
 @contextmanager
-def private_stack(blueprint: Blueprint) -> Iterator[str]:
-    """Run a stack for the length of a block of ordinary code, and give its address."""
-    address: Future[str] = Future()
+def private_stack(blueprint: Blueprint) -> Iterator[Stack]:
+    """Run a stack for the length of a block of ordinary code."""
+    ready: Future[Stack] = Future()
 
     async def run() -> None:
         try:
             async with Stack.start(blueprint) as stack:
                 await stack.wait_until_ready()
-                address.set_result(stack.address)
+                ready.set_result(stack)
                 await stack.run_forever()
         except Exception as error:
-            address.set_exception(error)
+            ready.set_exception(error)
 
     def work() -> None:
         with suppress(asyncio.CancelledError):
@@ -103,7 +103,7 @@ def private_stack(blueprint: Blueprint) -> Iterator[str]:
     thread = threading.Thread(target=work, name="stack", daemon=True)
     thread.start()
     try:
-        yield address.result()
+        yield ready.result()
     finally:
         loop.call_soon_threadsafe(running.cancel)
         thread.join()

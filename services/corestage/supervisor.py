@@ -1,6 +1,7 @@
 """Keep one stage in service: start its process, watch it, and start it again when it dies."""
 
 import asyncio
+import json
 import logging
 import os
 import signal
@@ -30,6 +31,8 @@ class Supervisor:
         """A stage without a placement runs elsewhere, and is only watched."""
         self.link, self.placement, self._changed = link, placement, changed
         self.pid: int | None = None
+        self.phases: dict[str, float] = {}
+        """When each phase of its latest start ended, on the monotonic clock."""
         self._was_ready = False
 
     async def run(self) -> None:
@@ -65,7 +68,8 @@ class Supervisor:
             return (await process.stdout.readline()).decode().strip()
 
         try:
-            if (cause := await next_report()) == "ready":
+            if (cause := await next_report()).startswith("ready {"):
+                self.phases = json.loads(cause.removeprefix("ready"))
                 tasks = [asyncio.create_task(next_report()), asyncio.create_task(self._follow())]
                 try:
                     cause = await next(asyncio.as_completed(tasks))

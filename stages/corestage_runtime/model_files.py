@@ -4,12 +4,15 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from corestage_stages import InvalidRequest, Unavailable
 
+_WEIGHTS = "model.safetensors"
+_SHARD_INDEX = f"{_WEIGHTS}.index.json"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -50,6 +53,31 @@ def pull(model: str, names: Sequence[str]) -> None:
         for name in names:
             if not fetch(model, name):
                 raise InvalidRequest(f"{model} has no file {name} on the hub")
+
+
+def pull_checkpoint(model: str, names: Sequence[str], optional: Sequence[str] = ()) -> None:
+    """`pull`, and also the weights, whole or in shards, and the `optional` files that exist."""
+    with suppress(Unavailable):
+        for name in names:
+            require(model, name)
+        weight_files(model)
+        return
+    for name in optional:
+        fetch(model, name)
+    pull(model, names)
+    if not fetch(model, _WEIGHTS):
+        pull(model, [_SHARD_INDEX])
+        pull(model, _weight_names(model))
+
+
+def weight_files(model: str) -> list[Path]:
+    return [require(model, name) for name in _weight_names(model)]
+
+
+def _weight_names(model: str) -> list[str]:
+    if find(model, _WEIGHTS) or not (index := find(model, _SHARD_INDEX)):
+        return [_WEIGHTS]
+    return sorted(set(read_json(index)["weight_map"].values()))
 
 
 def fetch(model: str, name: str, pull_as: str = "") -> Path | None:

@@ -23,6 +23,8 @@ def run_stage(
                 raise step.error
             if step.state is State.DONE:
                 return
+            if step.state is State.BLOCKED:
+                raise CorestageError("the session is blocked by another, which nothing will step")
             if step.state is State.WAITING:
                 if context.inputs.ended:
                     raise CorestageError("the session waits for input after the input has ended")

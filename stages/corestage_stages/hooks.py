@@ -25,6 +25,8 @@ class StageSpec:
     threads: int = 1
     shares_cores: bool = False
     """Other stages run on the same cores, so idle threads should sleep rather than spin."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Those that the config gives, of the ones that its `StageType` declares."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,8 @@ class StageType:
     """The default comes first."""
     options: Mapping[str, str] = field(default_factory=dict)
     """Each request option that it reads, with a line of help."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Likewise for what it reads as it loads. No request can change these."""
     weight: float = 1.0
     """Its claim on cores, relative to other stages'."""
 

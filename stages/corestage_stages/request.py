@@ -40,6 +40,12 @@ class Request:
             pass
         raise InvalidRequest(f"{option} must be a number from {low:g} to {high:g}, not {given!r}")
 
+    def integer(self, option: str, default: int, low: int, high: int) -> int:
+        """`number`, for an option that must be whole."""
+        if (value := self.number(option, default, low, high)) % 1:
+            raise InvalidRequest(f"{option} must be a whole number, not {value:g}")
+        return int(value)
+
     def flag(self, option: str, default: bool) -> bool:
         """An option that is `true` or `false`."""
         given = self.options.get(option, str(default))

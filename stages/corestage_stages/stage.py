@@ -35,6 +35,8 @@ class State(Enum):
     RUNNING = auto()
     WAITING = auto()
     """It has nothing to do until input arrives or ends."""
+    BLOCKED = auto()
+    """It needs something that another session holds, and is tried again when any has moved on."""
     DONE = auto()
 
 

@@ -6,13 +6,14 @@ import torch
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 import corestage_whisper
+from corestage.bench.words import word_errors
 from corestage_stages import Audio, InvalidRequest, Request, StageSpec, run_stage
 from corestage_whisper.features import POSITIONS, log_mel
 from corestage_whisper.greedy import Greedy, Hypothesis
 from corestage_whisper.model import Whisper
 from corestage_whisper.padding import babble, positions_for
 from corestage_whisper.stage import WhisperStage
-from tests.support.speech import recordings, word_errors
+from tests.support.speech import recordings
 
 MODEL = "openai/whisper-base"
 

@@ -25,8 +25,9 @@ def load(tmp_path):
     return load
 
 
-def test_the_starter_preset_speaks_and_transcribes():
-    assert {"speak", "transcribe"} <= Blueprint.of(load_preset("starter")).pipelines.keys()
+@pytest.mark.parametrize("preset", ["starter", "quality"])
+def test_presets_speak_transcribe_and_chat(preset):
+    assert Blueprint.of(load_preset(preset)).pipelines.keys() == {"speak", "transcribe", "chat"}
 
 
 def test_a_file_saved_on_windows_reads_the_same(load):
@@ -65,6 +66,7 @@ def test_a_model_path_counts_from_the_file(load, tmp_path):
         ("stages.a = {model = 'x', plugin = 'broken'}", "failed to load: .*libmissing"),
         ("stages.a = {model = 'x', plugin = 'whisper', precision = 'int4'}", "float32, int8"),
         (f"stages.a = {{{PIPER}, kind = 'ar', options.noise = 1}}", "did you mean 'noise_w'"),
+        ("stages.a = {model = 'x', plugin = 'chat', settings.kv = 1}", "setting 'kv' not found"),
         (STAGES + "[pipelines.p]\nstages = ['talk', 'sond']", "pipeline 'p'.* mean 'sound'"),
         (
             STAGES + "[pipelines.p]\nstages = ['talk', 'hear']",

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from corestage.cli import looking, serving, speak, transcribe
+from corestage.cli import bench, looking, serving, speak, transcribe
 from corestage.cli.terminal import complain
 from corestage_stages import CorestageError
 
@@ -30,6 +30,7 @@ for command in (
     serving.stage,
 ):
     app.command()(command)
+app.add_typer(bench.app, name="bench")
 
 
 def _print_version(asked: bool) -> None:

@@ -8,6 +8,13 @@ from corestage.client import Client
 from corestage_stages import InvalidRequest
 
 
+def default_model(pipeline: str) -> str:
+    from corestage.config import DEFAULT_PRESET, load_preset
+
+    preset = load_preset(DEFAULT_PRESET)
+    return preset.stages[preset.pipelines[pipeline].stages[0]].model
+
+
 @contextmanager
 def connect(
     server: str | None, pipeline: str, model: str, precision: str | None
@@ -18,14 +25,13 @@ def connect(
     with ExitStack() as cleanup:
         if not server:
             from corestage.blueprint import Blueprint
-            from corestage.config import DEFAULT_PRESET, load_preset
+            from corestage.models import config_for
             from corestage.stack import private_stack
 
-            preset = load_preset(DEFAULT_PRESET)
-            model = model or preset.stages[preset.pipelines[pipeline].stages[0]].model
-            blueprint = Blueprint.for_model(model, pipeline, precision)
+            model = model or default_model(pipeline)
+            blueprint = Blueprint.of(config_for(model, pipeline, precision))
             blueprint.pull()
             with progress_bar() as bar:
                 bar.add_task(f"Loading {model}", total=None)
-                server = cleanup.enter_context(private_stack(blueprint))
+                server = cleanup.enter_context(private_stack(blueprint)).address
         yield cleanup.enter_context(Client(server))

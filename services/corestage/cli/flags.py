@@ -24,6 +24,11 @@ Server = Annotated[
 Model = Annotated[str, typer.Option(help="A hub id, a Piper voice, or a path.", show_default=False)]
 Precision = Annotated[str | None, typer.Option(help="Such as int8 or float32.")]
 Language = Annotated[str, typer.Option(help="Such as de or de-DE.", show_default=False)]
+Voice = Annotated[str, typer.Option(help="Such as en_US-john-medium or ryan.", show_default=False)]
+Reference = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A recording of the voice, for models that clone."),
+]
 Seed = Annotated[int | None, typer.Option(help="The same seed gives the same result.")]
 Options = Annotated[
     list[str] | None,

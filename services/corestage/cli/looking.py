@@ -1,15 +1,13 @@
 """`corestage plan` and `plugins`."""
 
 import json
-from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Column, Table
 
 from corestage.cli import flags
+from corestage.cli.terminal import print_table
 from corestage.placement.cpu_list import format_cpus
 
 
@@ -56,7 +54,7 @@ def plan(
         f"NUMA nodes: {topology.nodes}{quota}\n"
     )
     heads = ("Stage", "Kind", "Model", "CPUs", "Threads", "Node", "Cores")
-    _print_table(heads, map(row, blueprint.stages))
+    print_table(heads, map(row, blueprint.stages))
 
 
 def plugins() -> None:
@@ -65,22 +63,18 @@ def plugins() -> None:
 
     found = all_plugins()
     stages = [(plugin, stage) for plugin in found for stage in plugin.stages]
-    _print_table(
+    print_table(
         ("Plugin", "From", "Kind", "Precisions"),
         ((p.name, p.distribution, s.kind, ", ".join(s.precisions)) for p, s in stages),
     )
     print()
-    _print_table(
+    print_table(
         ("Plugin", "Option", "Meaning"),
         ((p.name, *option) for p, s in stages for option in s.options.items()),
     )
+    print()
+    settings = {(p.name, *setting): None for p, s in stages for setting in s.settings.items()}
+    print_table(("Plugin", "Setting", "Meaning"), settings)
     for plugin in found:
         if plugin.error:
             print(f"\n{plugin.name} ({plugin.distribution}) failed to load: {plugin.error}")
-
-
-def _print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*(Column(head, overflow="fold") for head in heads), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False).print(table)

@@ -26,7 +26,8 @@ def speak(
     ],
     server: flags.Server = None,
     model: flags.Model = "",
-    voice: Annotated[str, typer.Option(help="Such as en_US-john-medium.", show_default=False)] = "",
+    voice: flags.Voice = "",
+    reference: flags.Reference = None,
     speaker: Annotated[
         str, typer.Option(help="For a voice with several.", show_default=False)
     ] = "",
@@ -53,6 +54,7 @@ def speak(
             _standard_input() if text == "-" else text,
             model=model if server else "",
             voice=voice,
+            reference=reference,
             speaker=speaker,
             speed=speed,
             language=language,

@@ -1,9 +1,14 @@
-"""Progress and errors, on standard error. Whatever users named is shown as plain text."""
+"""Tables, and progress and errors on standard error. What users named is shown as plain text."""
 
 import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from rich import progress
 from rich.console import Console
+from rich.table import Column, Table
+
+T = TypeVar("T")
 
 
 def complain(error: Exception, subject: str = "") -> None:
@@ -27,3 +32,15 @@ def progress_bar() -> progress.Progress:
         redirect_stdout=sys.stdout.isatty(),
         disable=not sys.stderr.isatty(),
     )
+
+
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(head, overflow="fold") for head in heads), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def tracked(items: Sequence[T], description: str) -> Iterator[T]:
+    with progress_bar() as bar:
+        yield from bar.track(items, description=description)

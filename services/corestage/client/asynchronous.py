@@ -14,7 +14,7 @@ from corestage.info import ServerInfo
 from corestage.v1 import orchestrator_pb2
 from corestage.wire import duplex
 from corestage.wire.endpoint import CHANNEL_OPTIONS, FRONT_CALLS, caller
-from corestage_stages import Audio, Item, Segment, Text
+from corestage_stages import Audio, Item, Message, Segment, Text
 
 T = TypeVar("T")
 _Stream: TypeAlias = Iterable[T] | AsyncIterable[T]
@@ -37,10 +37,21 @@ class AsyncClient:
         await self._channel.close()
 
     def speak(
-        self, text: str | _Stream[str | Text], **choices: Unpack[Choices]
+        self,
+        text: str | _Stream[str | Text],
+        *,
+        reference: File | Audio | None = None,
+        **choices: Unpack[Choices],
     ) -> AsyncGenerator[Audio, None]:
-        """Speech for a text, which may come in pieces."""
-        return _only(Audio, self._call("Speak", text, choices))
+        """Speech for a text, which may come in pieces, in the voice of any `reference`."""
+        inputs = _items(calls.recording(reference or ()), text)
+        return _only(Audio, self._call("Speak", inputs, choices))
+
+    def chat(
+        self, messages: str | _Stream[Message], **choices: Unpack[Choices]
+    ) -> AsyncGenerator[Text, None]:
+        """The reply, piece by piece. A string is one message from the user."""
+        return _only(Text, self._call("Run", messages, calls.for_chat(choices)))
 
     def transcribe(
         self, audio: File | Audio | _Stream[Audio], **choices: Unpack[Choices]
@@ -76,14 +87,15 @@ class AsyncClient:
             raise calls.failure(error, self._server) from None
 
 
-async def _items(inputs: _Stream[str | Item]) -> AsyncIterator[Item]:
-    if isinstance(inputs, AsyncIterable):
-        async for given in inputs:
-            yield calls.as_item(given)
-    else:
-        pending = iter([inputs] if isinstance(inputs, str) else inputs)
-        while taken := await asyncio.to_thread(list, islice(pending, 1)):  # it may block
-            yield calls.as_item(taken[0])
+async def _items(*streams: _Stream[str | Item]) -> AsyncIterator[Item]:
+    for inputs in streams:
+        if isinstance(inputs, AsyncIterable):
+            async for given in inputs:
+                yield calls.as_item(given)
+        else:
+            pending = iter([inputs] if isinstance(inputs, str) else inputs)
+            while taken := await asyncio.to_thread(list, islice(pending, 1)):  # it may block
+                yield calls.as_item(taken[0])
 
 
 async def _only(kind: type[T], outputs: AsyncGenerator[Output, None]) -> AsyncGenerator[T, None]:

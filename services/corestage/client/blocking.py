@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Generator, Iterable
 from contextlib import closing
+from itertools import chain
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar, Unpack
 
@@ -15,7 +16,7 @@ from corestage.v1 import orchestrator_pb2
 from corestage.wire import codec
 from corestage.wire.duplex import WINDOW
 from corestage.wire.endpoint import CHANNEL_OPTIONS, FRONT_CALLS, caller
-from corestage_stages import Audio, Item, Segment, Text
+from corestage_stages import Audio, Item, Message, Segment, Text
 
 T = TypeVar("T")
 
@@ -40,10 +41,21 @@ class Client:
         self._channel.close()
 
     def speak(
-        self, text: str | Iterable[str | Text], **choices: Unpack[Choices]
+        self,
+        text: str | Iterable[str | Text],
+        *,
+        reference: File | Audio | None = None,
+        **choices: Unpack[Choices],
     ) -> Generator[Audio, None, None]:
-        """Speech for a text, which may come in pieces."""
-        return _only(Audio, self._call("Speak", text, choices))
+        """Speech for a text, which may come in pieces, in the voice of any `reference`."""
+        inputs = chain(calls.recording(reference or ()), [text] if isinstance(text, str) else text)
+        return _only(Audio, self._call("Speak", inputs, choices))
+
+    def chat(
+        self, messages: str | Iterable[Message], **choices: Unpack[Choices]
+    ) -> Generator[Text, None, None]:
+        """The reply, piece by piece. A string is one message from the user."""
+        return _only(Text, self._call("Run", messages, calls.for_chat(choices)))
 
     def transcribe(
         self, audio: File | Audio | Iterable[Audio], **choices: Unpack[Choices]

@@ -33,7 +33,7 @@ File: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO
 
 
 class Choices(TypedDict, total=False):
-    """The keyword arguments of `speak`, `transcribe` and `run`."""
+    """The keyword arguments that every streaming call takes."""
 
     pipeline: str
     model: str
@@ -83,6 +83,11 @@ def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
             pipeline=choices.get("pipeline"), model=choices.get("model"), intermediate=intermediate
         ),
     )
+
+
+def for_chat(choices: Choices) -> Choices:
+    chosen = choices.get("pipeline") or choices.get("model")
+    return choices if chosen else choices | {"pipeline": "chat"}
 
 
 def as_item(given: str | Item | None) -> Item:

@@ -13,6 +13,7 @@ class Launch:
     model: str
     precision: str
     options: dict[str, str]
+    settings: dict[str, str]
     step_timeout: float
     address: str
     cpus: list[int]

@@ -1,8 +1,10 @@
 """The life of a stage process: load, warm up, serve."""
 
 import asyncio
+import json
 import logging
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, TextIO
 
@@ -32,16 +34,20 @@ def run(launch: Launch, report: TextIO) -> NoReturn:
 
 async def _serve(launch: Launch, report: TextIO) -> None:
     stage_type = plugin_named(launch.plugin).stage(launch.kind)
+    phases = {"start": time.monotonic()}  # when each ended
     spec = StageSpec(
         model=launch.model,
         precision=launch.precision,
         threads=launch.threads,
         shares_cores=launch.shares_cores,
+        settings=launch.settings,
     )
 
     def load() -> tuple[Stage[Any], Description]:
         stage = stage_type.load(spec)
+        phases["load"] = time.monotonic()
         stage.warm_up()
+        phases["warm_up"] = time.monotonic()
         return stage, stage.describe()
 
     # Only compute threads are lowered: starved health checks would look like a frozen stage.
@@ -52,5 +58,5 @@ async def _serve(launch: Launch, report: TextIO) -> None:
     endpoint = Endpoint(service.handlers())
     await endpoint.start(launch.address)
     await endpoint.set_serving(True)
-    print("ready", file=report)
+    print("ready", json.dumps(phases) if launch.parent else f"on {launch.address}", file=report)
     await scheduler.run()

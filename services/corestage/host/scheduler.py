@@ -146,6 +146,13 @@ class Scheduler:
         for i, job in enumerate(batch):
             if not job.context.abandoned:  # or it may have returned early, with a short result
                 job.record(Step(error=steps) if isinstance(steps, Exception) else steps[i])
+        if any(job.state is not State.BLOCKED for job in batch):
+            self._unblock()
+
+    def _unblock(self) -> None:
+        for job in self._jobs:
+            if job.state is State.BLOCKED:
+                job.state = State.RUNNING
 
     async def _close(self, job: _Job) -> None:
         self._jobs.remove(job)
@@ -153,6 +160,7 @@ class Scheduler:
             job.record(Step(error=DeadlineExceeded("the deadline passed")))
         if job.session is not None and (error := await self._attempt(job.session.close)):
             log.error("a session failed to close", exc_info=error)
+        self._unblock()
 
     async def _attempt(self, work: Callable[[], T]) -> T | Exception:
         """Run plugin code on the compute thread. Its failures are values; being stuck is fatal."""

@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 import soxr
 
-from corestage_stages import Audio, InvalidRequest, Item, Media, Overloaded
+from corestage_stages import Audio, InvalidRequest, Item, Media, Overloaded, Text
 
 MAX_FILE_BYTES = 4 << 30
 _IN_MEMORY_BYTES = 16 << 20
@@ -52,10 +52,10 @@ async def resampled(items: AsyncIterable[Item], rate: int) -> AsyncGenerator[Ite
         return [Audio(stream.resample_chunk(nothing, last=True), rate)] if stream else []
 
     async for item in items:
-        if isinstance(item, Audio) and item.sample_rate != source:
+        if isinstance(item, Text) or (isinstance(item, Audio) and item.sample_rate != source):
             for audio in tail():
                 yield audio
-            source = item.sample_rate
+            source = item.sample_rate if isinstance(item, Audio) else rate
             stream = soxr.ResampleStream(source, rate, 1) if source != rate else None
         if isinstance(item, Audio) and stream:
             yield Audio(stream.resample_chunk(item.samples), rate, item.span)

@@ -27,7 +27,7 @@ from corestage.v1 import stage_pb2 as corestage_dot_v1_dot_stage__pb2
 from corestage.v1 import stream_pb2 as corestage_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63orestage/v1/orchestrator.proto\x12\x0c\x63orestage.v1\x1a\x18\x63orestage/v1/items.proto\x1a\x18\x63orestage/v1/stage.proto\x1a\x19\x63orestage/v1/stream.proto\">\n\x05Route\x12\x10\n\x08pipeline\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x14\n\x0cintermediate\x18\x03 \x01(\x08\"\xa4\x01\n\x0cSpeakRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x05route\x18\x03 \x01(\x0b\x32\x13.corestage.v1.Route\x12\"\n\x04text\x18\x04 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x42\x06\n\x04item\"\xdb\x01\n\rSpeakResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12$\n\x05\x61udio\x18\x02 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12*\n\x08progress\x18\x03 \x01(\x0b\x32\x16.corestage.v1.ProgressH\x00\x12&\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\x05 \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x42\x06\n\x04item\"\xd1\x01\n\x11TranscribeRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x05route\x18\x03 \x01(\x0b\x32\x13.corestage.v1.Route\x12$\n\x05\x61udio\x18\x04 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12$\n\x05media\x18\x05 \x01(\x0b\x32\x13.corestage.v1.MediaH\x00\x42\x06\n\x04item\"\xe4\x01\n\x12TranscribeResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12(\n\x07segment\x18\x02 \x01(\x0b\x32\x15.corestage.v1.SegmentH\x00\x12*\n\x08progress\x18\x03 \x01(\x0b\x32\x16.corestage.v1.ProgressH\x00\x12&\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\x05 \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x42\x06\n\x04item\"\xc9\x02\n\nRunRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x05route\x18\x03 \x01(\x0b\x32\x13.corestage.v1.Route\x12\"\n\x04text\x18\x04 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12\x31\n\x0c\x63hat_message\x18\x05 \x01(\x0b\x32\x19.corestage.v1.ChatMessageH\x00\x12$\n\x05\x61udio\x18\x06 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12$\n\x05media\x18\x07 \x01(\x0b\x32\x13.corestage.v1.MediaH\x00\x12&\n\x06\x66rames\x18\x08 \x01(\x0b\x32\x14.corestage.v1.FramesH\x00\x42\x06\n\x04item\"\x84\x03\n\x0bRunResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\r\n\x05stage\x18\x02 \x01(\t\x12\"\n\x04text\x18\x03 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12&\n\x06\x66rames\x18\x04 \x01(\x0b\x32\x14.corestage.v1.FramesH\x00\x12$\n\x05\x61udio\x18\x05 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12$\n\x05media\x18\x06 \x01(\x0b\x32\x13.corestage.v1.MediaH\x00\x12(\n\x07segment\x18\x07 \x01(\x0b\x32\x15.corestage.v1.SegmentH\x00\x12*\n\x08progress\x18\x08 \x01(\x0b\x32\x16.corestage.v1.ProgressH\x00\x12&\n\x06\x66inish\x18\t \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\n \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x42\x06\n\x04item\"\x11\n\x0f\x44\x65scribeRequest\"j\n\x10\x44\x65scribeResponse\x12\'\n\x06stages\x18\x01 \x03(\x0b\x32\x17.corestage.v1.StageInfo\x12-\n\tpipelines\x18\x02 \x03(\x0b\x32\x1a.corestage.v1.PipelineInfo\",\n\x0cPipelineInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06stages\x18\x02 \x03(\t2\xbb\x02\n\x13OrchestratorService\x12\x44\n\x05Speak\x12\x1a.corestage.v1.SpeakRequest\x1a\x1b.corestage.v1.SpeakResponse(\x01\x30\x01\x12S\n\nTranscribe\x12\x1f.corestage.v1.TranscribeRequest\x1a .corestage.v1.TranscribeResponse(\x01\x30\x01\x12>\n\x03Run\x12\x18.corestage.v1.RunRequest\x1a\x19.corestage.v1.RunResponse(\x01\x30\x01\x12I\n\x08\x44\x65scribe\x12\x1d.corestage.v1.DescribeRequest\x1a\x1e.corestage.v1.DescribeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63orestage/v1/orchestrator.proto\x12\x0c\x63orestage.v1\x1a\x18\x63orestage/v1/items.proto\x1a\x18\x63orestage/v1/stage.proto\x1a\x19\x63orestage/v1/stream.proto\">\n\x05Route\x12\x10\n\x08pipeline\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x14\n\x0cintermediate\x18\x03 \x01(\x08\"\xf0\x01\n\x0cSpeakRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x05route\x18\x03 \x01(\x0b\x32\x13.corestage.v1.Route\x12\"\n\x04text\x18\x04 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12$\n\x05\x61udio\x18\x05 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12$\n\x05media\x18\x06 \x01(\x0b\x32\x13.corestage.v1.MediaH\x00\x42\x06\n\x04item\"\xdb\x01\n\rSpeakResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12$\n\x05\x61udio\x18\x02 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12*\n\x08progress\x18\x03 \x01(\x0b\x32\x16.corestage.v1.ProgressH\x00\x12&\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\x05 \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x42\x06\n\x04item\"\xd1\x01\n\x11TranscribeRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x05route\x18\x03 \x01(\x0b\x32\x13.corestage.v1.Route\x12$\n\x05\x61udio\x18\x04 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12$\n\x05media\x18\x05 \x01(\x0b\x32\x13.corestage.v1.MediaH\x00\x42\x06\n\x04item\"\xe4\x01\n\x12TranscribeResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12(\n\x07segment\x18\x02 \x01(\x0b\x32\x15.corestage.v1.SegmentH\x00\x12*\n\x08progress\x18\x03 \x01(\x0b\x32\x16.corestage.v1.ProgressH\x00\x12&\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\x05 \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x42\x06\n\x04item\"\xc9\x02\n\nRunRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x05route\x18\x03 \x01(\x0b\x32\x13.corestage.v1.Route\x12\"\n\x04text\x18\x04 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12\x31\n\x0c\x63hat_message\x18\x05 \x01(\x0b\x32\x19.corestage.v1.ChatMessageH\x00\x12$\n\x05\x61udio\x18\x06 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12$\n\x05media\x18\x07 \x01(\x0b\x32\x13.corestage.v1.MediaH\x00\x12&\n\x06\x66rames\x18\x08 \x01(\x0b\x32\x14.corestage.v1.FramesH\x00\x42\x06\n\x04item\"\x84\x03\n\x0bRunResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\r\n\x05stage\x18\x02 \x01(\t\x12\"\n\x04text\x18\x03 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12&\n\x06\x66rames\x18\x04 \x01(\x0b\x32\x14.corestage.v1.FramesH\x00\x12$\n\x05\x61udio\x18\x05 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12$\n\x05media\x18\x06 \x01(\x0b\x32\x13.corestage.v1.MediaH\x00\x12(\n\x07segment\x18\x07 \x01(\x0b\x32\x15.corestage.v1.SegmentH\x00\x12*\n\x08progress\x18\x08 \x01(\x0b\x32\x16.corestage.v1.ProgressH\x00\x12&\n\x06\x66inish\x18\t \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\n \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x42\x06\n\x04item\"\x11\n\x0f\x44\x65scribeRequest\"j\n\x10\x44\x65scribeResponse\x12\'\n\x06stages\x18\x01 \x03(\x0b\x32\x17.corestage.v1.StageInfo\x12-\n\tpipelines\x18\x02 \x03(\x0b\x32\x1a.corestage.v1.PipelineInfo\",\n\x0cPipelineInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06stages\x18\x02 \x03(\t2\xbb\x02\n\x13OrchestratorService\x12\x44\n\x05Speak\x12\x1a.corestage.v1.SpeakRequest\x1a\x1b.corestage.v1.SpeakResponse(\x01\x30\x01\x12S\n\nTranscribe\x12\x1f.corestage.v1.TranscribeRequest\x1a .corestage.v1.TranscribeResponse(\x01\x30\x01\x12>\n\x03Run\x12\x18.corestage.v1.RunRequest\x1a\x19.corestage.v1.RunResponse(\x01\x30\x01\x12I\n\x08\x44\x65scribe\x12\x1d.corestage.v1.DescribeRequest\x1a\x1e.corestage.v1.DescribeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,23 +37,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ROUTE']._serialized_start=128
   _globals['_ROUTE']._serialized_end=190
   _globals['_SPEAKREQUEST']._serialized_start=193
-  _globals['_SPEAKREQUEST']._serialized_end=357
-  _globals['_SPEAKRESPONSE']._serialized_start=360
-  _globals['_SPEAKRESPONSE']._serialized_end=579
-  _globals['_TRANSCRIBEREQUEST']._serialized_start=582
-  _globals['_TRANSCRIBEREQUEST']._serialized_end=791
-  _globals['_TRANSCRIBERESPONSE']._serialized_start=794
-  _globals['_TRANSCRIBERESPONSE']._serialized_end=1022
-  _globals['_RUNREQUEST']._serialized_start=1025
-  _globals['_RUNREQUEST']._serialized_end=1354
-  _globals['_RUNRESPONSE']._serialized_start=1357
-  _globals['_RUNRESPONSE']._serialized_end=1745
-  _globals['_DESCRIBEREQUEST']._serialized_start=1747
-  _globals['_DESCRIBEREQUEST']._serialized_end=1764
-  _globals['_DESCRIBERESPONSE']._serialized_start=1766
-  _globals['_DESCRIBERESPONSE']._serialized_end=1872
-  _globals['_PIPELINEINFO']._serialized_start=1874
-  _globals['_PIPELINEINFO']._serialized_end=1918
-  _globals['_ORCHESTRATORSERVICE']._serialized_start=1921
-  _globals['_ORCHESTRATORSERVICE']._serialized_end=2236
+  _globals['_SPEAKREQUEST']._serialized_end=433
+  _globals['_SPEAKRESPONSE']._serialized_start=436
+  _globals['_SPEAKRESPONSE']._serialized_end=655
+  _globals['_TRANSCRIBEREQUEST']._serialized_start=658
+  _globals['_TRANSCRIBEREQUEST']._serialized_end=867
+  _globals['_TRANSCRIBERESPONSE']._serialized_start=870
+  _globals['_TRANSCRIBERESPONSE']._serialized_end=1098
+  _globals['_RUNREQUEST']._serialized_start=1101
+  _globals['_RUNREQUEST']._serialized_end=1430
+  _globals['_RUNRESPONSE']._serialized_start=1433
+  _globals['_RUNRESPONSE']._serialized_end=1821
+  _globals['_DESCRIBEREQUEST']._serialized_start=1823
+  _globals['_DESCRIBEREQUEST']._serialized_end=1840
+  _globals['_DESCRIBERESPONSE']._serialized_start=1842
+  _globals['_DESCRIBERESPONSE']._serialized_end=1948
+  _globals['_PIPELINEINFO']._serialized_start=1950
+  _globals['_PIPELINEINFO']._serialized_end=1994
+  _globals['_ORCHESTRATORSERVICE']._serialized_start=1997
+  _globals['_ORCHESTRATORSERVICE']._serialized_end=2312
 # @@protoc_insertion_point(module_scope)

@@ -19,16 +19,20 @@ class Route(_message.Message):
     def __init__(self, pipeline: _Optional[str] = ..., model: _Optional[str] = ..., intermediate: bool = ...) -> None: ...
 
 class SpeakRequest(_message.Message):
-    __slots__ = ("start", "flow", "route", "text")
+    __slots__ = ("start", "flow", "route", "text", "audio", "media")
     START_FIELD_NUMBER: _ClassVar[int]
     FLOW_FIELD_NUMBER: _ClassVar[int]
     ROUTE_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
+    AUDIO_FIELD_NUMBER: _ClassVar[int]
+    MEDIA_FIELD_NUMBER: _ClassVar[int]
     start: _stream_pb2.Start
     flow: _stream_pb2.Flow
     route: Route
     text: _items_pb2.Text
-    def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ...) -> None: ...
+    audio: _items_pb2.Audio
+    media: _items_pb2.Media
+    def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ...) -> None: ...
 
 class SpeakResponse(_message.Message):
     __slots__ = ("flow", "audio", "progress", "finish", "notice")

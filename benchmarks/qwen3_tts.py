@@ -1,0 +1,104 @@
+"""Qwen3-TTS 0.6B through the running stack, beside the makers' package in float32.
+
+python -m benchmarks.qwen3_tts MAKERS_PYTHON CHECKPOINT
+"""
+
+import json
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import psutil
+
+from benchmarks.measuring import in_turn, print_machine, ratio, spread
+from corestage import TruncatedWarning
+from corestage.bench.speech import time_stream
+from corestage_stages import Audio, Frames
+from tests.support.servers import serve
+
+SENTENCE = "The quick brown fox jumps over the lazy dog today."
+FRAMES = 40  # 3.2 s, about what the sentence takes
+VOICE = {"voice": "ryan", "language": "english"}
+
+
+def config(model: str, precision: str = "int8") -> str:
+    return f"""
+    stages.talker = {{ model = "{model}", kind = "ar", precision = "{precision}" }}
+    stages.vocoder = {{ model = "{model}", kind = "vocoder" }}
+    pipelines.speak.stages = ["talker", "vocoder"]
+    """
+
+
+@contextmanager
+def makers(python: str, model: str) -> Iterator[Callable[..., dict[str, Any]]]:
+    command = [python, "-m", "tests.support.qwen3_tts.makers", model]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as peer:
+
+        def ask(frames: int, greedy: bool = False) -> dict[str, Any]:
+            case = {"variant": "CustomVoice", "text": SENTENCE, "frames": frames, **VOICE}
+            print(json.dumps({"case": case, "greedy": greedy}), file=peer.stdin, flush=True)
+            return json.loads(peer.stdout.readline())
+
+        ask(1)
+        yield ask
+
+
+def check_exactness(model: str, expected: dict[str, Any]) -> None:
+    options = {"temperature": 0, "max_frames": len(expected["codes"])}
+    with serve(config(model, "float32")) as server:
+        outputs = server.client.run(
+            SENTENCE, pipeline="speak", intermediate=True, options=options, **VOICE
+        )
+        items = [output.item for output in outputs]
+    codes = np.concatenate([item.data for item in items if isinstance(item, Frames)])
+    audio = np.concatenate([item.samples for item in items if isinstance(item, Audio)])
+    same, error = (codes == expected["codes"]).sum(), np.abs(audio - expected["audio"]).max()
+    print(
+        f"float32, greedy: {same} of {codes.size} codes equal; audio differs by at most {error:.1e}"
+    )
+
+
+def main(python: str, model: str) -> None:
+    warnings.simplefilter("ignore", TruncatedWarning)
+    print_machine()
+    starts = []
+    for _ in range(4):  # the first fills the caches
+        began = time.perf_counter()
+        with serve(config(model)):
+            starts.append(time.perf_counter() - began)
+    print(f"warm start: {spread(starts[1:], 1)} s")
+
+    with makers(python, model) as ask:
+        check_exactness(model, ask(16, greedy=True))
+        with serve(config(model)) as server:
+            options = {"max_frames": FRAMES}
+            contenders = {
+                "ours": lambda _: time_stream(
+                    server.client.speak(SENTENCE, options=options, **VOICE)
+                ),
+                "whole": lambda _: ask(FRAMES)["seconds"] / (FRAMES * 0.08),
+                "one frame": lambda _: ask(1)["seconds"] * 1000,
+            }
+            results = in_turn(contenders, range(3))
+            parent = psutil.Process(server.process.pid)
+            memory = sum(process.memory_full_info().pss for process in [parent, *parent.children()])
+
+    for figure, theirs, digits in (("rtf_total", "whole", 2), ("ttfa_ms", "one frame", 0)):
+        ours = [record[figure] for record in results["ours"]]
+        print(
+            f"{figure}: makers {spread(results[theirs], digits)}, Corestage {spread(ours, digits)}: "
+            f"1/{ratio(results[theirs], ours):.1f}"
+        )
+    print(f"stall_at_ttfa_ms: {spread([record['stall_at_ttfa_ms'] for record in results['ours']])}")
+    print(f"memory (PSS): {memory / 1e9:.2f} GB")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

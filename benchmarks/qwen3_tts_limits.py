@@ -1,0 +1,82 @@
+"""Each Qwen3-TTS stage alone, beside what the machine allows.
+
+python -m benchmarks.qwen3_tts_limits CHECKPOINT
+"""
+
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from benchmarks.limits import Limits
+from benchmarks.measuring import THREADS, in_turn, print_machine, ratio, spread
+from benchmarks.qwen3_tts import SENTENCE
+from corestage_qwen3_tts.talker import TalkerStage
+from corestage_qwen3_tts.vocoder import VocoderStage
+from corestage_qwen3_tts.waveform import MOST_FRAMES
+from corestage_stages import Context, Request, Sentence, StageSpec, State
+
+
+def milliseconds(work: Callable[[], object], times: int) -> float:
+    began = time.perf_counter()
+    for _ in range(times):
+        work()
+    return 1000 * (time.perf_counter() - began) / times
+
+
+def frame_time(talker: TalkerStage, streams: int) -> float:
+    sessions = []
+    for seed in range(streams):
+        context = Context()
+        context.inputs.put(Sentence(SENTENCE))
+        sessions.append(talker.open(Request(seed=seed), context))
+    talker.step(sessions)  # reads the prompt
+    taken = milliseconds(lambda: talker.step(sessions), 8)
+    assert all(step.state is State.RUNNING and not step.error for step in talker.step(sessions))
+    for session in sessions:
+        session.close()
+    return taken
+
+
+def main(folder: str) -> None:
+    spec, limits = StageSpec(model=folder, precision="int8", threads=THREADS), Limits()
+    talker, waveform = TalkerStage(spec), VocoderStage(spec).waveform
+    model, stream = talker.model, waveform.start()
+    read = [
+        *model.talker.matrices,
+        *model.heads,
+        *model.predictor.matrices * (len(model.heads) - 1),
+    ]
+    frame_bytes = sum(matrix.data.nbytes for matrix in read)
+    multiply_adds = sum(layer.multiply_adds * rows for layer, rows in waveform.convolutions)
+    multiply_adds += sum(matrix.data.size for matrix in waveform.transformer.matrices)
+    codes = np.random.default_rng(0).integers(0, 2048, (MOST_FRAMES, 16))
+    results = in_turn(
+        {
+            "reading a frame's weights": lambda _: 1000 * frame_bytes / limits.bytes_per_second(),
+            "one stream": lambda _: frame_time(talker, 1),
+            "four streams": lambda _: frame_time(talker, 4),
+            "a frame's multiply-adds": lambda _: (
+                1000 * multiply_adds / limits.multiply_adds_per_second()
+            ),
+            "vocoder": lambda _: (
+                milliseconds(lambda: waveform.decode(stream, codes), 1) / MOST_FRAMES
+            ),
+        },
+        range(11),
+    )
+    print_machine()
+    print(
+        f"a frame reads {frame_bytes / 1e9:.2f} GB and vocodes with {multiply_adds / 1e9:.2f} G multiply-adds"
+    )
+    for name, values in results.items():
+        print(f"{name}: {spread(values, 1)} ms")
+    reading, one, four, peak, vocoder = results.values()
+    print(f"a frame takes {ratio(one, reading):.2f}x the time to read its weights")
+    print(f"four streams make {4 * ratio(one, four):.2f}x the frames of one")
+    print(f"the vocoder reaches {100 * ratio(peak, vocoder):.0f}% of the float peak")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,93 @@
+/* The native core: a Llama/Qwen decoder step and a causal convolution, on a small thread pool.
+ *
+ * Callers check every shape. A row's result never depends on the rows beside it, nor on the
+ * number of threads. corestage_runtime/native.py mirrors these structures.
+ *
+ * Packed layouts. Both cut a matrix's outputs into panels of CS_PANEL, padded with zeros, and a
+ * kernel reads each panel from front to back.
+ *
+ *   CS_INT8      [panel][inputs / CS_GROUP] of cs_weight_group
+ *   convolution  [panel][tap][input][CS_PANEL] of float
+ */
+#ifndef CORESTAGE_H
+#define CORESTAGE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define CS_API __attribute__((visibility("default")))
+
+enum { CS_PANEL = 16, CS_GROUP = 32 };
+
+/* CS_GROUP inputs of CS_PANEL outputs. Each output has its own scale in each group. */
+typedef struct {
+    int8_t values[CS_GROUP / 4][CS_PANEL][4]; /* -127 to 127 */
+    uint16_t scales[CS_PANEL];                /* bfloat16 */
+} cs_weight_group;
+
+/* The two float formats are plain [outputs][inputs], as checkpoints store them. */
+typedef enum { CS_INT8, CS_BFLOAT16, CS_FLOAT32 } cs_format;
+
+typedef struct {
+    const void *data;
+    const float *bias; /* or NULL */
+    int32_t format, outputs, inputs;
+} cs_matrix;
+
+typedef struct {
+    cs_matrix query, key, value, out, gate, up, down;
+    const float *attention_norm, *mlp_norm;
+    const float *query_norm, *key_norm; /* [head_size], or NULL */
+} cs_layer;
+
+typedef struct {
+    const cs_layer *layers;
+    const float *norm;
+    const float *frequencies; /* [head_size / 2], radians per position */
+    int32_t depth, width, heads, kv_heads, head_size;
+    int32_t window; /* how many positions a row sees, itself included; 0 for all */
+    float epsilon;
+} cs_model;
+
+/* One position of one sequence. It sees its cache up to and including its own slot. */
+typedef struct {
+    float *cache; /* [depth][keys, values][kv_heads][capacity][head_size] */
+    int32_t capacity, slot, position;
+    int32_t wanted; /* whether to give its logits */
+} cs_row;
+
+typedef enum { CS_IDENTITY, CS_SNAKE, CS_GELU } cs_activation;
+
+/* Bias and Snake's parameters are padded to whole panels. */
+typedef struct {
+    const float *weights, *bias;
+    const float *frequency, *gain; /* Snake is y + gain * sin(frequency * y)^2 */
+    int32_t outputs, inputs, taps, dilation, activation;
+} cs_convolution;
+
+typedef struct cs_pool cs_pool;
+
+/* The name of the i-th set of kernels that this CPU can run, fastest first; NULL past the end. */
+CS_API const char *cs_kernel_name(int index);
+
+/* Only one thread at a time may use a pool, and it counts among `threads`. NULL on failure. */
+CS_API cs_pool *cs_pool_create(int threads, int kernel_index, int spin_microseconds);
+CS_API void cs_pool_destroy(cs_pool *pool);
+
+/* The next two give 0, or -1 when out of memory. */
+
+/* out [count][outputs] = x [count][inputs] times the matrix */
+CS_API int cs_multiply(cs_pool *pool, const cs_matrix *matrix, const float *x, int count, float *out);
+
+/* Run every layer. x [count][width] holds the embeddings, and then the normalised final states.
+ * With a head, the wanted rows' logits are written in order. */
+CS_API int cs_step(cs_pool *pool, const cs_model *model, const cs_row *rows, int count, float *x,
+                   const cs_matrix *head, float *logits);
+
+/* x is [(taps - 1) * dilation + count][inputs]: history, then the new rows. The rest are
+ * [count][outputs]. `plain` gets the convolution plus `residual`, and `activated` gets the
+ * activation of that. `plain` and `residual` may be NULL, or the same array. */
+CS_API void cs_convolve(cs_pool *pool, const cs_convolution *convolution, const float *x, int count,
+                        const float *residual, float *plain, float *activated);
+
+#endif

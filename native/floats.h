@@ -1,0 +1,150 @@
+/* The kernels that work in float, written once over the compiler's vectors.
+ *
+ * A file defines LANES (floats in a register) and int8_group, and then includes this. int8_group
+ * adds to a tile the product of one group of weights with the same group of each row of x.
+ */
+#include <math.h>
+
+#include "kernels.h"
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vec_bits __attribute__((vector_size(4 * LANES)));
+typedef uint16_t vec_halves __attribute__((vector_size(2 * LANES)));
+
+enum { PANEL_VECS = CS_PANEL / LANES };
+
+CS_INLINE vec load(const void *from) {
+    vec v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+CS_INLINE void store(float *to, vec v) { memcpy(to, &v, sizeof v); }
+
+CS_INLINE float total(vec v) {
+    for (int half = LANES / 2; half; half /= 2)
+        for (int i = 0; i < half; i++) v[i] += v[i + half];
+    return v[0];
+}
+
+CS_INLINE float dot(const float *a, const float *b, int size) {
+    vec sums = {0};
+    int i = 0;
+    for (; i + LANES <= size; i += LANES) sums += load(a + i) * load(b + i);
+    float sum = total(sums);
+    for (; i < size; i++) sum += a[i] * b[i];
+    return sum;
+}
+
+CS_INLINE vec load_weights(const void *data, size_t at, cs_format format) {
+    if (format == CS_FLOAT32) return load((const char *)data + 4 * at);
+    vec_halves halves;
+    memcpy(&halves, (const char *)data + 2 * at, sizeof halves);
+    return (vec)(__builtin_convertvector(halves, vec_bits) << 16);
+}
+
+/* Two outputs at a time, each along its own row of the matrix. Inputs come in whole panels. */
+CS_INLINE void float_tile(int rows, cs_format format, const cs_matrix *matrix, int panel,
+                          const float *x, cs_tile out) {
+    int inputs = matrix->inputs, bytes = format == CS_FLOAT32 ? 4 : 2;
+    for (int j = 0; j < CS_PANEL; j += 2) {
+        size_t starts[2];
+        for (int o = 0; o < 2; o++)
+            starts[o] = (size_t)cs_min(panel * CS_PANEL + j + o, matrix->outputs - 1) * inputs;
+        vec sums[CS_TILE][2] = {0};
+        for (int i = 0; i < inputs; i += LANES)
+            for (int o = 0; o < 2; o++) {
+                size_t next_pair = (starts[o] + i + 2 * inputs) * bytes;
+                __builtin_prefetch((const void *)((uintptr_t)matrix->data + next_pair));
+                vec weights = load_weights(matrix->data, starts[o] + i, format);
+                for (int r = 0; r < rows; r++) sums[r][o] += weights * load(x + r * inputs + i);
+            }
+        for (int r = 0; r < rows; r++)
+            for (int o = 0; o < 2; o++) out[r][j + o] = total(sums[r][o]);
+    }
+}
+
+static void float_panel(const cs_matrix *matrix, int panel, const float *x, int rows, cs_tile out) {
+    if (matrix->format == CS_FLOAT32) {
+        CS_WITH_ROWS(float_tile, rows, CS_FLOAT32, matrix, panel, x, out)
+    } else {
+        CS_WITH_ROWS(float_tile, rows, CS_BFLOAT16, matrix, panel, x, out)
+    }
+}
+
+CS_INLINE void int8_tiles(int rows, const cs_weight_group *a, const cs_weight_group *b,
+                          const cs_input_group *x, int groups, cs_tile out[2]) {
+    memset(out, 0, 2 * sizeof *out);
+    for (int g = 0; g < groups; g++) {
+        int8_group(rows, a + g, x + g, groups, out[0]);
+        int8_group(rows, b + g, x + g, groups, out[1]);
+    }
+}
+
+static void int8_panels(const cs_weight_group *panels[2], const cs_input_group *x, int groups,
+                        int rows, cs_tile out[2]) {
+    CS_WITH_ROWS(int8_tiles, rows, panels[0], panels[1], x, groups, out)
+}
+
+/* Adding this leaves a float's nearest integer in its low bits. */
+static const float ROUNDER = 0x1.8p23f;
+
+static void quantize(const float *x, int groups, cs_input_group *out) {
+    for (int g = 0; g < groups; g++, x += CS_GROUP) {
+        int32_t bits[CS_GROUP], largest = 0, sum = 0; /* magnitudes order as their bits do */
+        memcpy(bits, x, sizeof bits);
+#pragma GCC unroll 1
+        for (int i = 0; i < CS_GROUP; i++) {
+            int32_t magnitude = bits[i] & INT32_MAX;
+            largest = magnitude > largest ? magnitude : largest;
+        }
+        float peak, shifted[CS_GROUP];
+        memcpy(&peak, &largest, sizeof peak);
+        float factor = peak > 1e-30f ? 127 / peak : 0;
+        for (int i = 0; i < CS_GROUP; i++) shifted[i] = x[i] * factor + ROUNDER;
+        memcpy(bits, shifted, sizeof bits);
+#pragma GCC unroll 1
+        for (int i = 0; i < CS_GROUP; i++) sum += out[g].values[i] = (int8_t)bits[i];
+        out[g].scale = peak / 127;
+        out[g].sum = sum;
+    }
+}
+
+static void normalize(const float *x, const float *weight, int size, float epsilon, float *out) {
+    float scale = 1 / sqrtf(dot(x, x, size) / size + epsilon);
+    for (int i = 0; i < size; i++) out[i] = x[i] * scale * weight[i];
+}
+
+/* Softmax attention in blocks, rescaling what it has summed whenever the top score rises. */
+static void attend(const float *query, const float *keys, const float *values, int length, int size,
+                   float *out) {
+    enum { BLOCK = 64 };
+    float scale = 1 / sqrtf(size), top = -INFINITY, mass = 0, weights[BLOCK];
+    memset(out, 0, size * sizeof *out);
+    for (int start = 0; start < length; start += BLOCK) {
+        int count = cs_min(BLOCK, length - start);
+        const float *block = values + (size_t)start * size;
+        float earlier = top;
+        for (int t = 0; t < count; t++) {
+            for (int i = 0; i < size; i += 16) __builtin_prefetch(block + t * size + i);
+            weights[t] = dot(query, keys + (size_t)(start + t) * size, size) * scale;
+            top = weights[t] > top ? weights[t] : top;
+        }
+        float fade = expf(earlier - top);
+        mass *= fade;
+        for (int t = 0; t < count; t++) mass += weights[t] = expf(weights[t] - top);
+        for (int i = 0; i < size; i += CS_PANEL) {
+            vec sums[PANEL_VECS];
+            for (int v = 0; v < PANEL_VECS; v++) sums[v] = load(out + i + v * LANES) * fade;
+            for (int t = 0; t < count; t++)
+                for (int v = 0; v < PANEL_VECS; v++)
+                    sums[v] += weights[t] * load(block + t * size + i + v * LANES);
+            for (int v = 0; v < PANEL_VECS; v++) store(out + i + v * LANES, sums[v]);
+        }
+    }
+    for (int i = 0; i < size; i++) out[i] /= mass;
+}
+
+#include "convolution.h"
+
+#define CS_KERNELS(name) {name, int8_panels, float_panel, quantize, normalize, attend, convolve}

@@ -1,0 +1,47 @@
+"""Llama, Qwen2 and Qwen3 chat models on the native decoder."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from corestage_runtime import model_files
+from corestage_runtime.declarations import DECODER_SETTINGS, SAMPLING_OPTIONS
+from corestage_stages import Message, Stage, StageSpec, StageType, Text, hookimpl
+
+
+def _load(spec: StageSpec) -> Stage[Any]:
+    from corestage_chat.stage import ChatStage
+
+    return ChatStage(spec)
+
+
+@hookimpl
+def corestage_stages() -> list[StageType]:
+    options = {
+        "max_tokens": "the longest reply; 1024",
+        "stop": 'a text that ends the reply, or a JSON list of them: ["a", "b"]',
+        "system": "the system prompt, when the messages have none",
+        "thinking": "true lets a model that can think aloud do so",
+    }
+    return [
+        StageType(
+            kind="ar",
+            takes=(Message, Text),
+            gives=(Text,),
+            load=_load,
+            precisions=("int8", "float32"),
+            options=SAMPLING_OPTIONS | options,
+            settings=DECODER_SETTINGS,
+            weight=2,
+        )
+    ]
+
+
+@hookimpl
+def corestage_claims(config: Mapping[str, Any]) -> bool:
+    return config.get("model_type") in ("llama", "qwen2", "qwen3")
+
+
+@hookimpl
+def corestage_pull(model: str) -> None:
+    needed = ("config.json", "tokenizer.json", "tokenizer_config.json")
+    model_files.pull_checkpoint(model, needed, ("generation_config.json", "chat_template.jinja"))

@@ -1,0 +1,112 @@
+"""The `ar` stage: messages in, the reply out token by token."""
+
+import numpy as np
+
+from corestage_chat.prompt import Prompter
+from corestage_chat.reply import Reply, parse_stops
+from corestage_runtime import model_files
+from corestage_runtime.cache_budget import CacheBudget
+from corestage_runtime.decoder import Decoder
+from corestage_runtime.lockstep import LockstepStage, Script, admit, next_input, prefill
+from corestage_runtime.matrices import Weights
+from corestage_runtime.native import Pool
+from corestage_runtime.sampling import Sampler
+from corestage_stages import (
+    Context,
+    Finish,
+    Inbox,
+    InvalidRequest,
+    Message,
+    Request,
+    StageSpec,
+    State,
+    Text,
+    run_stage,
+)
+
+_MAX_TOKENS = 1024
+_CHARACTERS_PER_TOKEN = 16  # far more than any real text has, so past it we need not tokenize
+
+
+class ChatStage(LockstepStage):
+    def __init__(self, spec: StageSpec) -> None:
+        config = model_files.read_json(model_files.require(spec.model, "config.json"))
+        generation = model_files.find(spec.model, "generation_config.json")
+        self._defaults = model_files.read_json(generation) if generation else {}
+        self._prompter = Prompter(spec.model)
+        head = "model.embed_tokens" if config.get("tie_word_embeddings") else "lm_head"
+        files = model_files.weight_files(spec.model)
+        weights = Weights.load("chat", files, spec.precision, rf"(_proj|{head})\.weight$")
+        self.decoder = Decoder(Pool(spec), weights, "model", config)
+        self.head, self.embedding = (
+            weights.matrix(head),
+            weights.tensors["model.embed_tokens.weight"],
+        )
+        self.budget = CacheBudget(self.decoder, spec)
+        self._context: int = config["max_position_embeddings"]
+        named_end = self._prompter.tokenizer.token_to_id(
+            self._prompter.named_tokens.get("eos_token", "")
+        )
+        ends = [named_end, config.get("eos_token_id"), self._defaults.get("eos_token_id")]
+        self._ends = set(np.hstack([end for end in ends if end is not None] or [[]]).tolist())
+
+    def warm_up(self) -> None:
+        list(run_stage(self, [Text("Hello.")], Request(options={"max_tokens": "2"})))
+
+    def tokenize(self, text: str, request: Request) -> list[int]:
+        return self._prompter.encode(text)
+
+    def run(self, request: Request, context: Context) -> Script[None]:
+        sampler, rng = Sampler.of(request, self._defaults), np.random.default_rng(request.seed)
+        reply = Reply(self._prompter.tokenizer, parse_stops(request.options.get("stop", "")))
+        max_tokens = request.integer("max_tokens", _MAX_TOKENS, 1, 1_000_000)
+        messages = yield from self._read(context.inputs)
+        if (system := request.options.get("system")) and messages[0].role != "system":
+            messages.insert(0, Message("system", system))
+        tokens = self._prompter.prompt(messages, request.flag("thinking", default=False))
+        if (asked := len(tokens)) >= self._context:
+            raise InvalidRequest(
+                f"the prompt has {asked} tokens; the model's context is {self._context}"
+            )
+        limit = min(asked + max_tokens, self._context)
+        if "max_tokens" not in request.options:
+            limit = min(limit, max(asked + 1, self.budget.positions))
+
+        cache = yield from admit(self.budget, limit, tokens[:-1])
+        try:
+            seen, ended = set(tokens), False
+            while not ended and len(tokens) < limit:
+                rows = self.embedding[tokens[cache.length :]]
+                _, logits = yield from prefill(self.decoder, self.head, cache, rows)
+                tokens.append(token := sampler.choose(logits, rng, seen))
+                seen.add(token)
+                if token not in self._ends and (text := reply.add(token)):
+                    yield Text(text)
+                ended = token in self._ends or reply.stopped
+                yield State.RUNNING
+        finally:
+            self.budget.release(cache, tokens)
+        if reply.held:
+            yield Text(reply.held)
+        yield Finish("stop" if ended else "length", asked, len(tokens) - asked)
+
+    def _read(self, inputs: Inbox) -> Script[list[Message]]:
+        """The whole input. A run of plain text is one message from the user."""
+        turns: list[tuple[str, list[str]]] = []
+        size, in_text = 0, False
+        while (item := (yield from next_input(inputs))) is not None:
+            role, text = (
+                (item.role, item.content) if isinstance(item, Message) else ("user", item.text)
+            )
+            if not (in_text and isinstance(item, Text)):
+                turns.append((role, []))
+            turns[-1][1].append(text)
+            size, in_text = size + len(text) + 1, isinstance(item, Text)
+            if size > _CHARACTERS_PER_TOKEN * self._context:
+                raise InvalidRequest(
+                    f"the prompt is far past the context of {self._context} tokens"
+                )
+        messages = [Message(role, "".join(pieces)) for role, pieces in turns]
+        if not any(message.content.strip() for message in messages):
+            raise InvalidRequest("there is nothing to answer: the prompt is empty")
+        return messages

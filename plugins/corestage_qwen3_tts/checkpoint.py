@@ -1,0 +1,26 @@
+"""What both stages read from a model's published files."""
+
+import xxhash
+
+from corestage_runtime.model_files import read_json, require
+from corestage_runtime.tensors import Tensors
+from corestage_stages import InvalidRequest
+
+
+class Codec:
+    """The speech tokenizer, whose codes the talker writes and the vocoder reads."""
+
+    def __init__(self, model: str) -> None:
+        kind = read_json(require(model, "config.json")).get("tokenizer_type")
+        if kind != "qwen3_tts_tokenizer_12hz":
+            raise InvalidRequest(f"only the 12Hz models are supported, and {model} uses {kind}")
+        self.files = [
+            require(model, f"speech_tokenizer/{n}") for n in ("model.safetensors", "config.json")
+        ]
+        config = read_json(self.files[1])
+        self.config = config["decoder_config"]
+        self.sample_rate: int = config["output_sample_rate"]
+        self.frame_rate: float = self.sample_rate / config["decode_upsample_rate"]
+        self.tensors = Tensors.stored(self.files[:1])
+        codebook = self.tensors["decoder.quantizer.rvq_first.vq.layers.0._codebook.embedding_sum"]
+        self.identity = f"qwen3-tts-12hz@{xxhash.xxh3_64_hexdigest(codebook.tobytes())}"

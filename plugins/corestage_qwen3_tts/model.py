@@ -1,0 +1,105 @@
+"""The two decoders. For each frame the talker gives code 0, and the predictor the other 15."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from corestage_qwen3_tts.prompt import Prompt, Prompter
+from corestage_runtime import model_files
+from corestage_runtime.decoder import Cache, Decoder
+from corestage_runtime.lockstep import Pass, Script, prefill
+from corestage_runtime.matrices import Weights
+from corestage_runtime.native import Pool
+from corestage_runtime.network import Array
+from corestage_runtime.sampling import Sampler
+from corestage_stages import Request, StageSpec
+
+_PACKED = r"^talker\..*(_proj|_head|lm_head\.\d+)\.weight$"
+_FEWEST_FRAMES = 2  # the end is not allowed before these
+
+
+@dataclass(eq=False)
+class Utterance:
+    """The state of one run of the talker."""
+
+    prompt: Prompt
+    cache: Cache
+    predictor_cache: Cache
+    rows: Array
+    """What the talker reads next."""
+    first_codes: set[int]
+    frames: int = 0
+
+
+@dataclass(frozen=True)
+class Sampling:
+    talker: Sampler
+    predictor: Sampler
+    rng: np.random.Generator
+
+
+class Model:
+    def __init__(self, spec: StageSpec) -> None:
+        self.config, self._defaults = (
+            model_files.read_json(model_files.require(spec.model, name))
+            for name in ("config.json", "generation_config.json")
+        )
+        config = self.config["talker_config"]
+        weights = Weights.load(
+            "qwen3-tts", model_files.weight_files(spec.model), spec.precision, _PACKED
+        )
+        self.tensors, self._pool = weights.tensors, Pool(spec)
+        self.prompter = Prompter(spec.model, self.config, weights, self._pool)
+        self.talker = Decoder(self._pool, weights, "talker.model", config)
+        at, rest = "talker.code_predictor", range(config["num_code_groups"] - 1)
+        self.predictor = Decoder(
+            self._pool, weights, f"{at}.model", config["code_predictor_config"]
+        )
+        self.heads = [weights.matrix("talker.codec_head")]
+        self.heads += [weights.matrix(f"{at}.lm_head.{i}") for i in rest]
+        self._tables = [self.tensors["talker.model.codec_embedding.weight"]]
+        self._tables += [self.tensors[f"{at}.model.codec_embedding.{i}.weight"] for i in rest]
+        narrower = self.predictor.width != self.talker.width
+        self._narrowing = weights.matrix(f"{at}.small_to_mtp_projection") if narrower else None
+        self._codes: int = config["code_predictor_config"]["vocab_size"]
+        self._end: int = config["codec_eos_token_id"]
+
+    def sampling(self, request: Request) -> Sampling:
+        """The options apply to both decoders, but only the talker has a repetition penalty."""
+        names = {
+            "do_sample": "dosample",
+            "temperature": "temperature",
+            "top_k": "top_k",
+            "top_p": "top_p",
+        }
+        own = {key: self._defaults.get(f"subtalker_{name}") for key, name in names.items()}
+        talker, predictor = (Sampler.of(request, given) for given in (self._defaults, own))
+        return Sampling(talker, predictor, np.random.default_rng(request.seed))
+
+    def begin(self, prompt: Prompt, cache: Cache) -> Utterance:
+        predictor_cache = self.predictor.new_cache(len(self.heads))
+        return Utterance(prompt, cache, predictor_cache, prompt.rows[cache.length :], set())
+
+    def next_frame(self, u: Utterance, sampling: Sampling) -> Script[list[int] | None]:
+        """One frame's codes, or None when the talker ends the utterance."""
+        state, logits = yield from prefill(self.talker, self.heads[0], u.cache, u.rows)
+        ending = logits[self._end] if u.frames >= _FEWEST_FRAMES else -np.inf
+        logits[self._codes :], logits[self._end] = -np.inf, ending
+        codes = [sampling.talker.choose(logits, sampling.rng, u.first_codes)]
+        if codes[0] == self._end:
+            return None
+
+        u.predictor_cache.length = 0
+        vectors = [state, self._tables[0][codes[0]].astype(np.float32)]
+        for head, table in zip(self.heads[1:], self._tables[1:], strict=True):
+            rows = np.array(vectors[u.predictor_cache.length :])
+            if self._narrowing:
+                rows = self._narrowing.times(self._pool, rows)
+            _, logits = yield Pass(self.predictor, head, u.predictor_cache, rows)
+            codes.append(sampling.predictor.choose(logits, sampling.rng))
+            vectors.append(table[codes[-1]].astype(np.float32))
+
+        text = u.prompt.trailing[min(u.frames, len(u.prompt.trailing) - 1)]
+        u.rows, u.frames = (np.sum(vectors[1:], axis=0) + text)[None], u.frames + 1
+        u.first_codes.add(codes[0])
+        return codes

@@ -1,0 +1,101 @@
+"""Who a request asks to hear. Each kind of model takes a different way of saying so."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from corestage_qwen3_tts.prompt import Persona
+from corestage_qwen3_tts.speaker_encoder import SAMPLE_RATE, embed_speaker
+from corestage_runtime.tensors import Tensors
+from corestage_stages import Description, InvalidRequest, Request, Samples, Voice, not_found
+
+LONGEST_REFERENCE = 60 * SAMPLE_RATE
+_SHORTEST_REFERENCE = SAMPLE_RATE // 2
+_LONGEST_INSTRUCTION = 4000  # characters
+_LANGUAGES = {
+    "zh": "chinese",
+    "en": "english",
+    "de": "german",
+    "it": "italian",
+    "pt": "portuguese",
+    "es": "spanish",
+    "ja": "japanese",
+    "ko": "korean",
+    "fr": "french",
+    "ru": "russian",
+}
+_DEFAULT_SPEAKER = "ryan"
+
+
+class Voices:
+    def __init__(self, config: Mapping[str, Any], tensors: Tensors) -> None:
+        self._config, self._tensors, talker = config, tensors, config["talker_config"]
+        self.kind: str = config["tts_model_type"]
+        speakers = sorted(talker.get("spk_id") or {}, key=lambda name: name != _DEFAULT_SPEAKER)
+        self._speakers: dict[str, int] = {name: talker["spk_id"][name] for name in speakers}
+        self._dialects: dict[str, str] = talker.get("spk_is_dialect") or {}
+        self._language_ids: dict[str, int] = talker["codec_language_id"]
+
+    def describe(self) -> Description:
+        return Description(
+            voices=tuple(map(Voice, self._speakers)),
+            languages=tuple(
+                code for code, name in _LANGUAGES.items() if name in self._language_ids
+            ),
+            input_sample_rate=SAMPLE_RATE,
+        )
+
+    def choose(self, request: Request, reference: Samples | None) -> Persona:
+        instruction = request.options.get("instruction", "").strip()
+        name = (request.voice or request.speaker).lower() or next(iter(self._speakers), "")
+        self._check(request, instruction, reference)
+        if name and name not in self._speakers:
+            raise not_found("voice", name, self._speakers)
+
+        spoken = request.language.strip().lower()
+        language = spoken if spoken in self._language_ids else _LANGUAGES.get(request.base_language)
+        if request.base_language and language not in self._language_ids:
+            raise not_found("language", request.language, self.describe().languages)
+        if language in (None, "chinese"):
+            language = self._dialects.get(name) or language
+
+        speaker = None
+        if reference is not None:
+            speaker = embed_speaker(
+                self._tensors, self._config["speaker_encoder_config"], reference
+            )
+        elif name:
+            speaker = self._tensors["talker.model.codec_embedding.weight"][self._speakers[name]]
+        return Persona(self._language_ids[language] if language else None, speaker, instruction)
+
+    def _check(self, request: Request, instruction: str, reference: Samples | None) -> None:
+        """Refuse whatever the model would silently ignore."""
+        takes_instruction = self.kind != "base" and self._config["tts_model_size"] != "0b6"
+        for wrong, why in (
+            (
+                "reference_text" in request.options,
+                "cloning from a transcript and codes is not supported; give the recording alone",
+            ),
+            (request.speed != 1, "Qwen3-TTS has no speed control"),
+            (
+                instruction and not takes_instruction,
+                "only the 1.7B CustomVoice and VoiceDesign models take an instruction",
+            ),
+            (
+                len(instruction) > _LONGEST_INSTRUCTION,
+                f"an instruction may have {_LONGEST_INSTRUCTION} characters at most",
+            ),
+            (
+                self.kind == "voice_design" and not instruction,
+                "a VoiceDesign model needs the option `instruction`, describing the voice",
+            ),
+            (
+                self.kind != "base" and reference is not None,
+                "only the Base models take a reference recording",
+            ),
+            (
+                self.kind == "base" and (reference is None or len(reference) < _SHORTEST_REFERENCE),
+                "a Base model needs a reference recording of at least 0.5 s, before the text",
+            ),
+        ):
+            if wrong:
+                raise InvalidRequest(why)

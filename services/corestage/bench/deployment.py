@@ -1,0 +1,44 @@
+"""Start a config for measuring, and note what that took."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from corestage.blueprint import Blueprint
+from corestage.client import Client
+from corestage.config import Config
+from corestage.stack import Stack, private_stack
+
+
+@dataclass(frozen=True)
+class Deployment:
+    client: Client
+    stack: Stack
+    init: dict[str, Any]
+
+    def peak_rss_bytes(self) -> int:
+        """The sum of every process's own peak, this one's included."""
+        pids = [os.getpid(), *(s.pid for s in self.stack.supervisors if s.pid)]
+        statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+        return 1024 * sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses)))
+
+
+@contextmanager
+def deploy(config: Config) -> Iterator[Deployment]:
+    blueprint = Blueprint.of(config)
+    blueprint.pull()
+    began = time.monotonic()
+    with private_stack(blueprint) as stack, Client(stack.address) as client:
+        timeline = [
+            {"stage": supervisor.link.plan.name, "phase": phase, "end_s": end - began}
+            for supervisor in stack.supervisors
+            for phase, end in supervisor.phases.items()
+        ]
+        yield Deployment(
+            client, stack, {"init_s": time.monotonic() - began, "init_timeline": timeline}
+        )

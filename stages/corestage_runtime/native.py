@@ -1,0 +1,98 @@
+"""The C core (native/corestage.h): its structures, and a pool of its threads."""
+
+import ctypes
+import logging
+import weakref
+from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_void_p
+from functools import cache
+from importlib.resources import files
+
+from corestage_runtime.network import Array
+from corestage_stages import StageSpec, not_found
+
+log = logging.getLogger(__name__)
+
+PANEL = 16
+GROUP = 32
+_SPIN_MICROSECONDS = {True: 30, False: 300}  # by whether other stages share the cores
+
+
+def _fields(kind: type, names: str) -> list[tuple[str, type]]:
+    return [(name, kind) for name in names.split()]
+
+
+class CMatrix(ctypes.Structure):
+    _fields_ = _fields(c_void_p, "data bias") + _fields(c_int32, "format outputs inputs")
+
+
+class CLayer(ctypes.Structure):
+    _fields_ = _fields(CMatrix, "query key value out gate up down") + _fields(
+        c_void_p, "attention_norm mlp_norm query_norm key_norm"
+    )
+
+
+class CModel(ctypes.Structure):
+    _fields_ = (
+        _fields(POINTER(CLayer), "layers")
+        + _fields(c_void_p, "norm frequencies")
+        + _fields(c_int32, "depth width heads kv_heads head_size window")
+        + _fields(c_float, "epsilon")
+    )
+
+
+class CRow(ctypes.Structure):
+    _fields_ = _fields(c_void_p, "cache") + _fields(c_int32, "capacity slot position wanted")
+
+
+class CConvolution(ctypes.Structure):
+    _fields_ = _fields(c_void_p, "weights bias frequency gain") + _fields(
+        c_int32, "outputs inputs taps dilation activation"
+    )
+
+
+@cache
+def library() -> ctypes.CDLL:
+    """ctypes releases the GIL for the length of each call."""
+    core = ctypes.CDLL(str(files("corestage_runtime") / "libcorestage.so"))
+    pointer, matrix = c_void_p, POINTER(CMatrix)
+    for name, result, arguments in (
+        ("kernel_name", c_char_p, [c_int]),
+        ("pool_create", pointer, [c_int] * 3),
+        ("pool_destroy", None, [pointer]),
+        ("multiply", c_int, [pointer, matrix, pointer, c_int, pointer]),
+        ("step", c_int, [pointer, POINTER(CModel), pointer, c_int, pointer, matrix, pointer]),
+        ("convolve", None, [pointer, POINTER(CConvolution), pointer, c_int, *[pointer] * 3]),
+    ):
+        function = getattr(core, f"cs_{name}")
+        function.restype, function.argtypes = result, arguments
+    return core
+
+
+def kernel_names() -> list[str]:
+    """The kernels that this CPU can run, fastest first."""
+    names: list[str] = []
+    while name := library().cs_kernel_name(len(names)):
+        names.append(name.decode())
+    return names
+
+
+def address(array: Array | None) -> int | None:
+    if array is not None and not array.flags.c_contiguous:
+        raise ValueError("the C core reads only contiguous arrays")
+    return None if array is None else array.ctypes.data
+
+
+class Pool:
+    """The threads and kernels that a stage computes with."""
+
+    def __init__(self, spec: StageSpec) -> None:
+        names = kernel_names()
+        if (name := spec.settings.get("kernels", names[0])) not in names:
+            raise not_found("kernels for this CPU", name, names)
+        if names == ["portable"]:
+            log.warning("this CPU lacks AVX2 and Arm dot products, so it runs slow portable code")
+        spin = _SPIN_MICROSECONDS[spec.shares_cores]
+        self._as_parameter_ = library().cs_pool_create(spec.threads, names.index(name), spin)
+        if not self._as_parameter_:
+            raise MemoryError(f"cannot start {spec.threads} threads")
+        weakref.finalize(self, library().cs_pool_destroy, self._as_parameter_).atexit = False

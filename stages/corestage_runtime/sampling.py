@@ -1,0 +1,45 @@
+"""Choose a token from logits, by the same rules and in the same order as transformers."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from corestage_runtime.network import Array
+from corestage_stages import Request
+
+
+@dataclass(frozen=True)
+class Sampler:
+    temperature: float
+    top_k: int
+    top_p: float
+    repetition_penalty: float
+
+    @classmethod
+    def of(cls, request: Request, defaults: Mapping[str, Any]) -> Self:
+        """The request's options, over a model's `generation_config.json`."""
+        given = {key: value for key, value in defaults.items() if value is not None}
+        temperature = given.get("temperature", 1.0) if given.get("do_sample") else 0.0
+        return cls(
+            request.number("temperature", temperature, 0, 5),
+            request.integer("top_k", given.get("top_k", 50), 0, 1_000_000),
+            request.number("top_p", given.get("top_p", 1.0), 0, 1),
+            request.number("repetition_penalty", given.get("repetition_penalty", 1.0), 0.1, 10),
+        )
+
+    def choose(self, logits: Array, rng: np.random.Generator, seen: Collection[int] = ()) -> int:
+        """Changes `logits` in place."""
+        if seen and self.repetition_penalty != 1:
+            ids, penalty = np.fromiter(seen, int), self.repetition_penalty
+            logits[ids] = np.where(logits[ids] < 0, logits[ids] * penalty, logits[ids] / penalty)
+        if self.temperature == 0:
+            return int(logits.argmax())
+        count = min(self.top_k or len(logits), len(logits))
+        best = np.argpartition(logits, -count)[-count:]
+        best = best[np.argsort(-logits[best])]
+        scores = logits[best].astype(np.float64)
+        mass = np.cumsum(np.exp((scores - scores[0]) / self.temperature))
+        last = mass.searchsorted(self.top_p * mass[-1])
+        return int(best[mass.searchsorted(rng.random() * mass[last])])

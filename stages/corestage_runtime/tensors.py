@@ -1,0 +1,84 @@
+"""Tensors mapped from files: read only when touched, and shared between processes."""
+
+import json
+import mmap
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import ml_dtypes
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from corestage_runtime.cache import derived
+from corestage_runtime.network import Array
+from corestage_stages import InvalidRequest
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+_DTYPES = {"BF16": BFLOAT16, "F16": np.dtype("<f2"), "F32": np.dtype("<f4")}
+_ALIGNMENT = 64  # bytes: a cache line
+_HUGE_PAGE = 2 << 20
+
+
+class Tensors(dict[str, Array]):
+    def __missing__(self, name: str) -> Array:
+        raise InvalidRequest(f"the checkpoint has no float tensor {name}")
+
+    def floats(self, name: str) -> Array:
+        return np.require(self[name], np.float32, ["C", "A"])
+
+    def optional(self, name: str) -> Array | None:
+        return self.floats(name) if name in self else None
+
+    @classmethod
+    def stored(cls, paths: Iterable[Path]) -> Self:
+        """The float tensors of safetensors files. That library's own reader would copy them."""
+        tensors = cls()
+        for path in paths:
+            try:
+                safe_open(path, "numpy")  # checks every offset
+            except SafetensorError as error:
+                raise InvalidRequest(f"{path} is damaged: {error}") from error
+            data = _map(path)
+            start = 8 + int.from_bytes(data[:8], "little")
+            for name, entry in json.loads(data[8:start]).items():
+                if name != "__metadata__" and (dtype := _DTYPES.get(entry["dtype"])):
+                    offset = start + entry["data_offsets"][0]
+                    tensors[name] = np.ndarray(entry["shape"], dtype, data, offset)
+        return tensors
+
+    @classmethod
+    def derived(
+        cls,
+        name: str,
+        sources: Sequence[Path],
+        modules: Sequence[str],
+        make: Callable[[], Iterable[tuple[str, Array]]],
+    ) -> Self:
+        """The arrays that `make` gives, kept in the cache (see `cache.derived`)."""
+
+        def build(folder: Path) -> None:
+            index = {}
+            # Large writes let the kernel hold the file in huge pages.
+            with (folder / "tensors.bin").open("wb", buffering=8 * _HUGE_PAGE) as file:
+                for key, array in make():
+                    file.write(bytes(-file.tell() % _ALIGNMENT))
+                    index[key] = (array.shape, array.dtype.str, file.tell())
+                    file.write(np.ascontiguousarray(array).data)
+                file.write(bytes(_ALIGNMENT))  # an empty file cannot be mapped
+            (folder / "index.json").write_text(json.dumps(index))
+
+        folder = derived(name, sources, [__name__, *modules], build)
+        data = _map(folder / "tensors.bin")
+        with suppress(OSError):  # not every kernel has them
+            data.madvise(mmap.MADV_HUGEPAGE)
+        index = json.loads((folder / "index.json").read_text())
+        return cls(
+            {k: np.ndarray(shape, dtype, data, at) for k, (shape, dtype, at) in index.items()}
+        )
+
+
+def _map(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)

@@ -1,0 +1,132 @@
+/* Run the same work on every set of kernels that this CPU has, and compare with the portable one.
+ * Every buffer has its exact size, so that AddressSanitizer sees any overrun. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "corestage.h"
+
+static void *blocks[4096];
+static int block_count;
+
+static void *allocate(size_t bytes) { return blocks[block_count++] = calloc(bytes, 1); }
+
+static float *floats(size_t count, float spread) {
+    float *values = allocate(count * sizeof *values);
+    for (size_t i = 0; i < count; i++) values[i] = spread * (rand() % 2001 - 1000) / 1000;
+    return values;
+}
+
+static uint16_t high_half(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits >> 16;
+}
+
+/* Half of the int8 weights are at the ends of their range, where a careless kernel saturates. */
+static cs_matrix matrix(cs_format format, int outputs, int inputs) {
+    size_t count = (size_t)outputs * inputs;
+    float spread = 1 / sqrtf(inputs), *values = floats(count, spread);
+    cs_matrix made = {values, floats(outputs, 0.1f), format, outputs, inputs};
+    if (format == CS_BFLOAT16) {
+        uint16_t *halves = allocate(count * sizeof *halves);
+        for (size_t i = 0; i < count; i++) halves[i] = high_half(values[i]);
+        made.data = halves;
+    } else if (format == CS_INT8) {
+        int groups = (outputs + CS_PANEL - 1) / CS_PANEL * (inputs / CS_GROUP);
+        cs_weight_group *packed = allocate(groups * sizeof *packed);
+        for (int g = 0; g < groups; g++) {
+            int8_t *bytes = (int8_t *)packed[g].values;
+            for (int i = 0; i < CS_GROUP * CS_PANEL; i++)
+                bytes[i] = g % 2 ? rand() % 255 - 127 : rand() % 2 ? 127 : -127;
+            for (int j = 0; j < CS_PANEL; j++) packed[g].scales[j] = high_half(spread / (100 + j));
+        }
+        made.data = packed;
+    }
+    return made;
+}
+
+typedef struct {
+    float *values;
+    size_t count;
+} result;
+
+static result product(cs_pool *pool, int variant) {
+    int rows = 1 + variant / 3, outputs = 83, inputs = 96;
+    cs_matrix m = matrix(variant % 3, outputs, inputs);
+    float *x = floats(rows * inputs, 1), *out = floats(rows * outputs, 0);
+    for (int i = 0; i < CS_GROUP; i++) x[i] = i % 3 ? 5 : -5, x[CS_GROUP + i] = 0;
+    if (cs_multiply(pool, &m, x, rows, out)) exit(2);
+    return (result){out, rows * outputs};
+}
+
+/* A long prompt and a short one together, with a window in every other variant. */
+static result step(cs_pool *pool, int variant) {
+    enum { WIDTH = 64, HEADS = 4, SIZE = 48, KV = 2, HIDDEN = 160, LONG = 70, ROWS = 73, VOCABULARY = 37 };
+    cs_format format = variant % 3;
+    cs_layer layers[2];
+    for (int i = 0; i < 2; i++)
+        layers[i] = (cs_layer){
+            matrix(format, HEADS * SIZE, WIDTH), matrix(format, KV * SIZE, WIDTH),
+            matrix(format, KV * SIZE, WIDTH),    matrix(format, WIDTH, HEADS * SIZE),
+            matrix(format, HIDDEN, WIDTH),       matrix(format, HIDDEN, WIDTH),
+            matrix(format, WIDTH, HIDDEN),       floats(WIDTH, 1),
+            floats(WIDTH, 1),                    i ? floats(SIZE, 2) : NULL,
+            i ? floats(SIZE, 2) : NULL,
+        };
+    cs_model model = {layers, floats(WIDTH, 1), floats(SIZE / 2, 1), 2, WIDTH, HEADS, KV, SIZE,
+                      variant / 3 * 9, 1e-6f};
+    float *first = floats(4 * KV * LONG * SIZE, 0), *second = floats(4 * KV * (ROWS - LONG) * SIZE, 0);
+    cs_row rows[ROWS];
+    for (int r = 0; r < ROWS; r++)
+        rows[r] = r < LONG ? (cs_row){first, LONG, r, r, r == LONG - 1}
+                           : (cs_row){second, ROWS - LONG, r - LONG, r, r == ROWS - 1};
+    cs_matrix head = matrix(format, VOCABULARY, WIDTH);
+    float *logits = floats(2 * VOCABULARY, 0);
+    if (cs_step(pool, &model, rows, ROWS, floats(ROWS * WIDTH, 1), &head, logits)) exit(2);
+    return (result){logits, 2 * VOCABULARY};
+}
+
+static result convolution(cs_pool *pool, int variant) {
+    int counts[] = {1, 5, 23, 301}, count = counts[variant / 3], outputs = 21, inputs = 13, taps = 3;
+    cs_convolution c = {floats(32 * taps * inputs, 0.3f), floats(32, 1), floats(32, 9), floats(32, 1),
+                        outputs, inputs, taps, 2, variant % 3};
+    float *out = floats(2 * count * outputs, 1), *plain = out + count * outputs;
+    cs_convolve(pool, &c, floats((count + 4) * inputs, 1), count, plain, plain, out);
+    return (result){out, 2 * count * outputs};
+}
+
+int main(void) {
+    struct {
+        const char *name;
+        result (*run)(cs_pool *, int);
+        int variants;
+    } checks[] = {{"product", product, 27}, {"step", step, 6}, {"convolution", convolution, 12}};
+    int portable = 0, failures = 0;
+    while (cs_kernel_name(portable + 1)) portable++;
+    cs_pool *reference = cs_pool_create(1, portable, 0);
+    for (int kernels = 0; kernels <= portable; kernels++) {
+        cs_pool *pool = cs_pool_create(3, kernels, 5);
+        for (int c = 0; c < 3; c++)
+            for (int variant = 0; variant < checks[c].variants; variant++) {
+                srand(variant + 1);
+                result expected = checks[c].run(reference, variant);
+                srand(variant + 1);
+                result found = checks[c].run(pool, variant);
+                /* In a whole int8 step, a last-bit difference can move an activation to the next of
+                 * its 255 levels. Single int8 products are held to the tight bound. */
+                float bound = checks[c].run == step && variant % 3 == CS_INT8 ? 2e-2f : 1e-4f;
+                size_t wrong = 0;
+                for (size_t i = 0; i < found.count; i++)
+                    wrong += !(fabsf(found.values[i] - expected.values[i]) <= bound);
+                if (wrong) printf("%s %s %d: %zu wrong\n", cs_kernel_name(kernels), checks[c].name, variant, wrong);
+                failures += wrong > 0;
+                while (block_count) free(blocks[--block_count]);
+            }
+        printf("checked %s\n", cs_kernel_name(kernels));
+        cs_pool_destroy(pool);
+    }
+    cs_pool_destroy(reference);
+    return failures > 0;
+}

@@ -1,0 +1,23 @@
+"""Step several sessions of one stage together, as the host would."""
+
+from corestage_stages import Context, State
+
+
+def run_together(stage, jobs, stagger=0):
+    """The outputs of each (inputs, request), where each joins `stagger` steps after the last."""
+    waiting, live, outputs, clock = list(enumerate(jobs)), {}, [[] for _ in jobs], 0
+    while waiting or live:
+        while waiting and waiting[0][0] * stagger <= clock:
+            index, (inputs, request) = waiting.pop(0)
+            context = Context()
+            for item in inputs:
+                context.inputs.put(item)
+            context.inputs.ended = True
+            live[index] = stage.open(request, context)
+        for index, step in zip(list(live), stage.step(list(live.values())), strict=True):
+            assert step.error is None
+            outputs[index] += step.outputs
+            if step.state is State.DONE:
+                live.pop(index).close()
+        clock += 1
+    return outputs
