@@ -3,6 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
+QWEN ?= build/qwen3-tts-random
+
+# PyPI's torch is a CUDA build of several gigabytes: take a local wheel, else the CPU index's.
+install_torch = $(1) --no-deps --no-index $(TORCH) 2>/dev/null \
+	|| $(1) --no-deps --index-url https://download.pytorch.org/whl/cpu $(TORCH)
 
 # Generated code refuses a runtime older than its generator, so this is the oldest we support.
 # It pins an old protobuf, and therefore has an environment of its own.
@@ -13,7 +18,7 @@ generate = $(PROTOC) --python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1)
 export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: install serve test lint protos bench
+.PHONY: install serve test lint protos bench qwen-reference
 
 install: $(VENV)/.installed
 
@@ -37,10 +42,19 @@ lint: $(VENV)/.lint $(VENV)/.protoc
 protos: $(VENV)/.protoc
 	$(call generate,services)
 
-bench: $(VENV)/.test
+bench: $(VENV)/.test $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m benchmarks.transcribe
 	$(BIN)/python -m benchmarks.speak
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.chat
+	$(BIN)/python -m benchmarks.qwen3_tts_limits $(QWEN)
+	$(BIN)/python -m benchmarks.qwen3_tts $(VENV)/qwen/bin/python $(QWEN)
+
+qwen-reference: $(VENV)/.qwen
+	$(VENV)/qwen/bin/python -m tests.support.qwen3_tts.makers
+
+$(QWEN): | $(VENV)/.installed
+	$(BIN)/python -m tests.support.qwen3_tts.checkpoints $@ 0.6B-CustomVoice full
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -49,10 +63,8 @@ $(VENV)/.installed: pyproject.toml constraints.txt CMakeLists.txt $(wildcard nat
 	$(INSTALL) --editable .
 	touch $@
 
-# PyPI's torch is a CUDA build of several gigabytes: take a local wheel, else the CPU index's.
 $(VENV)/.test: $(VENV)/.installed
-	$(INSTALL) --no-deps --no-index $(TORCH) 2>/dev/null \
-		|| $(INSTALL) --no-deps --index-url https://download.pytorch.org/whl/cpu $(TORCH)
+	$(call install_torch,$(INSTALL))
 	$(INSTALL) --editable '.[test]'
 	touch $@
 
@@ -63,4 +75,13 @@ $(VENV)/.lint: $(VENV)/.installed
 $(VENV)/.protoc: Makefile | $(BIN)/python
 	$(PYTHON) -m venv $(VENV)/protoc
 	$(VENV)/protoc/bin/python -m pip install --quiet $(GENERATOR)
+	touch $@
+
+# The makers' Qwen3-TTS package pins an old transformers, and asks for GPU packages it can do without.
+$(VENV)/.qwen: | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/qwen
+	$(call install_torch,$(VENV)/qwen/bin/pip install --quiet)
+	$(VENV)/qwen/bin/pip install --quiet $(TORCH) transformers==4.57.3 accelerate==1.12.0 \
+		einops librosa soundfile
+	$(VENV)/qwen/bin/pip install --quiet --no-deps qwen-tts==0.1.1
 	touch $@

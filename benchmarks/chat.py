@@ -82,10 +82,9 @@ def main() -> None:
         }
         results = in_turn(contenders, range(11))
     print_machine()
+    own = results["Corestage"]
     for name, rates in results.items():
-        print(
-            f"{name}: {spread(rates, 1)} tokens/s; ours is {ratio(results['Corestage'], rates):.2f}x"
-        )
+        print(f"{name}: {spread(rates, 1)} tokens/s; ours is {ratio(own, rates):.2f}x")
 
 
 if __name__ == "__main__":

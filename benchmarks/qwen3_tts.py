@@ -93,10 +93,10 @@ def main(python: str, model: str) -> None:
     for figure, theirs, digits in (("rtf_total", "whole", 2), ("ttfa_ms", "one frame", 0)):
         ours = [record[figure] for record in results["ours"]]
         print(
-            f"{figure}: makers {spread(results[theirs], digits)}, Corestage {spread(ours, digits)}: "
+            f"{figure}: makers {spread(results[theirs], digits)}, ours {spread(ours, digits)}: "
             f"1/{ratio(results[theirs], ours):.1f}"
         )
-    print(f"stall_at_ttfa_ms: {spread([record['stall_at_ttfa_ms'] for record in results['ours']])}")
+    print(f"stall_at_ttfa_ms: {spread([row['stall_at_ttfa_ms'] for row in results['ours']])}")
     print(f"memory (PSS): {memory / 1e9:.2f} GB")
 
 

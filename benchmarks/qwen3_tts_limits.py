@@ -61,15 +61,13 @@ def main(folder: str) -> None:
                 1000 * multiply_adds / limits.multiply_adds_per_second()
             ),
             "vocoder": lambda _: (
-                milliseconds(lambda: waveform.decode(stream, codes), 1) / MOST_FRAMES
+                milliseconds(lambda: waveform.decode(stream, codes), 3) / MOST_FRAMES
             ),
         },
         range(11),
     )
     print_machine()
-    print(
-        f"a frame reads {frame_bytes / 1e9:.2f} GB and vocodes with {multiply_adds / 1e9:.2f} G multiply-adds"
-    )
+    print(f"a frame: {frame_bytes / 1e9:.2f} GB read, {multiply_adds / 1e9:.2f} G multiply-adds")
     for name, values in results.items():
         print(f"{name}: {spread(values, 1)} ms")
     reading, one, four, peak, vocoder = results.values()

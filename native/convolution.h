@@ -3,7 +3,6 @@
  */
 
 enum { CONVOLUTION_ROWS = LANES == 16 ? 12 : 6 }; /* as many sums as fit in the registers */
-enum { PREFETCH_BYTES = 2048 };
 
 /* Its period is pi. Reduce to [-pi/2, pi/2], where the sine's series to r^11 is exact in float. */
 CS_INLINE vec sine_squared(vec x) {
@@ -17,21 +16,34 @@ CS_INLINE vec sine_squared(vec x) {
     return sine * sine;
 }
 
-/* Add the residual to one row of a panel, activate it, and store its first `width` outputs. */
-CS_INLINE void finish_row(int width, const cs_convolution_job *job, int column, int row, float *y) {
+/* memcpy would move half-vectors, which the next whole-vector load has to wait for. */
+CS_INLINE void copy_row(int width, float *to, const float *from) {
+    if (width < CS_PANEL) memcpy(to, from, width * sizeof *to);
+    else for (int j = 0; j < CS_PANEL; j += LANES) store(to + j, load(from + j));
+}
+
+/* Add the residual to a tile, activate it, and store the first `width` outputs of each row. Each
+ * loop covers the whole tile, so that the rows' long chains of arithmetic overlap. */
+CS_INLINE void finish_tile(int rows, int width, const cs_convolution_job *job, int column, int row,
+                           float y[][CS_PANEL]) {
     const cs_convolution *c = job->convolution;
-    size_t at = (size_t)row * c->outputs + column;
-    if (job->residual)
-        for (int j = 0; j < width; j++) y[j] += job->residual[at + j];
-    if (job->plain) memcpy(job->plain + at, y, width * sizeof *y);
-    if (c->activation == CS_SNAKE)
-        for (int j = 0; j < CS_PANEL; j += LANES) {
-            vec ripple = sine_squared(load(y + j) * load(c->frequency + column + j));
-            store(y + j, load(y + j) + load(c->gain + column + j) * ripple);
-        }
-    if (c->activation == CS_GELU)
-        for (int j = 0; j < width; j++) y[j] *= 0.5f * (1 + erff(y[j] * 0.707106781f));
-    memcpy(job->activated + at, y, width * sizeof *y);
+    size_t stride = c->outputs, at = row * stride + column;
+    const float *residual = job->residual;
+    float *plain = job->plain, *activated = job->activated;
+    for (int r = 0; residual && r < rows; r++) {
+        float added[CS_PANEL] = {0};
+        copy_row(width, added, residual + at + r * stride);
+        for (int j = 0; j < CS_PANEL; j += LANES) store(y[r] + j, load(y[r] + j) + load(added + j));
+    }
+    for (int r = 0; plain && r < rows; r++) copy_row(width, plain + at + r * stride, y[r]);
+    for (int j = 0; c->activation == CS_SNAKE && j < CS_PANEL; j += LANES) {
+        vec frequency = load(c->frequency + column + j), gain = load(c->gain + column + j);
+        for (int r = 0; r < rows; r++)
+            store(y[r] + j, load(y[r] + j) + gain * sine_squared(load(y[r] + j) * frequency));
+    }
+    for (int r = 0; c->activation == CS_GELU && r < rows; r++)
+        for (int j = 0; j < width; j++) y[r][j] *= 0.5f * (1 + erff(y[r][j] * 0.707106781f));
+    for (int r = 0; r < rows; r++) copy_row(width, activated + at + r * stride, y[r]);
 }
 
 CS_INLINE void convolve_tile(int rows, const cs_convolution_job *job, int panel, int row) {
@@ -42,26 +54,26 @@ CS_INLINE void convolve_tile(int rows, const cs_convolution_job *job, int panel,
     vec sums[CONVOLUTION_ROWS][PANEL_VECS];
     for (int r = 0; r < rows; r++) {
         for (int v = 0; v < PANEL_VECS; v++) sums[r][v] = load(c->bias + column + v * LANES);
+        /* A row's part of a panel may straddle two cache lines. */
         size_t at = (size_t)(row + r) * c->outputs + column;
-        __builtin_prefetch(job->activated + at, 1);
-        if (job->residual) __builtin_prefetch(job->residual + at);
+        for (int end = 0; end < 2; end++, at += width - 1) {
+            __builtin_prefetch(job->activated + at, 1);
+            if (job->plain) __builtin_prefetch(job->plain + at, 1);
+        }
     }
     for (int tap = 0; tap < c->taps; tap++) {
         const float *x = job->x + (row + tap * c->dilation) * inputs;
-#pragma GCC unroll 2
-        for (size_t i = 0; i < inputs; i++, weights += CS_PANEL) {
-            __builtin_prefetch((const void *)((uintptr_t)weights + PREFETCH_BYTES));
+#pragma GCC unroll 4
+        for (size_t i = 0; i < inputs; i++, weights += CS_PANEL)
             for (int r = 0; r < rows; r++)
                 for (int v = 0; v < PANEL_VECS; v++)
                     sums[r][v] += x[r * inputs + i] * load(weights + v * LANES);
-        }
     }
     float y[CONVOLUTION_ROWS][CS_PANEL];
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < PANEL_VECS; v++) store(y[r] + v * LANES, sums[r][v]);
-    for (int r = 0; r < rows; r++)
-        if (width == CS_PANEL) finish_row(CS_PANEL, job, column, row + r, y[r]);
-        else finish_row(width, job, column, row + r, y[r]);
+    if (width == CS_PANEL) finish_tile(rows, CS_PANEL, job, column, row, y);
+    else finish_tile(rows, width, job, column, row, y);
 }
 
 static void convolve(const cs_convolution_job *job, int panel, int start, int end) {

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from corestage_qwen3_tts.checkpoint import Codec
-from corestage_runtime.convolution import Convolution, Snake, pack_convolution, untranspose
+from corestage_runtime.convolution import (
+    Convolution,
+    Snake,
+    empty_signal,
+    pack_convolution,
+    untranspose,
+)
 from corestage_runtime.decoder import Cache, Decoder
 from corestage_runtime.matrices import Weights
 from corestage_runtime.native import Pool
@@ -119,7 +125,7 @@ class Waveform:
         leads = [*(layer.reach for layer, _ in self._tail[1:]), 0]
         for (layer, role), lead in zip(self._tail, leads, strict=True):
             if role == "starts":  # a block's residual trunk
-                trunk = np.empty(layer.output_shape(x), np.float32)
+                trunk = empty_signal(*layer.output_shape(x))
             residual, plain = trunk if role == "adds" else None, trunk if role else None
             x = stream.convolve(layer, x, lead=lead, residual=residual, plain=plain)
         return np.clip(x[:, 0], -1, 1)

@@ -27,6 +27,12 @@ def untranspose(weight: Array, stride: int) -> Array:
     return by_tap.transpose(3, 1, 0, 2).reshape(stride * channels, inputs, -1)
 
 
+def empty_signal(rows: int, channels: int) -> Array:
+    """Aligned to a cache line, which numpy's own arrays are not."""
+    spare = np.empty(rows * channels + PANEL, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][: rows * channels].reshape(rows, channels)
+
+
 class Convolution:
     def __init__(
         self,
@@ -73,7 +79,7 @@ class Convolution:
             a is not None and (a.shape, a.dtype) != (s, np.dtype("f")) for a, s in expected
         ):
             raise ValueError("a signal does not fit its convolution")
-        out = np.empty((lead + shape[0], self.channels), np.float32)
+        out = empty_signal(lead + shape[0], self.channels)
         targets = map(address, (residual, plain, out[lead:]))
         library().cs_convolve(self._pool, self._c, address(x), count, *targets)
         return out
