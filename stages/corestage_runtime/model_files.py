@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -62,12 +62,14 @@ def pull_checkpoint(model: str, names: Sequence[str], optional: Sequence[str] = 
             require(model, name)
         weight_files(model)
         return
-    for name in optional:
-        fetch(model, name)
-    pull(model, names)
-    if not fetch(model, _WEIGHTS):
+    # Ask for the list of files: a mirror need not answer for a missing one as the hub does.
+    with _downloading("the list of files", model):
+        published = _hub().list_repo_files(model)
+    sharded = _WEIGHTS not in published and _SHARD_INDEX in published
+    pull(model, [*names, *(name for name in optional if name in published)])
+    if sharded:
         pull(model, [_SHARD_INDEX])
-        pull(model, _weight_names(model))
+    pull(model, _weight_names(model))
 
 
 def weight_files(model: str) -> list[Path]:
@@ -83,14 +85,19 @@ def _weight_names(model: str) -> list[str]:
 def fetch(model: str, name: str, pull_as: str = "") -> Path | None:
     """Download one file from the hub. None when the model has no such file."""
     hub = _hub()
-    try:
+    with _downloading(name, model, pull_as), suppress(hub.errors.RemoteEntryNotFoundError):
         return Path(hub.hf_hub_download(model, name))
-    except hub.errors.RemoteEntryNotFoundError:
-        return None
+    return None
+
+
+@contextmanager
+def _downloading(what: str, model: str, pull_as: str = "") -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # the hub's errors share no base class with its HTTP library's
         cause = " ".join(str(error.__cause__ or error).split())[:200]
         raise Unavailable(
-            f"could not download {name} from {model} ({cause}); check the name and the network, "
+            f"could not download {what} from {model} ({cause}); check the name and the network, "
             f"then run `corestage pull {pull_as or model}`"
         ) from error
 
