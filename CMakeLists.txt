@@ -23,7 +23,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
 endif()
 
 add_library(corestage SHARED
-  ${kernels} native/convolve.c native/decoder.c native/dispatch.c native/pool.c native/product.c)
+  ${kernels} native/convolve.c native/decoder.c native/dispatch.c native/pool.c native/product.c
+  native/transformer.c)
 target_link_libraries(corestage PRIVATE Threads::Threads m)
 install(TARGETS corestage LIBRARY DESTINATION corestage_runtime)
 

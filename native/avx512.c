@@ -9,11 +9,11 @@
 #include "kernels.h"
 
 /* dpbusd multiplies unsigned bytes by signed ones. So add 128 to each weight, and start the sum
- * at minus 128 times the sum of the inputs. */
+ * at the inputs' offset. */
 CS_INLINE void int8_group(int rows, const cs_weight_group *w, const cs_input_group *x, int groups,
                           cs_tile out) {
     __m512i dots[CS_TILE];
-    for (int r = 0; r < rows; r++) dots[r] = _mm512_set1_epi32(-128 * x[r * groups].sum);
+    for (int r = 0; r < rows; r++) dots[r] = _mm512_set1_epi32(x[r * groups].offset);
     for (int quad = 0; quad < CS_GROUP / 4; quad++) {
         __m512i weights = _mm512_xor_si512(_mm512_loadu_si512(w->values[quad]), _mm512_set1_epi8(-128));
         for (int r = 0; r < rows; r++) {

@@ -41,8 +41,7 @@ CS_INLINE void finish_tile(int rows, int width, const cs_convolution_job *job, i
         for (int r = 0; r < rows; r++)
             store(y[r] + j, load(y[r] + j) + gain * sine_squared(load(y[r] + j) * frequency));
     }
-    for (int r = 0; c->activation == CS_GELU && r < rows; r++)
-        for (int j = 0; j < width; j++) y[r][j] *= 0.5f * (1 + erff(y[r][j] * 0.707106781f));
+    if (c->activation == CS_GELU) gelu((float *)y, rows * CS_PANEL);
     for (int r = 0; r < rows; r++) copy_row(width, activated + at + r * stride, y[r]);
 }
 

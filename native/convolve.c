@@ -1,6 +1,4 @@
 /* Share a convolution between threads. */
-#include <stdbool.h>
-
 #include "pool.h"
 
 enum { BLOCK_ROWS = 96 };

@@ -1,13 +1,15 @@
-/* The native core: a Llama/Qwen decoder step and a causal convolution, on a small thread pool.
+/* The native core: Llama's and Whisper's layers and a causal convolution, on a small thread pool.
  *
  * Callers check every shape. A row's result never depends on the rows beside it, nor on the
  * number of threads. corestage_runtime/native.py mirrors these structures.
  *
- * Packed layouts. Both cut a matrix's outputs into panels of CS_PANEL, padded with zeros, and a
- * kernel reads each panel from front to back.
+ * Packed layouts. The first two cut a matrix's outputs into panels of CS_PANEL, padded with zeros,
+ * and a kernel reads each panel from front to back. The third cuts positions into pages of CS_HEAD.
+ * A page is a square matrix: [feature][position] for keys, and [position][feature] for values.
  *
  *   CS_INT8      [panel][inputs / CS_GROUP] of cs_weight_group
  *   convolution  [panel][tap][input][CS_PANEL] of float
+ *   cs_memory    [layer][head][keys, values][page][CS_HEAD][CS_HEAD] of float or bfloat16
  */
 #ifndef CORESTAGE_H
 #define CORESTAGE_H
@@ -17,7 +19,7 @@
 
 #define CS_API __attribute__((visibility("default")))
 
-enum { CS_PANEL = 16, CS_GROUP = 32 };
+enum { CS_PANEL = 16, CS_GROUP = 32, CS_HEAD = 64, CS_MOST_PAGES = 32 };
 
 /* CS_GROUP inputs of CS_PANEL outputs. Each output has its own scale in each group. */
 typedef struct {
@@ -56,6 +58,44 @@ typedef struct {
     int32_t wanted; /* whether to give its logits */
 } cs_row;
 
+typedef struct {
+    const float *weight, *bias;
+} cs_norm;
+
+typedef struct {
+    cs_norm norm;
+    cs_matrix query, key, value, out;
+} cs_attention;
+
+/* A layer of the original transformer, with LayerNorm before each part. */
+typedef struct {
+    cs_attention own, cross; /* only a decoder has `cross` */
+    cs_norm norm;
+    cs_matrix up, down;
+} cs_block;
+
+/* Every head is CS_HEAD wide. A decoder's rows see no later ones, and an encoder's see them all. */
+typedef struct {
+    const cs_block *blocks;
+    const int32_t *watched; /* [depth][heads]: a head's place in `scores`, or -1 */
+    int32_t depth, heads, decoder;
+    int32_t format; /* of the memories */
+} cs_stack;
+
+/* Keys and values to attend over. Those past `length` may hold any finite numbers. */
+typedef struct {
+    void *data;
+    const float *bias; /* [layer][head][CS_HEAD], added to the first page's scores; or NULL */
+    int32_t pages, length;
+} cs_memory;
+
+/* `count` rows that follow what `own` holds, and are written to it. */
+typedef struct {
+    cs_memory own, cross;
+    float *scores; /* [watched heads][count][cross.length], before the softmax; or NULL */
+    int32_t count;
+} cs_sequence;
+
 typedef enum { CS_IDENTITY, CS_SNAKE, CS_GELU } cs_activation;
 
 /* Bias and Snake's parameters are padded to whole panels. */
@@ -74,7 +114,7 @@ CS_API const char *cs_kernel_name(int index);
 CS_API cs_pool *cs_pool_create(int threads, int kernel_index, int spin_microseconds);
 CS_API void cs_pool_destroy(cs_pool *pool);
 
-/* The next two give 0, or -1 when out of memory. */
+/* The next four give 0, or -1 when out of memory. */
 
 /* out [count][outputs] = x [count][inputs] times the matrix */
 CS_API int cs_multiply(cs_pool *pool, const cs_matrix *matrix, const float *x, int count, float *out);
@@ -83,6 +123,15 @@ CS_API int cs_multiply(cs_pool *pool, const cs_matrix *matrix, const float *x, i
  * With a head, the wanted rows' logits are written in order. */
 CS_API int cs_step(cs_pool *pool, const cs_model *model, const cs_row *rows, int count, float *x,
                    const cs_matrix *head, float *logits);
+
+/* Run the blocks on x [rows][width], which holds each sequence's rows in turn. Neighbours with the
+ * same `cross` share one read of it. */
+CS_API int cs_transform(cs_pool *pool, const cs_stack *stack, const cs_sequence *sequences,
+                        int sequence_count, float *x);
+
+/* Write the keys and values that a decoder's blocks make of x [count][width] after those in `cross`. */
+CS_API int cs_remember(cs_pool *pool, const cs_stack *stack, const cs_memory *cross, const float *x,
+                       int count);
 
 /* x is [(taps - 1) * dilation + count][inputs]: history, then the new rows. The rest are
  * [count][outputs]. `plain` gets the convolution plus `residual`, and `activated` gets the

@@ -102,9 +102,9 @@ static bool lay_out(cs_pool *pool, step *s, int count) {
                     cs_input_bytes(count, hidden);
     char *memory = cs_scratch(pool, inputs + floats * sizeof(float));
     if (!memory) return false;
-    s->normed = cs_input_at(&memory, count, m->width);
-    s->attended = cs_input_at(&memory, count, queries);
-    s->hidden = cs_input_at(&memory, count, hidden);
+    s->normed = cs_input_at(&memory, count, m->width, false);
+    s->attended = cs_input_at(&memory, count, queries, false);
+    s->hidden = cs_input_at(&memory, count, hidden, false);
     s->queries = (float *)memory;
     s->keys = s->queries + (size_t)count * queries;
     s->values = s->keys + (size_t)count * keys;

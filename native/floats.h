@@ -2,6 +2,7 @@
  *
  * A file defines LANES (floats in a register) and int8_group, and then includes this. int8_group
  * adds to a tile the product of one group of weights with the same group of each row of x.
+ * It may also define NARROW_GROUP, a faster int8_group for narrow inputs.
  */
 #include <math.h>
 
@@ -40,7 +41,9 @@ CS_INLINE vec load_weights(const void *data, size_t at, cs_format format) {
     if (format == CS_FLOAT32) return load((const char *)data + 4 * at);
     vec_halves halves;
     memcpy(&halves, (const char *)data + 2 * at, sizeof halves);
-    return (vec)(__builtin_convertvector(halves, vec_bits) << 16);
+    vec_bits bits; /* gcc makes one instruction of this loop, and four of __builtin_convertvector */
+    for (int i = 0; i < LANES; i++) bits[i] = halves[i];
+    return (vec)(bits << 16);
 }
 
 /* Two outputs at a time, each along its own row of the matrix. Inputs come in whole panels. */
@@ -72,24 +75,34 @@ static void float_panel(const cs_matrix *matrix, int panel, const float *x, int 
     }
 }
 
-CS_INLINE void int8_tiles(int rows, const cs_weight_group *a, const cs_weight_group *b,
+#ifndef NARROW_GROUP
+#define NARROW_GROUP int8_group
+#endif
+
+CS_INLINE void int8_tiles(int rows, bool narrow, const cs_weight_group *panels[2],
                           const cs_input_group *x, int groups, cs_tile out[2]) {
+    const cs_weight_group *a = panels[0], *b = panels[1];
     memset(out, 0, 2 * sizeof *out);
-    for (int g = 0; g < groups; g++) {
-        int8_group(rows, a + g, x + g, groups, out[0]);
-        int8_group(rows, b + g, x + g, groups, out[1]);
-    }
+    for (int g = 0; g < groups; g++)
+        for (int i = 0; i < 2; i++)
+            if (narrow) NARROW_GROUP(rows, (i ? b : a) + g, x + g, groups, out[i]);
+            else int8_group(rows, (i ? b : a) + g, x + g, groups, out[i]);
 }
 
-static void int8_panels(const cs_weight_group *panels[2], const cs_input_group *x, int groups,
-                        int rows, cs_tile out[2]) {
-    CS_WITH_ROWS(int8_tiles, rows, panels[0], panels[1], x, groups, out)
+static void int8_panels(const cs_weight_group *panels[2], const cs_input_group *x, bool narrow,
+                        int groups, int rows, cs_tile out[2]) {
+    if (narrow) {
+        CS_WITH_ROWS(int8_tiles, rows, true, panels, x, groups, out)
+    } else {
+        CS_WITH_ROWS(int8_tiles, rows, false, panels, x, groups, out)
+    }
 }
 
 /* Adding this leaves a float's nearest integer in its low bits. */
 static const float ROUNDER = 0x1.8p23f;
 
-static void quantize(const float *x, int groups, cs_input_group *out) {
+static void quantize(const float *x, bool narrow, int groups, cs_input_group *out) {
+    float levels = narrow ? 63 : 127;
     for (int g = 0; g < groups; g++, x += CS_GROUP) {
         int32_t bits[CS_GROUP], largest = 0, sum = 0; /* magnitudes order as their bits do */
         memcpy(bits, x, sizeof bits);
@@ -100,19 +113,54 @@ static void quantize(const float *x, int groups, cs_input_group *out) {
         }
         float peak, shifted[CS_GROUP];
         memcpy(&peak, &largest, sizeof peak);
-        float factor = peak > 1e-30f ? 127 / peak : 0;
+        float factor = peak > 1e-30f ? levels / peak : 0;
         for (int i = 0; i < CS_GROUP; i++) shifted[i] = x[i] * factor + ROUNDER;
         memcpy(bits, shifted, sizeof bits);
 #pragma GCC unroll 1
         for (int i = 0; i < CS_GROUP; i++) sum += out[g].values[i] = (int8_t)bits[i];
-        out[g].scale = peak / 127;
-        out[g].sum = sum;
+        out[g].scale = peak / levels;
+        out[g].offset = -128 * sum;
     }
 }
 
 static void normalize(const float *x, const float *weight, int size, float epsilon, float *out) {
     float scale = 1 / sqrtf(dot(x, x, size) / size + epsilon);
     for (int i = 0; i < size; i++) out[i] = x[i] * scale * weight[i];
+}
+
+static void layer_norm(const float *x, cs_norm norm, int size, float *out) {
+    vec sums = {0};
+    for (int i = 0; i < size; i += LANES) sums += load(x + i);
+    float mean = total(sums) / size;
+    for (int i = 0; i < size; i++) out[i] = x[i] - mean;
+    normalize(out, norm.weight, size, 1e-5f, out);
+    for (int i = 0; i < size; i++) out[i] += norm.bias[i];
+}
+
+/* e^x for x up to 0, as 2^n e^r. Below e^-60 it gives 0, as subnormal products would be slow. */
+CS_INLINE vec decay(vec x) {
+    vec shifted = x * 1.44269504f + ROUNDER, n = shifted - ROUNDER;
+    vec r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    vec series = r * (1.0f / 720) + 1.0f / 120;
+    series = series * r + 1.0f / 24;
+    series = series * r + 1.0f / 6;
+    series = series * r + 0.5f;
+    series = (series * r + 1) * r + 1;
+    return (vec)(((vec_bits)series + ((vec_bits)shifted << 23)) & (vec_bits)(x > -60));
+}
+
+/* With the normal distribution's tail from Abramowitz and Stegun, 26.2.17: good to 7.5e-8. */
+static void gelu(float *x, int size) {
+    for (int i = 0; i < size; i += LANES) {
+        vec y = load(x + i), magnitude = (vec)((vec_bits)y & INT32_MAX);
+        vec t = 1 / (1 + 0.2316419f * magnitude);
+        vec series = t * 1.330274429f - 1.821255978f;
+        series = series * t + 1.781477937f;
+        series = series * t - 0.356563782f;
+        series = series * t + 0.319381530f;
+        vec tail = series * t * 0.398942280f * decay(-0.5f * y * y);
+        store(x + i, 0.5f * (y + magnitude) - magnitude * tail);
+    }
 }
 
 /* Softmax attention in blocks, rescaling what it has summed whenever the top score rises. */
@@ -146,5 +194,7 @@ static void attend(const float *query, const float *keys, const float *values, i
 }
 
 #include "convolution.h"
+#include "pages.h"
 
-#define CS_KERNELS(name) {name, int8_panels, float_panel, quantize, normalize, attend, convolve}
+#define CS_KERNELS(name) \
+    {name, int8_panels, float_panel, quantize, normalize, attend, layer_norm, gelu, attend_pages, convolve}

@@ -2,21 +2,25 @@
 #ifndef CS_KERNELS_H
 #define CS_KERNELS_H
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "corestage.h"
 
 #define CS_INLINE static inline __attribute__((always_inline))
 
-enum { CS_TILE = 4 }; /* the most rows in one product with a panel */
+enum {
+    CS_TILE = 4,     /* the most rows in one product with a panel */
+    CS_QUERIES = 24, /* the most rows that attend together */
+};
 
 typedef float cs_tile[CS_TILE][CS_PANEL];
 
-/* CS_GROUP activations, quantised together. */
+/* CS_GROUP activations, quantised together: to -127..127, or when narrow to -63..63. */
 typedef struct {
     int8_t values[CS_GROUP];
     float scale;
-    int32_t sum;
+    int32_t offset; /* -128 times their sum, which undoes adding 128 to each weight */
 } cs_input_group;
 
 typedef struct {
@@ -26,17 +30,30 @@ typedef struct {
     int count;
 } cs_convolution_job;
 
+/* One head, for a few neighbouring rows. */
+typedef struct {
+    const float *queries, *bias;
+    const void *keys, *values;
+    float *out, *scores; /* `scores` is [rows][length], or NULL */
+    int rows, stride;    /* of `queries` and `out` */
+    int length, causal;  /* the first row sees `length`; if causal, each next row sees one more */
+    cs_format format;
+} cs_attention_job;
+
 typedef struct {
     const char *name;
     /* Two distant panels times x [rows][groups]. A core reads two streams of memory faster than
      * one, and faster by its own prefetching than with our hints. */
-    void (*int8_panels)(const cs_weight_group *panels[2], const cs_input_group *x, int groups,
-                        int rows, cs_tile out[2]);
+    void (*int8_panels)(const cs_weight_group *panels[2], const cs_input_group *x, bool narrow,
+                        int groups, int rows, cs_tile out[2]);
     void (*float_panel)(const cs_matrix *matrix, int panel, const float *x, int rows, cs_tile out);
-    void (*quantize)(const float *x, int groups, cs_input_group *out);
+    void (*quantize)(const float *x, bool narrow, int groups, cs_input_group *out);
     void (*normalize)(const float *x, const float *weight, int size, float epsilon, float *out);
     void (*attend)(const float *query, const float *keys, const float *values, int length, int size,
                    float *out);
+    void (*layer_norm)(const float *x, cs_norm norm, int size, float *out);
+    void (*gelu)(float *x, int size);
+    void (*attend_pages)(const cs_attention_job *job);
     void (*convolve)(const cs_convolution_job *job, int panel, int start, int end);
 } cs_kernels;
 

@@ -1,8 +1,6 @@
-/* Products of a few rows with a large matrix. */
+/* Products of rows of activations with a large matrix. */
 #ifndef CS_PRODUCT_H
 #define CS_PRODUCT_H
-
-#include <stdbool.h>
 
 #include "pool.h"
 
@@ -11,6 +9,7 @@ typedef struct {
     float *values;
     cs_input_group *groups;
     int width;
+    bool narrow; /* seven bits, which AVX2 multiplies faster */
 } cs_input;
 
 typedef struct {
@@ -22,10 +21,13 @@ typedef struct {
 size_t cs_input_bytes(int count, int width);
 
 /* Lay out an input at *memory, and move that past it. */
-cs_input cs_input_at(char **memory, int count, int width);
+cs_input cs_input_at(char **memory, int count, int width, bool narrow);
 
 /* Quantise whole groups of one row, once their floats are written. */
 void cs_input_seal(const cs_kernels *kernels, cs_input x, int row, int start, int end);
+
+/* Copy whole rows in, and seal them. */
+void cs_input_fill(const cs_kernels *kernels, cs_input x, const float *rows, int count);
 
 /* Several matrices that read the same input. */
 void cs_products(cs_pool *pool, cs_input x, int count, const cs_product *products, int product_count);
@@ -33,5 +35,8 @@ void cs_products(cs_pool *pool, cs_input x, int count, const cs_product *product
 /* out = silu(gate x) * (up x), sealed. `spare` is as large as its floats. */
 void cs_gated_product(cs_pool *pool, cs_input x, int count, const cs_matrix *gate,
                       const cs_matrix *up, float *spare, cs_input out);
+
+/* out = gelu(matrix x), sealed. */
+void cs_gelu_product(cs_pool *pool, cs_input x, int count, const cs_matrix *matrix, cs_input out);
 
 #endif

@@ -1,12 +1,29 @@
-"""Whisper speech recognition on ONNX Runtime."""
+"""Whisper speech recognition on the C core."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from corestage_runtime import model_files
+from corestage_runtime.declarations import KERNEL_SETTINGS
 from corestage_stages import Audio, Segment, Stage, StageSpec, StageType, hookimpl
 
-_FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
+_OPTIONS = {
+    "task": "transcribe, or translate into English",
+    "prompt": "text that might have come before: names, terms, a style of punctuation",
+    "beam_size": "how many readings to follow at once; 1 by default",
+    "temperature": "of the first attempt; 0 by default",
+    "fallback": "false keeps a repetitive or doubtful reading, without sampling others",
+    "timestamps": "false decodes each window as one segment, which drops speech more often",
+    "word_timestamps": "false leaves out the words' times and confidences",
+    "vad": "false also decodes what does not sound like speech, such as singing",
+    "condition_on_previous_text": "true prompts each window with the text before it",
+    "batch_size": "how many of a recording's windows are decoded together; 4 by default",
+    "kept_padding": "false encodes the whole 30 s window, as the publisher does",
+    "live": "true gives partial results, and a final one at each pause",
+    "partials": "when live, false gives only the final results",
+    "pause": "seconds of silence that end an utterance; 0.6 when live, else 2",
+    "max_lag": "when live, speech is skipped if recognition falls this many seconds behind; 30",
+}
 
 
 def _load(spec: StageSpec) -> Stage[Any]:
@@ -24,7 +41,8 @@ def corestage_stages() -> list[StageType]:
             gives=(Segment,),
             load=_load,
             precisions=("int8", "float32"),
-            options={"kept_padding": "false encodes the whole 30 s window, as the publisher does"},
+            options=_OPTIONS,
+            settings=KERNEL_SETTINGS,
             weight=2,
         )
     ]
@@ -37,4 +55,6 @@ def corestage_claims(config: Mapping[str, Any]) -> bool:
 
 @hookimpl
 def corestage_pull(model: str) -> None:
-    model_files.pull(model, _FILES)
+    model_files.pull_checkpoint(
+        model, ["config.json", "tokenizer.json"], ["generation_config.json"]
+    )

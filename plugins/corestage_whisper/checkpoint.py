@@ -1,26 +1,44 @@
 """A Whisper checkpoint in the transformers layout."""
 
-import ml_dtypes  # noqa: F401  (teaches numpy the bfloat16 that some fine-tunes are saved in)
-import numpy as np
-from safetensors import SafetensorError, safe_open
-from tokenizers import Tokenizer
+from itertools import product
 
-from corestage_runtime.model_files import read_json, require
-from corestage_runtime.network import Array
-from corestage_stages import InvalidRequest
+from corestage_runtime.matrices import Weights
+from corestage_runtime.model_files import find, read_json, require, weight_files
+from corestage_runtime.native import GROUP, HEAD
+from corestage_runtime.transformer import Shape
+from corestage_stages import InvalidRequest, StageSpec
+
+_LINEAR = r"(_proj|fc\d|embed_tokens|proj_out)\.weight$"
+_GUESSED_LAYERS = 4  # at most, when the checkpoint does not say which heads follow the audio
 
 
 class Checkpoint:
-    def __init__(self, model: str) -> None:
-        self.config = read_json(require(model, "config.json"))
-        self.generation = read_json(require(model, "generation_config.json"))
-        self.tokenizer = Tokenizer.from_file(str(require(model, "tokenizer.json")))
-        self.sources = [require(model, "model.safetensors"), require(model, "config.json")]
-        try:
-            self._tensors = safe_open(self.sources[0], "numpy")
-        except SafetensorError as error:
-            raise InvalidRequest(f"{self.sources[0]} is damaged: {error}") from error
+    def __init__(self, spec: StageSpec) -> None:
+        self.config = read_json(require(spec.model, "config.json"))
+        generation = find(spec.model, "generation_config.json")
+        self.generation = self.config | (read_json(generation) if generation else {})
+        """Older checkpoints keep these settings in `config.json`."""
+        self.files = weight_files(spec.model)
+        self.encoder, self.decoder = self._shape("encoder"), self._shape("decoder")
+        self.weights = Weights.load("whisper", self.files, spec.precision, _LINEAR)
 
-    def tensor(self, name: str, rows: slice = slice(None)) -> Array:
-        """A tensor as float32. Only the rows asked for are read from the file."""
-        return np.asarray(self._tensors.get_slice(f"model.{name}")[rows], np.float32)
+    @property
+    def alignment_heads(self) -> list[tuple[int, int]]:
+        """The cross-attention heads that follow the audio, as pairs of layer and head."""
+        layers, heads = range(self.decoder.depth), range(self.decoder.heads)
+        named = {(layer, head) for layer, head in self.generation.get("alignment_heads") or ()}
+        # Distilled models often carry the list of their deeper teacher.
+        if named and named <= set(product(layers, heads)):
+            return sorted(named)
+        return list(product(layers[len(layers) // 2 :][:_GUESSED_LAYERS], heads))
+
+    def _shape(self, half: str) -> Shape:
+        depth, heads, hidden = (
+            self.config[f"{half}_{key}"] for key in ("layers", "attention_heads", "ffn_dim")
+        )
+        if self.config["d_model"] != heads * HEAD or hidden % GROUP or depth < 1:
+            raise InvalidRequest(
+                f"the {half}'s heads must be {HEAD} wide and its feed-forward layers a multiple "
+                f"of {GROUP}, as in every published Whisper"
+            )
+        return Shape(depth, heads, hidden, decoder=half == "decoder")

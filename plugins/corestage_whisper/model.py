@@ -1,74 +1,134 @@
-"""Whisper's two networks, from the cache."""
+"""A loaded Whisper, and the work that scripts ask of it."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import accumulate
+from typing import Self
 
 import numpy as np
 
-from corestage_runtime.cache import derived
-from corestage_runtime.network import Array, Network
-from corestage_stages import Samples, StageSpec
+from corestage_runtime.lockstep import Script, Work
+from corestage_runtime.model_files import require
+from corestage_runtime.native import Pool
+from corestage_runtime.network import Array
+from corestage_runtime.tensors import Tensors
+from corestage_runtime.transformer import Memory, Rows, Transformer
+from corestage_stages import Samples, StageSpec, State
+from corestage_whisper import padding
 from corestage_whisper.checkpoint import Checkpoint
-from corestage_whisper.features import log_mel
-from corestage_whisper.padding import Padding, calibrate
+from corestage_whisper.encoder import Encoded, Encoder
+from corestage_whisper.features import POSITIONS
+from corestage_whisper.vocabulary import Vocabulary
 
-_BUILT_BY = (
-    "corestage_runtime.graph",
+_PADDING_MADE_BY = (
     "corestage_runtime.mel",
+    "corestage_whisper.encoder",
     "corestage_whisper.features",
-    "corestage_whisper.graphs",
     "corestage_whisper.padding",
 )
-
-
-@dataclass
-class Decoding:
-    """The decoder's memory of one window: the encoded audio, and its own keys and values."""
-
-    inputs: dict[str, Array]
-    length: int = 0
+_PIECE = 48  # tokens read in one step, so that a long text holds up the others only briefly
 
 
 class Whisper:
     def __init__(self, spec: StageSpec) -> None:
-        self.checkpoint = checkpoint = Checkpoint(spec.model)
+        checkpoint, exact = Checkpoint(spec), spec.precision != "int8"
+        weights, self._pool = checkpoint.weights, Pool(spec)
+        self.generation = checkpoint.generation
+        self.vocabulary = Vocabulary(require(spec.model, "tokenizer.json"), self.generation)
+        self.context: int = checkpoint.config["max_target_positions"]
+        self.decoder = Transformer(
+            self._pool,
+            weights,
+            "model.decoder",
+            checkpoint.decoder,
+            exact=exact,
+            watched=checkpoint.alignment_heads,
+        )
+        self._encoder = Encoder(self._pool, checkpoint, self.decoder, exact)
 
-        def build(folder: Path) -> None:
-            from corestage_whisper.graphs import build_decoder, build_encoder
+        table, embedding = (
+            (checkpoint.config["vocab_size"], self.decoder.width),
+            "model.decoder.embed_tokens",
+        )
+        weights.tensors.check(f"{embedding}.weight", table)
+        self._embedding = weights.tensors[f"{embedding}.weight"]
+        tied = checkpoint.config.get("tie_word_embeddings", True)
+        self._head = weights.matrix(embedding if tied else "proj_out", table)
+        self._places = weights.tensors.floats(
+            "model.decoder.embed_positions.weight", (self.context, self.decoder.width)
+        )
+        name = f"whisper-padding-{spec.precision}"
+        self._padding = padding.Padding(
+            Tensors.derived(name, checkpoint.files, _PADDING_MADE_BY, self._pool_padding)
+        )
 
-            int8 = spec.precision == "int8"
-            build_encoder(checkpoint, int8, folder / "encoder.onnx")
-            build_decoder(checkpoint, int8, folder / "decoder.onnx")
-            encoder = Network(folder / "encoder.onnx", spec)
-            calibrate(encoder, checkpoint.config, folder / "padding.npz")
-
-        folder = derived(f"whisper-{spec.precision}", checkpoint.sources, _BUILT_BY, build)
-        self._encoder = Network(folder / "encoder.onnx", spec)
-        self._decoder = Network(folder / "decoder.onnx", spec)
-        self._padding = Padding.load(folder / "padding.npz")
-        self._places = checkpoint.tensor("decoder.embed_positions.weight")
-
-    def encode(self, samples: Samples, positions: int) -> Decoding:
+    def encode(self, samples: Samples, positions: int) -> Generator[State, None, Encoded]:
         """Encode the first `positions` of the window; the kept padding stands in for the rest."""
-        config = self.checkpoint.config
-        inputs = self._padding.inputs(positions)
-        inputs["mel"] = log_mel(samples, config["num_mel_bins"], positions)[None]
-        inputs |= self._encoder(inputs, only="cross.")
-        for i in range(config["decoder_layers"]):
-            inputs[f"past.{i}.k"] = inputs[f"past.{i}.v"] = inputs[f"cross.{i}.k"][:, :, :0]
-        return Decoding(inputs)
+        kept = self._padding if positions < POSITIONS else None
+        return self._encoder.encode(samples, positions, kept)
 
-    def advance(self, decoding: Decoding, tokens: Sequence[int]) -> Array:
-        """Read `tokens`, and give the logits of the one that follows them."""
-        start, end = decoding.length, decoding.length + len(tokens)
-        rows = [
-            self.checkpoint.tensor("decoder.embed_tokens.weight", slice(t, t + 1)) for t in tokens
-        ]
-        decoding.inputs["embedded"] = (np.concatenate(rows) + self._places[start:end])[None]
-        decoding.inputs["causal"] = np.triu(np.full((len(tokens), end), -np.inf, "f"), start + 1)
-        outputs = self._decoder(decoding.inputs)
-        logits: Array = outputs.pop("logits")[0]
-        decoding.inputs |= {name.replace("next", "past"): kv for name, kv in outputs.items()}
-        decoding.length = end
+    def feed(self, audio: Encoded, own: Memory, tokens: Sequence[int]) -> Script[Array]:
+        """Read any number of tokens, and give the logits of the one that follows."""
+        *pieces, last = _pieces(tokens)
+        for piece in pieces:
+            yield Reading(self, audio, own, piece, predicts=False)
+        logits: Array = yield Reading(self, audio, own, last)
         return logits
+
+    def attention(self, audio: Encoded, tokens: Sequence[int]) -> Script[Array]:
+        """The alignment heads' scores as they read `tokens`: [heads, tokens, positions]."""
+        own, parts = self.decoder.new_memory(len(tokens)), []
+        for piece in _pieces(tokens):
+            scores = np.empty((self.decoder.watched, len(piece), audio.memory.length), np.float32)
+            yield Reading(self, audio, own, piece, predicts=False, scores=scores)
+            parts.append(scores[:, :, audio.audio])
+        return np.concatenate(parts, axis=1)
+
+    def read(self, batch: Sequence["Reading"]) -> list[Array | None]:
+        """One pass over the decoder's weights."""
+        states = self.decoder.run([self._rows(reading) for reading in batch])
+        ends = accumulate(len(reading.tokens) for reading in batch)
+        last = [end - 1 for end, reading in zip(ends, batch, strict=True) if reading.predicts]
+        logits = iter(self._head.times(self._pool, self.decoder.normalize(states[last])))
+        return [next(logits) if reading.predicts else None for reading in batch]
+
+    def _rows(self, reading: "Reading") -> Rows:
+        places = self._places[reading.own.length :][: len(reading.tokens)]
+        x = self._embedding[list(reading.tokens)].astype(np.float32) + places
+        return Rows(x, reading.own, reading.audio.memory, reading.scores)
+
+    def _pool_padding(self) -> Iterator[tuple[str, Array]]:
+        layers: list[Memory] = []
+        steps = self._encoder.encode(padding.babble(), POSITIONS, None, layers)
+        try:
+            while True:
+                next(steps)
+        except StopIteration as stop:
+            cross = stop.value.memory
+        yield from padding.pool("encoder", layers)
+        yield from padding.pool("cross", [cross.layer(i) for i in range(len(cross.data))])
+
+
+@dataclass(frozen=True, eq=False)
+class Reading(Work):
+    """Add tokens to a sequence. If it `predicts`, it is answered with the next token's logits."""
+
+    ends_step = True
+
+    model: Whisper
+    audio: Encoded
+    own: Memory
+    tokens: Sequence[int]
+    predicts: bool = True
+    scores: Array | None = None
+
+    @property
+    def kind(self) -> object:
+        return self.model
+
+    def do(self, batch: Sequence[Self]) -> Sequence[object]:
+        return self.model.read(batch)
+
+
+def _pieces(tokens: Sequence[int]) -> list[Sequence[int]]:
+    return [tokens[start : start + _PIECE] for start in range(0, len(tokens), _PIECE)]

@@ -6,20 +6,20 @@ request computes its own audio and a margin. Each cluster then stands in for tho
 that lie beyond that, by adding the log of their number to its attention score.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
 
 import numpy as np
 
-from corestage_runtime.network import Array, Network
+from corestage_runtime.native import HEAD
+from corestage_runtime.network import Array
+from corestage_runtime.transformer import KEYS, VALUES, Memory
 from corestage_stages import Samples
-from corestage_whisper.features import POSITION, POSITIONS, SAMPLE_RATE, log_mel
+from corestage_whisper.features import POSITION, POSITIONS, SAMPLE_RATE
 
 _MARGIN = 50  # positions (1 s) computed past the end of the audio
 _FEWEST = 125  # positions (2.5 s) computed for even the shortest clip
-_CLUSTERS = 64  # per head
+_CLUSTERS = HEAD  # per head: one page of a memory
 _ROUNDS = 8  # of k-means
 
 
@@ -30,47 +30,29 @@ def positions_for(samples: Samples) -> int:
 @dataclass(frozen=True)
 class Padding:
     kept: Mapping[str, Array]
-    """`LAYER.k` and `LAYER.v`: [1, heads, clusters, head size]."""
-    beyond: Mapping[str, Array]
-    """By layer, [positions + 1, heads, clusters]: the members at or past each position."""
+    """What `pool` made of the encoder's memories and of the decoder's `cross` memory."""
 
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        with np.load(path) as saved:
-            layers = [name.removesuffix(".beyond") for name in saved if name.endswith(".beyond")]
-            kept = {f"{name}.{part}": saved[f"{name}.{part}"] for name in layers for part in "kv"}
-            return cls(kept, {name: saved[f"{name}.beyond"] for name in layers})
-
-    def inputs(self, computed: int) -> dict[str, Array]:
-        """The graphs' inputs when the first `computed` positions are encoded afresh."""
-        inputs = {f"kept.{name}": array for name, array in self.kept.items()}
-        for layer, beyond in self.beyond.items():
-            with np.errstate(divide="ignore"):  # an empty cluster scores minus infinity
-                bias = np.log(beyond[computed], dtype=np.float32)
-            inputs[f"{layer}.bias"] = np.pad(bias, ((0, 0), (computed, 0)))[None, :, None]
-        return inputs
+    def lend(self, memory: Memory, name: str, layers: slice, computed: int) -> None:
+        """Fill an empty memory's first page with what lies beyond the `computed` positions."""
+        memory.data[:, :, :, 0] = self.kept[f"{name}.pages"][layers]
+        labels = self.kept[f"{name}.labels"][layers, :, computed - _FEWEST :]
+        firsts = _CLUSTERS * np.arange(labels[..., 0].size).reshape(*labels.shape[:2], 1)
+        members = np.bincount((firsts + labels).ravel(), minlength=_CLUSTERS * firsts.size)
+        with np.errstate(divide="ignore"):  # an empty cluster scores minus infinity
+            memory.bias = np.log(members, dtype=np.float32).reshape(*labels.shape[:2], _CLUSTERS)
+        memory.length = _CLUSTERS
 
 
-def calibrate(encoder: Network, config: Mapping[str, Any], path: Path) -> None:
-    """Encode one whole window, and save its padding for `Padding.load`."""
-    kept, beyond = {}, {}
-    for name, half in (("encoder", "encoder"), ("cross", "decoder")):
-        heads = config[f"{half}_attention_heads"]
-        for i in range(config[f"{half}_layers"]):
-            empty = np.zeros((1, heads, 0, config["d_model"] // heads), np.float32)
-            kept[f"{name}.{i}.k"] = kept[f"{name}.{i}.v"] = empty
-            beyond[f"{name}.{i}"] = np.zeros((POSITIONS + 1, heads, 0), np.uint16)
-    mel = log_mel(babble(), config["num_mel_bins"])
-    whole = encoder({"mel": mel[None], **Padding(kept, beyond).inputs(POSITIONS)})
-
-    saved: dict[str, Any] = {}
-    for layer in beyond:
-        keys, values = (whole[f"{layer}.{part}"][:, :, _FEWEST:] for part in "kv")
-        members = _cluster(keys[0])
-        saved[f"{layer}.k"], saved[f"{layer}.v"] = _means(members, keys), _means(members, values)
-        placed = np.pad(members.transpose(2, 0, 1), ((_FEWEST, 1), (0, 0), (0, 0)))
-        saved[f"{layer}.beyond"] = placed[::-1].cumsum(axis=0, dtype=np.uint16)[::-1]
-    np.savez(path, **saved)
+def pool(name: str, layers: Sequence[Memory]) -> Iterator[tuple[str, Array]]:
+    """Cluster the padding of a whole window, given a memory for each layer."""
+    pages, labels = [], []
+    for memory in layers:
+        keys, values = (memory.read(part)[0, :, _FEWEST:] for part in (KEYS, VALUES))
+        members = _cluster(keys)
+        pages.append(np.stack([_means(members, keys).mT, _means(members, values)], axis=1))
+        labels.append(members.argmax(axis=1))
+    yield f"{name}.pages", np.array(pages)  # [layers, heads, 2, HEAD, HEAD]
+    yield f"{name}.labels", np.array(labels, np.uint8)  # [layers, heads, positions]
 
 
 def babble() -> Samples:

@@ -11,6 +11,7 @@ from av.container import InputContainer
 from corestage_stages import Audio, InvalidRequest, Notice, Progress
 
 _BLOCK = 1 << 17  # samples
+_HOLE = 0.15  # seconds: more than any codec's delay
 # A playlist can name other files and addresses, and FFmpeg would open them.
 _ONLY_THIS_FILE = {"protocol_whitelist": "none"}
 
@@ -48,6 +49,7 @@ def read_audio(file: IO[bytes]) -> Iterator[Audio | Progress | Notice]:
 def _ffmpeg_blocks(container: InputContainer) -> Iterator[tuple[Audio, float] | Notice]:
     with container:
         total = (container.duration or 0) / av.time_base
+        origin = (container.start_time or 0) / av.time_base
         shape, seconds, damage = None, 0.0, []
         blocks: av.AudioResampler | None = None
 
@@ -60,6 +62,11 @@ def _ffmpeg_blocks(container: InputContainer) -> Iterator[tuple[Audio, float] | 
             if frame is None:
                 damage.append(seconds)
                 continue
+            # Keep to the file's clock when its sound starts late or has holes, as a video's may.
+            if _HOLE < (gap := (frame.time or 0) - origin - seconds) < total - seconds:
+                yield from mono(None)
+                yield from ((audio, total) for audio in _silence(gap, frame.sample_rate))
+                shape, blocks, seconds = None, None, seconds + gap
             if shape != (shape := (frame.format.name, frame.layout.name, frame.sample_rate)):
                 yield from mono(None)
                 blocks = av.AudioResampler("flt", frame_size=_BLOCK)
@@ -70,6 +77,11 @@ def _ffmpeg_blocks(container: InputContainer) -> Iterator[tuple[Audio, float] | 
             yield Notice(
                 f"skipped {len(damage)} unreadable part(s), the first at {damage[0]:.1f} s"
             )
+
+
+def _silence(seconds: float, rate: int) -> Iterator[Audio]:
+    for left in range(round(seconds * rate), 0, -_BLOCK):
+        yield Audio(np.zeros(min(left, _BLOCK), np.float32), rate)
 
 
 def _frames(container: InputContainer) -> Iterator[av.AudioFrame | None]:

@@ -54,16 +54,14 @@ class Decoder:
         self.matrices: list[Matrix] = []
         self._vectors = [_frequencies(config, size)]  # kept alive for the C core
 
-        def matrix(name: str, *shape: int) -> object:
-            self.matrices.append(found := weights.matrix(name))
-            _check_shape(name, (found.outputs, found.inputs), shape)
+        def matrix(name: str, outputs: int, inputs: int) -> object:
+            self.matrices.append(found := weights.matrix(name, (outputs, inputs)))
             return found.c
 
         def norm(name: str, length: int, required: bool = True) -> int | None:
             if not required and f"{name}.weight" not in weights.tensors:
                 return None
-            self._vectors.append(found := weights.tensors.floats(f"{name}.weight"))
-            _check_shape(name, found.shape, (length,))
+            self._vectors.append(found := weights.tensors.floats(f"{name}.weight", (length,)))
             return address(found)
 
         def layer(at: str) -> CLayer:
@@ -122,11 +120,6 @@ class Decoder:
         for cache, embedded in feeds:
             cache.length += len(embedded)
         return x, logits
-
-
-def _check_shape(name: str, found: tuple[int, ...], expected: tuple[int, ...]) -> None:
-    if found != expected:
-        raise InvalidRequest(f"{name} has shape {found}, but the config says {expected}")
 
 
 def _frequencies(config: Mapping[str, Any], size: int) -> Array:

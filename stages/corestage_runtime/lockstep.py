@@ -1,14 +1,14 @@
 """Write a decoding loop for one request, and have it batched with the others.
 
-A session is a plain generator. It yields a `Pass` to run a decoder, an item to output it, and a
-`State` to end its step. The passes that a step's sessions ask for share one read of the weights.
+A session is a plain generator. It yields `Work` to have it done, an item to output it, and a
+`State` to end its step. The work that a step's sessions ask for shares one read of the weights.
 """
 
-from abc import abstractmethod
-from collections.abc import Generator, Hashable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
-from typing import Any, TypeAlias, TypeVar
+from itertools import accumulate, islice
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 from corestage_runtime.cache_budget import CacheBudget
 from corestage_runtime.decoder import Cache, Decoder
@@ -19,8 +19,22 @@ from corestage_stages import Context, Inbox, Item, Request, Session, Stage, Stat
 _PREFILL_ROWS = 64  # per step, so that a long prompt holds up the others only briefly
 
 
+class Work(ABC):
+    ends_step: ClassVar[bool] = False
+    """The script gets its answer in its next step."""
+
+    @property
+    @abstractmethod
+    def kind(self) -> object:
+        """Work of the same kind is done together."""
+
+    @abstractmethod
+    def do(self, batch: Sequence[Self]) -> Sequence[object]:
+        """An answer for each of `batch`, which is all of this one's kind."""
+
+
 @dataclass(frozen=True, eq=False)
-class Pass:
+class Pass(Work):
     """Answered with the final state and the logits of the last of `rows`."""
 
     decoder: Decoder
@@ -28,9 +42,53 @@ class Pass:
     cache: Cache
     rows: Array
 
+    @property
+    def kind(self) -> object:
+        return self.head
+
+    def do(self, batch: Sequence[Self]) -> Sequence[object]:
+        states, logits = self.decoder.step([(p.cache, p.rows) for p in batch], self.head)
+        ends = accumulate(len(p.rows) for p in batch)
+        return [(states[end - 1], own) for end, own in zip(ends, logits, strict=True)]
+
 
 T = TypeVar("T")
-Script: TypeAlias = Generator[Pass | Item | State, Any, T]
+Script: TypeAlias = Generator[Work | list[Work] | Item | State, Any, T]
+"""A list of work, all of one kind, is answered with a list."""
+
+
+def side_by_side(scripts: Sequence[Script[T]]) -> Script[list[T]]:
+    """Run several scripts in one session, and batch their work. Each runs alone up to its next."""
+    results: dict[int, T] = {}
+    answers: dict[int, object] = dict.fromkeys(range(len(scripts)))
+    while True:
+        asked: dict[int, Work | list[Work]] = {}
+        for i, answer in answers.items():
+            try:
+                while not isinstance(event := scripts[i].send(answer), Work | list):
+                    answer = yield event
+                asked[i] = event
+            except StopIteration as stop:
+                results[i] = stop.value
+        if not asked:
+            return [results[i] for i in range(len(scripts))]
+        answers = _hand_back(asked, (yield _gather(asked)))
+
+
+def _gather(asked: Mapping[T, Work | list[Work]]) -> list[Work]:
+    return [work for some in asked.values() for work in _listed(some)]
+
+
+def _hand_back(asked: Mapping[T, Work | list[Work]], answers: Iterable[object]) -> dict[T, object]:
+    left = iter(answers)
+    return {
+        key: list(islice(left, len(some))) if isinstance(some, list) else next(left)
+        for key, some in asked.items()
+    }
+
+
+def _listed(some: Work | list[Work]) -> list[Work]:
+    return some if isinstance(some, list) else [some]
 
 
 def next_input(inputs: Inbox) -> Script[Any]:
@@ -61,20 +119,25 @@ def prefill(
 class _ScriptSession(Session):
     script: Script[None]
     outputs: list[Item] = field(default_factory=list)
+    answer: object = None
 
-    def resume(self, answer: object) -> Pass | Step:
+    def resume(self) -> Work | list[Work] | Step:
         try:
-            while not isinstance(event := self.script.send(answer), Pass | State):
+            while True:
+                answer, self.answer = self.answer, None
+                if isinstance(event := self.script.send(answer), Work | list):
+                    return event
+                if isinstance(event, State):
+                    return self.pause(event)
                 self.outputs.append(event)
-                answer = None
         except StopIteration:
-            event = State.DONE
+            return self.pause(State.DONE)
         except Exception as error:
             return Step(self.outputs, error=error)
-        if isinstance(event, Pass):
-            return event
+
+    def pause(self, state: State) -> Step:
         outputs, self.outputs = self.outputs, []
-        return Step(outputs, event)
+        return Step(outputs, state)
 
     def close(self) -> None:
         self.script.close()
@@ -90,14 +153,13 @@ class LockstepStage(Stage[_ScriptSession]):
         return _ScriptSession(self.run(request, context))
 
     def step(self, sessions: Sequence[_ScriptSession]) -> list[Step]:
-        events = {session: session.resume(None) for session in sessions}
-        while asking := {s: event for s, event in events.items() if isinstance(event, Pass)}:
-            first = next(iter(asking.values()))
-            batch = {s: asked for s, asked in asking.items() if asked.head is first.head}
-            states, logits = first.decoder.step(
-                [(p.cache, p.rows) for p in batch.values()], first.head
-            )
-            ends = accumulate(len(asked.rows) for asked in batch.values())
-            for session, end, own in zip(batch, ends, logits, strict=True):
-                events[session] = session.resume((states[end - 1], own))
+        events = {session: session.resume() for session in sessions}
+        while asking := {s: event for s, event in events.items() if not isinstance(event, Step)}:
+            first = _gather(asking)[0]
+            batch = {s: some for s, some in asking.items() if _listed(some)[0].kind is first.kind}
+            for session, answer in _hand_back(batch, first.do(_gather(batch))).items():
+                session.answer = answer
+                events[session] = (
+                    session.pause(State.RUNNING) if first.ends_step else session.resume()
+                )
         return [event for event in events.values() if isinstance(event, Step)]

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from corestage_runtime import native
 from corestage_runtime.native import GROUP, PANEL, CMatrix, Pool, address, library
 from corestage_runtime.network import Array
 from corestage_runtime.tensors import BFLOAT16, Tensors
 from corestage_stages import InvalidRequest
 
-_INT8, _BFLOAT16, _FLOAT32 = range(3)
 _PACKING_ROWS = 256  # at a time, to stay in the processor's cache
 
 
@@ -43,11 +43,11 @@ class Matrix:
             raise InvalidRequest(f"a bias of {bias.shape} does not fit a layer of {weight.shape}")
         self.outputs, self.inputs = weight.shape
         if packed is not None:
-            form, self.data = _INT8, packed
+            form, self.data = native.INT8, packed
         elif weight.dtype == BFLOAT16:
-            form, self.data = _BFLOAT16, weight
+            form, self.data = native.BFLOAT16, weight
         else:
-            form, self.data = _FLOAT32, np.ascontiguousarray(weight, np.float32)
+            form, self.data = native.FLOAT32, np.ascontiguousarray(weight, np.float32)
         self._bias = bias
         self.c = CMatrix(address(self.data), address(bias), form, self.outputs, self.inputs)
 
@@ -81,8 +81,10 @@ class Weights:
             return cls(tensors)
         return cls(tensors, Tensors.derived(f"{name}-int8", files, [__name__], pack))
 
-    def matrix(self, name: str) -> Matrix:
+    def matrix(self, name: str, shape: tuple[int, int] | None = None) -> Matrix:
         weight = f"{name}.weight"
+        if shape:
+            self.tensors.check(weight, shape)
         return Matrix(
             self.tensors[weight], self.tensors.optional(f"{name}.bias"), self._packed.get(weight)
         )

@@ -11,7 +11,14 @@ from corestage_runtime.network import Array
 def power_spectra(samples: Array, fft: int, hop: int, padding: int) -> Array:
     """[frames, fft / 2 + 1], through a Hann window, with `padding` reflected onto each end."""
     frames = sliding_window_view(np.pad(samples, padding, mode="reflect"), fft)[::hop]
-    spectra = np.fft.rfft(frames * np.hanning(fft + 1)[:-1].astype(np.float32))
+    return power(frames)
+
+
+def power(frames: Array) -> Array:
+    """The power spectrum along the last axis, through a Hann window."""
+    size = frames.shape[-1]
+    window = (size * np.hanning(size + 1)[:-1]).astype(np.float32)
+    spectra = np.fft.rfft(frames * window, norm="forward")  # unscaled, numpy detours via float64
     return np.asarray(spectra.real**2 + spectra.imag**2)
 
 

@@ -14,6 +14,9 @@ log = logging.getLogger(__name__)
 
 PANEL = 16
 GROUP = 32
+HEAD = 64
+MOST_PAGES = 32
+INT8, BFLOAT16, FLOAT32 = range(3)
 _SPIN_MICROSECONDS = {True: 30, False: 300}  # by whether other stages share the cores
 
 
@@ -44,6 +47,38 @@ class CRow(ctypes.Structure):
     _fields_ = _fields(c_void_p, "cache") + _fields(c_int32, "capacity slot position wanted")
 
 
+class CNorm(ctypes.Structure):
+    _fields_ = _fields(c_void_p, "weight bias")
+
+
+class CAttention(ctypes.Structure):
+    _fields_ = _fields(CNorm, "norm") + _fields(CMatrix, "query key value out")
+
+
+class CBlock(ctypes.Structure):
+    _fields_ = (
+        _fields(CAttention, "own cross") + _fields(CNorm, "norm") + _fields(CMatrix, "up down")
+    )
+
+
+class CStack(ctypes.Structure):
+    _fields_ = (
+        _fields(POINTER(CBlock), "blocks")
+        + _fields(c_void_p, "watched")
+        + _fields(c_int32, "depth heads decoder format")
+    )
+
+
+class CMemory(ctypes.Structure):
+    _fields_ = _fields(c_void_p, "data bias") + _fields(c_int32, "pages length")
+
+
+class CSequence(ctypes.Structure):
+    _fields_ = (
+        _fields(CMemory, "own cross") + _fields(c_void_p, "scores") + _fields(c_int32, "count")
+    )
+
+
 class CConvolution(ctypes.Structure):
     _fields_ = _fields(c_void_p, "weights bias frequency gain") + _fields(
         c_int32, "outputs inputs taps dilation activation"
@@ -61,6 +96,8 @@ def library() -> ctypes.CDLL:
         ("pool_destroy", None, [pointer]),
         ("multiply", c_int, [pointer, matrix, pointer, c_int, pointer]),
         ("step", c_int, [pointer, POINTER(CModel), pointer, c_int, pointer, matrix, pointer]),
+        ("transform", c_int, [pointer, POINTER(CStack), pointer, c_int, pointer]),
+        ("remember", c_int, [pointer, POINTER(CStack), POINTER(CMemory), pointer, c_int]),
         ("convolve", None, [pointer, POINTER(CConvolution), pointer, c_int, *[pointer] * 3]),
     ):
         function = getattr(core, f"cs_{name}")

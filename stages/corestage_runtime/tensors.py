@@ -25,7 +25,13 @@ class Tensors(dict[str, Array]):
     def __missing__(self, name: str) -> Array:
         raise InvalidRequest(f"the checkpoint has no float tensor {name}")
 
-    def floats(self, name: str) -> Array:
+    def check(self, name: str, shape: tuple[int, ...]) -> None:
+        if (found := self[name].shape) != shape:
+            raise InvalidRequest(f"{name} has shape {found}, but the config says {shape}")
+
+    def floats(self, name: str, shape: tuple[int, ...] | None = None) -> Array:
+        if shape:
+            self.check(name, shape)
         return np.require(self[name], np.float32, ["C", "A"])
 
     def optional(self, name: str) -> Array | None:

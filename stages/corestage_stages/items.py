@@ -110,6 +110,8 @@ class Segment:
     partial: bool = False
     """A guess that a later segment replaces. It never reaches the next stage."""
     words: tuple[Word, ...] = ()
+    stable: str = ""
+    """Of a partial segment: the start of `text` that later guesses and the final will keep."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ class Finish:
 
 @dataclass(frozen=True)
 class Notice:
-    """The orchestrator's word to the client that part of its input could not be used."""
+    """Part of the input could not be used, or not in time. It goes straight to the client."""
 
     text: str
 

@@ -104,6 +104,7 @@ class Context:
     inputs: Inbox = field(default_factory=Inbox)
     request_id: str = ""
     priority: Priority = Priority.NORMAL
+    """A session that turns out to be long may lower its own."""
     deadline: float | None = None
     """On the clock of `time.monotonic`."""
     cancelled: bool = False

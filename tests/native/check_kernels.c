@@ -1,6 +1,7 @@
 /* Run the same work on every set of kernels that this CPU has, and compare with the portable one.
  * Every buffer has its exact size, so that AddressSanitizer sees any overrun. */
 #include <math.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,6 +89,36 @@ static result step(cs_pool *pool, int variant) {
     return (result){logits, 2 * VOCABULARY};
 }
 
+static cs_norm norm(int width) { return (cs_norm){floats(width, 1), floats(width, 0.1f)}; }
+
+static cs_attention attention(cs_format format, int width) {
+    return (cs_attention){norm(width), matrix(format, width, width), matrix(format, width, width),
+                          matrix(format, width, width), matrix(format, width, width)};
+}
+
+/* An encoder or a decoder, on sequences of every size of tile. They share their cross memory. */
+static result transform(cs_pool *pool, int variant) {
+    enum { HEADS = 2, WIDTH = HEADS * CS_HEAD, HIDDEN = 96, AUDIO = 70, SEQUENCES = 5, ROWS = 76 };
+    cs_format format = variant % 3, kept = variant / 3 % 2 ? CS_BFLOAT16 : CS_FLOAT32;
+    cs_block block = {attention(format, WIDTH), attention(format, WIDTH), norm(WIDTH),
+                      matrix(format, HIDDEN, WIDTH), matrix(format, WIDTH, HIDDEN)};
+    cs_stack stack = {&block, (int32_t[]){-1, 0}, 1, HEADS, variant / 6, kept};
+    size_t page = 2 * HEADS * CS_HEAD * CS_HEAD * (kept == CS_FLOAT32 ? 4 : 2);
+    cs_memory cross = {allocate(2 * page), floats(HEADS * CS_HEAD, 2), 2, 0};
+    if (cs_remember(pool, &stack, &cross, floats(AUDIO * WIDTH, 1), AUDIO)) exit(2);
+    cross.length = AUDIO;
+    int counts[SEQUENCES] = {65, 1, 2, 3, 5};
+    float *x = floats(ROWS * WIDTH + counts[0] * AUDIO, 1);
+    cs_sequence sequences[SEQUENCES];
+    for (int i = 0; i < SEQUENCES; i++) {
+        int pages = i ? 1 : 2;
+        cs_memory own = {allocate(pages * page), NULL, pages, i ? CS_HEAD - counts[i] : 0};
+        sequences[i] = (cs_sequence){own, cross, i ? NULL : x + ROWS * WIDTH, counts[i]};
+    }
+    if (cs_transform(pool, &stack, sequences, SEQUENCES, x)) exit(2);
+    return (result){x, ROWS * WIDTH + counts[0] * AUDIO};
+}
+
 static result convolution(cs_pool *pool, int variant) {
     int counts[] = {1, 5, 23, 301}, count = counts[variant / 3], outputs = 21, inputs = 13, taps = 3;
     cs_convolution c = {floats(32 * taps * inputs, 0.3f), floats(32, 1), floats(32, 9), floats(32, 1),
@@ -102,21 +133,25 @@ int main(void) {
         const char *name;
         result (*run)(cs_pool *, int);
         int variants;
-    } checks[] = {{"product", product, 27}, {"step", step, 6}, {"convolution", convolution, 12}};
+    } checks[] = {{"product", product, 27}, {"step", step, 6}, {"transform", transform, 12},
+                  {"convolution", convolution, 12}};
     int portable = 0, failures = 0;
     while (cs_kernel_name(portable + 1)) portable++;
     cs_pool *reference = cs_pool_create(1, portable, 0);
     for (int kernels = 0; kernels <= portable; kernels++) {
         cs_pool *pool = cs_pool_create(3, kernels, 5);
-        for (int c = 0; c < 3; c++)
+        for (int c = 0; c < 4; c++)
             for (int variant = 0; variant < checks[c].variants; variant++) {
                 srand(variant + 1);
                 result expected = checks[c].run(reference, variant);
                 srand(variant + 1);
                 result found = checks[c].run(pool, variant);
                 /* In a whole int8 step, a last-bit difference can move an activation to the next of
-                 * its 255 levels. Single int8 products are held to the tight bound. */
-                float bound = checks[c].run == step && variant % 3 == CS_INT8 ? 2e-2f : 1e-4f;
+                 * its levels, and likewise in a bfloat16 memory. Single int8 products are held to the
+                 * tight bound. */
+                bool whole = checks[c].run == step || checks[c].run == transform;
+                bool halved = checks[c].run == transform && variant / 3 % 2;
+                float bound = (whole && variant % 3 == CS_INT8) || halved ? 2e-2f : 1e-4f;
                 size_t wrong = 0;
                 for (size_t i = 0; i < found.count; i++)
                     wrong += !(fabsf(found.values[i] - expected.values[i]) <= bound);

@@ -77,6 +77,11 @@ def test_a_stream_far_ahead_of_its_playback_gives_way():
     assert batches == ["ahead", "b", "b", "b", "ahead", "ahead"]
 
 
+def test_a_batch_holds_only_the_highest_priority():
+    priorities = {"a": Priority.NORMAL, "b": Priority.NORMAL, "c": Priority.BACKGROUND}
+    assert schedule(priorities, max_batch=4)[0] == ["a+b"] * 3 + ["c"] * 3
+
+
 def test_sessions_step_together_up_to_the_batch_size():
     batches, _ = schedule(dict.fromkeys("ab", Priority.NORMAL), max_batch=4)
     assert batches == ["a+b"] * 3

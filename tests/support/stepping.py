@@ -1,5 +1,6 @@
 """Step several sessions of one stage together, as the host would."""
 
+from corestage_runtime.lockstep import Work
 from corestage_stages import Context, State
 
 
@@ -21,3 +22,17 @@ def run_together(stage, jobs, stagger=0):
                 live.pop(index).close()
         clock += 1
     return outputs
+
+
+def finish(script):
+    """Run a lockstep script alone, and give its result."""
+    answer = None
+    try:
+        while True:
+            event = script.send(answer)
+            if isinstance(event, list):
+                answer = event[0].do(event)
+            else:
+                answer = event.do([event])[0] if isinstance(event, Work) else None
+    except StopIteration as stop:
+        return stop.value

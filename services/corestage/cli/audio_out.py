@@ -1,6 +1,5 @@
 """Write speech to a file or a pipe as it arrives."""
 
-import os
 import struct
 import sys
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from typing import BinaryIO, TypeAlias
 import numpy as np
 import soundfile
 
+from corestage.cli.whole_file import draft_of, is_stream
 from corestage_stages import Audio, CorestageError, InvalidRequest, not_found
 
 Write: TypeAlias = Callable[[Audio], None]
@@ -26,7 +26,7 @@ def audio_output(target: str) -> Iterator[Write]:
         if sys.stdout.isatty():
             raise InvalidRequest("standard output is a terminal; pipe it, or give -o a file name")
         yield _streamed_wav(sys.stdout.buffer)
-    elif path.exists() and not path.is_file():  # a named pipe or a device
+    elif is_stream(path):
         with path.open("wb") as pipe:
             yield _streamed_wav(pipe)
     else:
@@ -52,18 +52,11 @@ def _streamed_wav(pipe: BinaryIO) -> Write:
 
 @contextmanager
 def _whole_file(path: Path) -> Iterator[Write]:
-    """The file appears, or replaces an older one, only once all of it is written."""
     suffix = path.suffix.lower() or ".wav"
     if suffix not in _FORMATS:
         raise not_found("audio format", suffix, _FORMATS)
-    final = path.resolve()
-    draft = final.with_name(f".corestage-{os.getpid()}{suffix}")
     try:
-        draft.touch()
-    except OSError as error:
-        raise InvalidRequest(f"cannot write {path}: {error.strerror}") from None
-    try:
-        with ExitStack() as cleanup:
+        with draft_of(path) as draft, ExitStack() as cleanup:
             file = None
 
             def write(audio: Audio) -> None:
@@ -76,10 +69,7 @@ def _whole_file(path: Path) -> Iterator[Write]:
                 file.write(np.frombuffer(audio.pcm16(), "<i2"))
 
             yield write
-        if file is None:
-            raise CorestageError("the model made no sound for this text")
-        draft.replace(final)
+            if file is None:
+                raise CorestageError("the model made no sound for this text")
     except soundfile.SoundFileError as error:
         raise CorestageError(f"cannot write {path}: {error}") from None
-    finally:
-        draft.unlink(missing_ok=True)

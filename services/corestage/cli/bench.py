@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from corestage.cli import flags
-from corestage.cli.terminal import print_table, tracked
+from corestage.cli.terminal import complain, print_table, tracked
 from corestage_stages import CorestageError, InvalidRequest
 
 if TYPE_CHECKING:
@@ -71,6 +71,48 @@ def tts(
     rows = ([figure, *map(_number, ranks.values())] for figure, ranks in summary.items())
     print_table(("Figure", "p50", "p90", "max"), rows)
     print(f"\n{path}")
+
+
+@app.command()
+def asr(
+    manifest: Annotated[
+        Path, typer.Argument(help="JSON Lines, each with audio, text and perhaps language.")
+    ],
+    model: flags.Model = "",
+    output_dir: OutputDir = _RESULTS,
+    precision: flags.Precision = None,
+    language: flags.Language = "",
+    task: flags.Task = None,
+    prompt: flags.Prompt = None,
+    beam_size: flags.BeamSize = None,
+    option: flags.Options = None,
+) -> None:
+    """Word errors and speed of a recogniser, on your own recordings."""
+    from corestage.bench import recognition, results
+    from corestage.bench.deployment import deploy
+    from corestage.cli.connection import default_model
+    from corestage.models import config_for
+
+    recordings, model = recognition.read_manifest(manifest), model or default_model("transcribe")
+    options = flags.parse_options(option, task=task, prompt=prompt, beam_size=beam_size)
+    choices: Choices = {"language": language, "options": options}
+    config = config_for(model, "transcribe", precision)
+    output_dir.mkdir(parents=True, exist_ok=True)
+    with deploy(config) as running:
+        list(running.client.transcribe([], **choices))  # a wrong option fails here, and only once
+        rows = recognition.time_recordings(
+            running.client, tracked(recordings, "Listening"), choices
+        )
+    summary = recognition.summarise(rows)
+    path = results.fresh_path(output_dir / "asr" / results.slug(Path(model).name), suffix=".json")
+    meta = {"model": model, "config": config.model_dump(), "request": choices}
+    results.write_result(path, meta, recordings=rows, summary=summary)
+    print_table(("Figure", "Value"), ((name, _number(value)) for name, value in summary.items()))
+    print(f"\n{path}")
+    failures = [row for row in rows if "error" in row]
+    for row in failures:
+        complain(InvalidRequest(row["error"]), row["audio"])
+    raise typer.Exit(bool(failures))
 
 
 @app.command()
@@ -237,4 +279,6 @@ def _prompts(file: Path | None) -> Sequence[str]:
 
 
 def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.{0 if value >= 100 else 2}f}"
+    return (
+        "-" if value is None else f"{value:.{0 if value >= 100 or isinstance(value, int) else 2}f}"
+    )

@@ -30,6 +30,11 @@ Reference = Annotated[
     typer.Option(metavar="FILE", help="A recording of the voice, for models that clone."),
 ]
 Seed = Annotated[int | None, typer.Option(help="The same seed gives the same result.")]
+Task = Annotated[str | None, typer.Option(help="transcribe, or translate into English.")]
+Prompt = Annotated[
+    str | None, typer.Option(help="Names, terms or a style for the model to follow.")
+]
+BeamSize = Annotated[int | None, typer.Option(help="Readings to follow at once.  [default: 1]")]
 Options = Annotated[
     list[str] | None,
     typer.Option(
@@ -46,8 +51,9 @@ def chosen_config(file: Path | None, preset: str | None) -> "Config":
     return load_config(file) if file else load_preset(preset or DEFAULT_PRESET)
 
 
-def parse_options(given: list[str] | None) -> dict[str, str]:
-    options = {}
+def parse_options(given: list[str] | None, **flags: object) -> dict[str, str]:
+    """Those given with -O, and those that have `flags` of their own."""
+    options = {key: str(value) for key, value in flags.items() if value is not None}
     for option in given or ():
         key, equals, value = option.partition("=")
         if not equals:

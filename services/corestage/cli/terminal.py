@@ -2,11 +2,16 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 from rich import progress
 from rich.console import Console
+from rich.live import Live
 from rich.table import Column, Table
+from rich.text import Text
+
+from corestage_stages import Segment
 
 T = TypeVar("T")
 
@@ -32,6 +37,29 @@ def progress_bar() -> progress.Progress:
         redirect_stdout=sys.stdout.isatty(),
         disable=not sys.stderr.isatty(),
     )
+
+
+@contextmanager
+def live_caption(segments: Iterable[Segment]) -> Iterator[Iterator[Segment]]:
+    """Passes segments on, and on a terminal shows the partial one, dim where it may change."""
+    idle = Text("Listening; Ctrl-C ends.", "dim")
+    caption = Live(
+        idle,
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+
+    def shown() -> Iterator[Segment]:
+        for segment in segments:
+            guess = Text.assemble(segment.stable, (segment.text[len(segment.stable) :], "dim"))
+            caption.update(guess if segment.partial else idle, refresh=True)
+            yield segment
+
+    with caption if sys.stderr.isatty() else nullcontext():
+        caption.refresh()
+        yield shown()
 
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -108,7 +108,8 @@ class Scheduler:
                 await self._close(over)
             elif ready := [job for job in self._jobs if job.runnable]:
                 ready.sort(key=lambda job: (-job.context.priority, job.due))
-                batch = ready[: self._stage.max_batch]
+                top = [job for job in ready if job.context.priority == ready[0].context.priority]
+                batch = top[: self._stage.max_batch]
                 if unopened := next((job for job in batch if job.session is None), None):
                     await self._open(unopened)
                 else:

@@ -24,6 +24,7 @@ from corestage_stages import (
     Frames,
     InvalidRequest,
     Item,
+    Notice,
     Progress,
     Request,
     Stage,
@@ -75,7 +76,7 @@ class StageService:
     async def _stream(self, _: object, call: _Call) -> None:
         async def handle(first: Any, duplex: Duplex) -> None:
             async def send(item: Item) -> None:
-                if not isinstance(item, (*self.type.gives, Progress, Finish)):
+                if not isinstance(item, (*self.type.gives, Progress, Finish, Notice)):
                     raise TypeError(f"the stage gave {type(item).__name__} without declaring it")
                 await duplex.send(item)
 

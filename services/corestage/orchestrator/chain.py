@@ -61,7 +61,7 @@ class Chain:
                     items = await owned(text_in.transcripts_as_text(items))
                 if Sentence in takes:
                     items = await owned(text_in.sentences(items, request, description))
-                items = await owned(self._without_notices(items, link))
+                items = await owned(self._inputs_for(items, link))
 
                 own = {k: v for k, v in request.options.items() if k in link.plan.type.options}
                 start = stream_pb2.Start(
@@ -87,8 +87,8 @@ class Chain:
         for key in request.options.keys() - known:
             raise not_found("option", key, known)
 
-    async def _without_notices(self, items: AsyncIterable[Item], link: Link) -> Items:
-        """What comes up in preparing a stage's input is reported as that stage's."""
+    async def _inputs_for(self, items: AsyncIterable[Item], link: Link) -> Items:
+        """Only what the stage takes. What comes up in preparing that is reported as the stage's."""
         async for item in items:
             if isinstance(item, Progress | Notice):
                 await self.emit(item, link.plan.name)
@@ -102,7 +102,7 @@ class Chain:
     async def _onward(self, items: AsyncIterable[Item], link: Link, following: Link) -> Items:
         """Those of a stage's outputs that the next stage reads."""
         async for item in items:
-            if self.intermediate or isinstance(item, Progress | Finish):
+            if self.intermediate or isinstance(item, Progress | Finish | Notice):
                 await self.emit(item, link.plan.name)
             if following.plan.accepts(type(item)) and not (
                 isinstance(item, Segment) and item.partial

@@ -19,13 +19,15 @@ class RenderRequest(_message.Message):
     def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ...) -> None: ...
 
 class RenderResponse(_message.Message):
-    __slots__ = ("flow", "media", "progress", "finish")
+    __slots__ = ("flow", "media", "progress", "finish", "notice")
     FLOW_FIELD_NUMBER: _ClassVar[int]
     MEDIA_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
+    NOTICE_FIELD_NUMBER: _ClassVar[int]
     flow: _stream_pb2.Flow
     media: _items_pb2.Media
     progress: _items_pb2.Progress
     finish: _items_pb2.Finish
-    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ...) -> None: ...
+    notice: _items_pb2.Notice
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ...) -> None: ...

@@ -17,13 +17,15 @@ class VocodeRequest(_message.Message):
     def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ...) -> None: ...
 
 class VocodeResponse(_message.Message):
-    __slots__ = ("flow", "audio", "progress", "finish")
+    __slots__ = ("flow", "audio", "progress", "finish", "notice")
     FLOW_FIELD_NUMBER: _ClassVar[int]
     AUDIO_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
+    NOTICE_FIELD_NUMBER: _ClassVar[int]
     flow: _stream_pb2.Flow
     audio: _items_pb2.Audio
     progress: _items_pb2.Progress
     finish: _items_pb2.Finish
-    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ...) -> None: ...
+    notice: _items_pb2.Notice
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ...) -> None: ...

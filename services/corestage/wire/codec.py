@@ -120,6 +120,7 @@ def _fields(item: Item, pcm16: bool) -> dict[str, Any]:
                 "language": item.language,
                 "partial": item.partial,
                 "words": words,
+                "stable": item.stable,
             }
         case _:
             return asdict(item)
@@ -159,7 +160,9 @@ def unpack(message: Any) -> Item | None:
             words = tuple(
                 Word(w.text, w.start_seconds, w.end_seconds, w.confidence) for w in m.words
             )
-            return Segment(m.text, m.start_seconds, m.end_seconds, m.language, m.partial, words)
+            return Segment(
+                m.text, m.start_seconds, m.end_seconds, m.language, m.partial, words, m.stable
+            )
         case "notice":
             return Notice(m.text)
         case "progress":

@@ -1,0 +1,132 @@
+"""Decode a window: find its language, and try again while the result looks wrong."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from corestage_runtime.lockstep import Script
+from corestage_runtime.network import Array
+from corestage_whisper.encoder import Encoded
+from corestage_whisper.features import POSITIONS
+from corestage_whisper.model import Whisper
+from corestage_whisper.options import Options
+from corestage_whisper.padding import positions_for
+from corestage_whisper.rules import Rules, log_total
+from corestage_whisper.search import NOTHING, Hypothesis, Search
+from corestage_whisper.windows import Window
+
+# The thresholds and schedule of the Whisper paper, section 4.5.
+_LOW_LOG_PROBABILITY = -1.0
+_NO_SPEECH = 0.6
+_REPETITIVE = 2.4  # how far the text compresses
+_TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
+_SAMPLES = 5
+
+_TOKENS_PER_SECOND = 25  # more than anyone says, even in scripts that take a token for each byte
+_SPARE_TOKENS = 24
+
+
+@dataclass(frozen=True)
+class Heard:
+    window: Window
+    audio: Encoded
+    language: str
+    hypothesis: Hypothesis
+    """Empty when nothing was said."""
+
+
+class Listener:
+    """What one request carries from window to window."""
+
+    def __init__(self, model: Whisper, options: Options) -> None:
+        self.model, self.options = model, options
+        self._rules = Rules(model.vocabulary, model.generation)
+        self._language = ""  # the last one detected
+        self._earlier: Sequence[int] = ()
+
+    @property
+    def prompt_room(self) -> int:
+        return self.model.context // 2 - 1
+
+    def hear(
+        self,
+        window: Window,
+        *,
+        start: Hypothesis = NOTHING,
+        language: str = "",
+        draft: bool = False,
+    ) -> Script[Heard]:
+        """The text begins with `start`, in `language`. A `draft` is one greedy attempt."""
+        model, options = self.model, self.options
+        positions = positions_for(window.samples) if options.kept_padding else POSITIONS
+        audio = yield from model.encode(window.samples, positions)
+        if not (language := language or options.language):
+            language = yield from self._detect(audio, window.seconds)
+            self._language = self._language if draft else language
+        most_tokens = _SPARE_TOKENS + int(_TOKENS_PER_SECOND * window.seconds)
+        opening = self._opening(language, len(start.tokens))
+        search = Search(model, self._rules, opening, options.timestamps, most_tokens, start)
+        rng = np.random.default_rng([options.seed, window.first])
+
+        attempts: list[Heard] = []
+        temperatures = [0] if draft else self._temperatures(positions < POSITIONS)
+        for temperature in temperatures:
+            if attempts and positions < POSITIONS:
+                audio = yield from model.encode(window.samples, positions := POSITIONS)
+            width = 1 if draft else _SAMPLES if temperature else options.beam_size
+            found = yield from search.run(audio, width, temperature, rng)
+            attempts.append(Heard(window, audio, language, found))
+            unsure = found.mean < _LOW_LOG_PROBABILITY
+            if not unsure and self._sound(found):
+                break
+            closest_look = positions == POSITIONS or len(attempts) == len(temperatures)
+            if unsure and closest_look and not start.tokens and (yield from self._silent(audio)):
+                return Heard(window, audio, language, Hypothesis(scores=(0,)))
+        best = max(attempts, key=lambda a: (self._sound(a.hypothesis), a.hypothesis.mean))
+        if not draft:
+            self._remember(best, trusted=len(attempts) == 1)
+        return best
+
+    def _temperatures(self, shortened: bool) -> list[float]:
+        """A window that was encoded in part gets a second try at the first, encoded in full."""
+        first = self.options.temperature
+        if not self.options.fallback:
+            return [first]
+        return [*[first] * (1 + shortened), *(t for t in _TEMPERATURES if t > first)]
+
+    def _sound(self, hypothesis: Hypothesis) -> bool:
+        text = self.model.vocabulary.decode(hypothesis.tokens).encode()
+        return hypothesis.complete and len(text) <= _REPETITIVE * len(zlib.compress(text))
+
+    def _opening(self, language: str, taken: int) -> list[int]:
+        vocabulary = self.model.vocabulary
+        prompt = [*self.options.prompt, *self._earlier]
+        prompt = prompt[max(0, len(prompt) - max(0, self.prompt_room - taken)) :]
+        before = [vocabulary.previous, *prompt] if prompt else []
+        return [*before, *vocabulary.opening(language, self.options.task, self.options.timestamps)]
+
+    def _remember(self, heard: Heard, trusted: bool) -> None:
+        """A doubtful text is forgotten with all before it, as prompts pass loops on."""
+        if self.options.condition_on_previous_text:
+            text = [token for token in heard.hypothesis.tokens if token < self.model.vocabulary.end]
+            self._earlier = [*self._earlier, *text][-self.prompt_room :] if trusted else ()
+
+    def _detect(self, audio: Encoded, seconds: float) -> Script[str]:
+        """The last window's language stays unless another is clearly likelier."""
+        logits = yield from self._first_logits(audio)
+        scores = {code: float(logits[i]) for code, i in self.model.vocabulary.language_ids.items()}
+        if self._language:
+            scores[self._language] += 2 + 6 / seconds  # a few words say little
+        return max(scores, key=scores.__getitem__)
+
+    def _silent(self, audio: Encoded) -> Script[bool]:
+        logits = yield from self._first_logits(audio)
+        return bool(
+            np.exp(logits[self.model.vocabulary.no_speech] - log_total(logits)) > _NO_SPEECH
+        )
+
+    def _first_logits(self, audio: Encoded) -> Script[Array]:
+        model = self.model
+        return model.feed(audio, model.decoder.new_memory(1), [model.vocabulary.start])

@@ -1,0 +1,93 @@
+"""Audio as it happens, from a microphone or a pipe."""
+
+import os
+import queue
+import select
+import signal
+import stat
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from corestage.client.calls import InputWarning
+from corestage_stages import Audio, Unavailable
+
+_BLOCK = 0.1  # seconds
+_BACKLOG = 60  # seconds of a microphone's audio that may wait for the server
+
+
+def input_is_piped() -> bool:
+    return not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+
+
+@contextmanager
+def until_interrupted() -> Iterator[threading.Event]:
+    """The first Ctrl-C sets the event, so that the last words are not lost. The second aborts."""
+    stop = threading.Event()
+
+    def on_interrupt(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, before)
+
+    before = signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        yield stop
+    finally:
+        stop.set()
+        signal.signal(signal.SIGINT, before)
+
+
+def piped(rate: int, stop: threading.Event) -> Iterator[Audio]:
+    """Mono 16-bit little-endian samples from standard input."""
+    data, source = b"", sys.stdin.fileno()
+    while not stop.is_set():
+        if select.select([source], [], [], _BLOCK)[0]:
+            if not (read := os.read(source, 2 * int(_BLOCK * rate))):
+                return
+            data += read
+            samples, data = np.frombuffer(data, "<i2", len(data) // 2), data[len(data) // 2 * 2 :]
+            yield Audio(samples / np.float32(32768), rate)
+
+
+@contextmanager
+def microphone(stop: threading.Event) -> Iterator[Iterator[Audio]]:
+    """The default one, at its own rate."""
+    try:
+        import sounddevice
+    except OSError:
+        raise Unavailable(
+            "a microphone needs PortAudio; on Debian, install libportaudio2"
+        ) from None
+    blocks: queue.Queue[Audio] = queue.Queue(int(_BACKLOG / _BLOCK))
+    lost = threading.Event()
+
+    def on_block(samples: np.ndarray, *details: object) -> None:
+        if blocks.full() or details[-1]:  # the last is the device's own word of an overflow
+            lost.set()
+        if not blocks.full():
+            blocks.put(Audio(samples[:, 0].copy(), rate))
+
+    def heard() -> Iterator[Audio]:
+        while not stop.is_set() or not blocks.empty():
+            if stop.is_set():
+                stream.stop()
+            if lost.is_set():
+                lost.clear()
+                warnings.warn("some of the microphone's audio was lost", InputWarning, stacklevel=1)
+            try:
+                yield blocks.get(timeout=2 * _BLOCK)
+            except queue.Empty:
+                if not (stream.active or stop.is_set()):
+                    raise Unavailable("the microphone has stopped") from None
+
+    try:
+        rate = int(sounddevice.query_devices(kind="input")["default_samplerate"])
+        stream = sounddevice.InputStream(rate, int(_BLOCK * rate), channels=1, callback=on_block)
+    except sounddevice.PortAudioError as error:
+        raise Unavailable(f"cannot open a microphone ({error}); or pipe in raw audio") from None
+    with stream:
+        yield heard()

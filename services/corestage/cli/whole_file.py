@@ -1,0 +1,28 @@
+"""Write a file so that it appears, or replaces an older one, only once all of it is there."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from corestage_stages import InvalidRequest
+
+
+def is_stream(path: Path) -> bool:
+    """A named pipe or a device, which must be written in place."""
+    return path.exists() and not path.is_file()
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    final = path.resolve()
+    draft = final.with_name(f".corestage-{os.getpid()}{final.suffix}")
+    try:
+        draft.touch()
+    except OSError as error:
+        raise InvalidRequest(f"cannot write {path}: {error.strerror}") from None
+    try:
+        yield draft
+        draft.replace(final)
+    finally:
+        draft.unlink(missing_ok=True)

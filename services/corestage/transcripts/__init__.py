@@ -1,0 +1,1 @@
+"""Transcripts as people read them: text, JSON and subtitles."""

@@ -1,0 +1,187 @@
+"""The layers of an encoder, or of a decoder with cross-attention, on the C core."""
+
+from collections.abc import Sequence
+from ctypes import pointer
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from corestage_runtime import native
+from corestage_runtime.convolution import empty_signal
+from corestage_runtime.matrices import Weights
+from corestage_runtime.native import HEAD, MOST_PAGES, Pool, address, library
+from corestage_runtime.network import Array
+from corestage_runtime.tensors import BFLOAT16
+
+KEYS, VALUES = range(2)
+
+
+@dataclass(eq=False)
+class Memory:
+    """Keys and values to attend over, in pages of `HEAD` positions."""
+
+    data: Array
+    """[layers, heads, 2, pages, HEAD, HEAD]. A page of keys has its positions last."""
+    length: int = 0
+    bias: Array | None = None
+    """[layers, heads, HEAD], added to the scores of the first page."""
+
+    def layer(self, index: int) -> Self:
+        """A view, with a length of its own."""
+        one = slice(index, index + 1)
+        return replace(
+            self, data=self.data[one], bias=None if self.bias is None else self.bias[one]
+        )
+
+    def copy(self) -> Self:
+        data, used = np.zeros(self.data.shape, self.data.dtype), -(-self.length // HEAD)
+        data[:, :, :, :used] = self.data[:, :, :, :used]
+        return replace(self, data=data)
+
+    def read(self, part: int) -> Array:
+        """`KEYS` or `VALUES`, as float32 [layers, heads, positions, HEAD]."""
+        pages = self.data[:, :, part].astype(np.float32)
+        pages = pages.mT if part == KEYS else pages
+        return pages.reshape(*pages.shape[:2], -1, HEAD)[:, :, : self.length]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Positions that follow those in `own`."""
+
+    x: Array
+    own: Memory
+    cross: Memory | None = None
+    scores: Array | None = None
+    """Receives the watched heads' cross-attention scores: [heads, rows, cross.length]."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    depth: int
+    heads: int
+    hidden: int
+    decoder: bool
+
+
+class Transformer:
+    """Layers named as in transformers' Whisper. A position's result never depends on its batch."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        weights: Weights,
+        prefix: str,
+        shape: Shape,
+        *,
+        exact: bool,
+        watched: Sequence[Sequence[int]] = (),
+    ) -> None:
+        """Memories are in bfloat16 unless `exact`. `watched` holds pairs of layer and head."""
+        self._pool, self.shape, self.width = pool, shape, shape.heads * HEAD
+        self._dtype = np.dtype(np.float32) if exact else BFLOAT16
+        self._held: list[object] = []  # kept alive for the C core
+        self._watched, self.watched = (
+            np.full((shape.depth, shape.heads), -1, np.int32),
+            len(watched),
+        )
+        for place, (layer, head) in enumerate(watched):
+            self._watched[layer, head] = place
+
+        def matrix(name: str, outputs: int = self.width, inputs: int = self.width) -> object:
+            self._held.append(found := weights.matrix(name, (outputs, inputs)))
+            return found.c
+
+        def norm(name: str) -> native.CNorm:
+            parts = [
+                weights.tensors.floats(f"{name}.{p}", (self.width,)) for p in ("weight", "bias")
+            ]
+            self._held.append(parts)
+            return native.CNorm(*map(address, parts))
+
+        def attention(name: str) -> native.CAttention:
+            projections = (matrix(f"{name}.{part}_proj") for part in ("q", "k", "v", "out"))
+            return native.CAttention(norm(f"{name}_layer_norm"), *projections)
+
+        def block(at: str) -> native.CBlock:
+            return native.CBlock(
+                attention(f"{at}.self_attn"),
+                attention(f"{at}.encoder_attn") if shape.decoder else native.CAttention(),
+                norm(f"{at}.final_layer_norm"),
+                matrix(f"{at}.fc1", outputs=shape.hidden),
+                matrix(f"{at}.fc2", inputs=shape.hidden),
+            )
+
+        blocks = (block(f"{prefix}.layers.{i}") for i in range(shape.depth))
+        self._blocks = (native.CBlock * shape.depth)(*blocks)
+        self._norm = [
+            weights.tensors.floats(f"{prefix}.layer_norm.{part}", (self.width,))
+            for part in ("weight", "bias")
+        ]
+
+    def new_memory(self, capacity: int, layers: int = 0) -> Memory:
+        pages = -(-capacity // HEAD)
+        shape = (layers or self.shape.depth, self.shape.heads, 2, pages, HEAD, HEAD)
+        size = int(np.prod(shape)) * self._dtype.itemsize
+        data = empty_signal(1, size // 4)
+        data.fill(0)
+        return Memory(data.view(self._dtype).reshape(shape))
+
+    def run(self, batch: Sequence[Rows], layer: int | None = None) -> Array:
+        """The states of all rows after every layer, or after one with memories of one layer."""
+        stack = self._stack(layer)
+        table = (native.CSequence * len(batch))(*(self._sequence(rows, stack) for rows in batch))
+        x = empty_signal(sum(len(rows.x) for rows in batch), self.width)
+        np.concatenate([rows.x for rows in batch], out=x)
+        if library().cs_transform(self._pool, stack, table, len(batch), address(x)):
+            raise MemoryError
+        for rows in batch:
+            rows.own.length += len(rows.x)
+        return x
+
+    def remember(self, x: Array, cross: Memory, layer: int) -> None:
+        """Add one layer's keys and values of an encoder's output to a memory of one layer."""
+        stack = self._stack(layer)
+        x = np.ascontiguousarray(x, np.float32).reshape(len(x), self.width)
+        memory = self._memory(cross, stack, len(x))
+        if library().cs_remember(self._pool, stack, memory, address(x), len(x)):
+            raise MemoryError
+        cross.length += len(x)
+
+    def normalize(self, x: Array) -> Array:
+        """The norm that follows the last layer."""
+        centred: Array = x - x.mean(axis=1, keepdims=True)
+        centred /= np.sqrt(np.vecdot(centred, centred)[:, None] / self.width + 1e-5)
+        centred *= self._norm[0]
+        centred += self._norm[1]
+        return centred
+
+    def _stack(self, layer: int | None) -> native.CStack:
+        first, depth = (0, self.shape.depth) if layer is None else (layer, 1)
+        form = native.BFLOAT16 if self._dtype == BFLOAT16 else native.FLOAT32
+        where = pointer(self._blocks[first]), address(self._watched[first])
+        return native.CStack(*where, depth, self.shape.heads, self.shape.decoder, form)
+
+    def _sequence(self, rows: Rows, stack: native.CStack) -> native.CSequence:
+        cross, count = native.CMemory(), len(rows.x)
+        if self.shape.decoder:
+            if not (rows.cross and rows.cross.length):
+                raise ValueError("a decoder needs something to attend over")
+            cross = self._memory(rows.cross, stack, 0)
+        expected = ((self.watched, count, cross.length), np.dtype(np.float32))
+        if rows.scores is not None and (rows.scores.shape, rows.scores.dtype) != expected:
+            raise ValueError(f"scores must be {expected}")
+        own = self._memory(rows.own, stack, count)
+        return native.CSequence(own, cross, address(rows.scores), count)
+
+    def _memory(self, memory: Memory, stack: native.CStack, added: int) -> native.CMemory:
+        pages = memory.data.shape[3]
+        if (
+            memory.data.shape != (stack.depth, stack.heads, 2, pages, HEAD, HEAD)
+            or memory.data.dtype != self._dtype
+            or not memory.length + added <= pages * HEAD <= MOST_PAGES * HEAD
+            or not (memory.bias is None or memory.bias.shape == (stack.depth, stack.heads, HEAD))
+        ):
+            raise ValueError(f"{added} rows do not fit this memory")
+        return native.CMemory(address(memory.data), address(memory.bias), pages, memory.length)

@@ -1,0 +1,105 @@
+import json
+from itertools import pairwise
+
+import av
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.cells import cell_len
+
+from corestage.transcripts import formats
+from corestage.transcripts.cues import cues
+from corestage_stages import Segment, Word
+
+
+def spoken(text, start=0.0, pace=0.3, joiner=" "):
+    """A segment whose words each take `pace` seconds."""
+    words = [
+        Word(word, start + i * pace, start + (i + 1) * pace, 0.9)
+        for i, word in enumerate(text.split(" "))
+    ]
+    return Segment(text.replace(" ", joiner), start, words[-1].end, "en", words=tuple(words))
+
+
+def shown(*segments):
+    return ["|".join(cue.lines) for cue in cues(segments)]
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.lists(st.text("ab.,?好", min_size=1, max_size=60), min_size=1, max_size=30),
+            st.floats(0, 9),
+            st.floats(0, 3),
+            st.booleans(),
+        )
+    )
+)
+def test_any_transcript_gives_readable_cues_and_loses_no_text(parts):
+    segments, at = [], 0
+    for words, pace, pause, timed in parts:
+        segment = spoken(" ".join(words), at + pause, pace)
+        segments.append(segment if timed else Segment(segment.text, segment.start, segment.end))
+        at = segment.end
+    found = list(cues(segments))
+    for cue in found:
+        assert 0 < cue.end - cue.start <= 7 + 1e-6
+        assert 1 <= len(cue.lines) <= 2
+        assert all(0 < cell_len(line) <= 42 for line in cue.lines)
+    assert all(a.end <= b.start for a, b in pairwise(found))
+    text = "".join(line for cue in found for line in cue.lines)
+    assert text.replace(" ", "") == "".join(s.text for s in segments).replace(" ", "")
+
+
+def test_cues_break_at_sentences_and_clauses_but_not_after_a_title():
+    first = spoken("Yes. We met Mr. Crow at the station in the morning, and he")
+    second = spoken(
+        "told us everything that had happened during the week. Then he left.", first.end
+    )
+    assert shown(first, second) == [
+        "Yes. We met Mr. Crow|at the station in the morning,",
+        "and he told us everything that|had happened during the week.",
+        "Then he left.",
+    ]
+
+
+def test_a_pause_is_empty_and_a_short_cue_lingers():
+    before, after = cues([spoken("and so"), spoken("it goes on from here", start=5.6)])
+    assert (before.end, after.start) == (1, 5.6)
+
+
+def test_chinese_keeps_its_lack_of_spaces():
+    segment = spoken("今天 天气 很好, 我们 一起 去 公园 散步, 然后 回家 吃饭 休息。", joiner="")
+    assert shown(segment) == ["今天天气很好,我们一起去公园散步,|然后回家吃饭休息。"]
+
+
+def test_partial_and_withdrawn_segments_are_left_out():
+    segments = [Segment("Gues", 0, 1, partial=True), Segment("", 0, 1), spoken("Guess", 2)]
+    assert shown(*segments) == ["Guess"]
+    assert "".join(formats.text(segments)) == "Guess\n"
+    assert json.loads(next(formats.json_record(segments, "a.wav")))["segments"] == [
+        {
+            "start": 2,
+            "end": 2.3,
+            "text": "Guess",
+            "language": "en",
+            "words": [{"text": "Guess", "start": 2, "end": 2.3, "confidence": 0.9}],
+        }
+    ]
+
+
+@pytest.mark.parametrize("kind", ["srt", "vtt"])
+def test_ffmpeg_reads_the_times_and_finds_no_markup(kind, tmp_path):
+    tricky = "a <i>b</i> --> &lt;\n\nc"
+    path = tmp_path / f"a.{kind}"
+    segments = [Segment("Fine.", 59.9996, 62), Segment(tricky, 3725.5, 3727)]
+    path.write_text("".join(getattr(formats, kind)(segments)))
+    with av.open(path) as container:
+        packets = [packet for packet in container.demux() if packet.size]
+        assert [(p.pts, p.duration) for p in packets] == [(60_000, 2000), (3_725_500, 1500)]
+        (event,) = packets[1].decode()
+    assert event.ass.decode().replace("\u2060", "").endswith(",," + " ".join(tricky.split()))
+
+
+def test_no_speech_is_still_a_valid_vtt_file():
+    assert "".join(formats.vtt([])) == "WEBVTT\n\n"
