@@ -44,6 +44,9 @@ protos: $(VENV)/.protoc
 
 bench: $(VENV)/.test $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m benchmarks.transcribe
+	$(BIN)/python -m benchmarks.kept_padding
+	$(BIN)/python -m benchmarks.live
+	$(BIN)/python -m benchmarks.long_recording
 	$(BIN)/python -m benchmarks.speak
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.chat

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
@@ -10,6 +11,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from tests.support.speech import VARIABLE, speech_folder
+
 Case = TypeVar("Case")
 Result = TypeVar("Result")
 
@@ -17,13 +20,22 @@ THREADS = len(os.sched_getaffinity(0))
 _SETTLE_SECONDS = 0.15  # thread pools spin for a while after their work
 
 
+def speech_data() -> Path:
+    return speech_folder() or sys.exit(
+        f"set {VARIABLE} to a folder of recordings; see docs/development.md"
+    )
+
+
 def in_turn(
-    contenders: Mapping[str, Callable[[Case], Result]], cases: Sequence[Case], rounds: int = 1
+    contenders: Mapping[str, Callable[[Case], Result]],
+    cases: Sequence[Case],
+    rounds: int = 1,
+    warm_up: Case | None = None,
 ) -> dict[str, list[Result]]:
     """Every contender on every case, one after another, so that noise falls on all alike."""
     results: dict[str, list[Result]] = {name: [] for name in contenders}
     for run in contenders.values():
-        run(cases[0])
+        run(cases[0] if warm_up is None else warm_up)
     order = list(contenders)
     for case in [*cases] * rounds:
         for name in order:

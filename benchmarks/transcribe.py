@@ -1,72 +1,112 @@
-"""Short clips through the running stack, beside faster-whisper."""
+"""Whisper through the running stack, beside faster-whisper: `[MODEL...]`."""
 
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import soundfile
 from ctranslate2.converters import TransformersConverter
-from faster_whisper import WhisperModel
+from faster_whisper import BatchedInferencePipeline, WhisperModel
 
-from benchmarks.measuring import THREADS, in_turn, print_machine, ratio, spread
-from corestage.bench.words import word_errors
+from benchmarks.measuring import THREADS, in_turn, print_machine, ratio, speech_data, spread
+from corestage.bench.words import word_errors, words
 from tests.support.servers import serve
-from tests.support.speech import VARIABLE, recordings, speech_folder
+from tests.support.speech import RATE, joined, recordings
+from tests.support.whisper import BASE, SMALL, config_of
 
-MODEL = "openai/whisper-base"
-CONFIG = f"""
-stages.int8 = {{ model = "{MODEL}" }}
-stages.exact = {{ model = "{MODEL}", precision = "float32", options.kept_padding = false }}
-pipelines.transcribe.stages = ["int8"]
-pipelines.exact.stages = ["exact"]
-"""
+MODELS = (BASE, SMALL)
+# The same on both sides: greedy, with fallback, and with no prompt from the window before.
+PEER = {"language": "en", "beam_size": 1, "condition_on_previous_text": False}
+ROUNDS = 3  # of the chapter
 
-
-def timed(transcribe: Callable[[Path], Iterable[Any]]) -> Callable[[Path], tuple[float, str]]:
-    def run(path: Path) -> tuple[float, str]:
-        began = time.perf_counter()
-        text = " ".join(segment.text for segment in transcribe(path))
-        return 1000 * (time.perf_counter() - began), text
-
-    return run
+Transcriber = Callable[[Path], Iterable[Any]]
 
 
-def load_peer() -> WhisperModel:
+def load_peer(model: str) -> WhisperModel:
     with tempfile.TemporaryDirectory() as folder:
-        converter = TransformersConverter(MODEL, copy_files=["tokenizer.json"])
+        converter = TransformersConverter(model, copy_files=["tokenizer.json"])
         converter.convert(folder, quantization="int8", force=True)
         return WhisperModel(folder, device="cpu", compute_type="int8", cpu_threads=THREADS)
 
 
-def main() -> None:
-    if not (folder := speech_folder()):
-        sys.exit(f"set {VARIABLE} to a folder of recordings; see docs/development.md")
-    clips = [clip for clip in recordings(folder / "manifest.jsonl") if clip["seconds"] < 10]
-    peer = load_peer()
-    # Its fastest settings: greedy, with no fallback, timestamps, detection or second window.
-    fastest = {"language": "en", "beam_size": 1, "temperature": 0, "without_timestamps": True}
-    with serve(CONFIG) as server:
-        ours = server.client.transcribe
-        contenders = {
-            "faster-whisper int8": timed(lambda path: peer.transcribe(str(path), **fastest)[0]),
-            "Corestage": timed(lambda path: ours(path, language="en")),
-            "Corestage float32, full window": timed(
-                lambda path: ours(path, language="en", pipeline="exact")
-            ),
-        }
-        results = in_turn(contenders, [clip["audio"] for clip in clips])
+def peer_with(peer: Any, **settings: Any) -> Transcriber:
+    return lambda path: peer.transcribe(str(path), **PEER, **settings)[0]
 
-    print_machine("faster-whisper", "ctranslate2")
-    print(f"{len(clips)} clips under 10 s, {MODEL}")
-    baseline = [milliseconds for milliseconds, _ in results["faster-whisper int8"]]
+
+def compare(
+    title: str, contenders: Mapping[str, Transcriber], clips: Sequence[dict[str, Any]], warm: Path
+) -> None:
+    """Speeds are against the first contender."""
+
+    def timed(transcribe: Transcriber, path: Path) -> tuple[float, str]:
+        began = time.perf_counter()
+        text = " ".join(segment.text for segment in transcribe(path))
+        return 1000 * (time.perf_counter() - began), text
+
+    runs = {name: partial(timed, transcribe) for name, transcribe in contenders.items()}
+    results = in_turn(runs, [clip["audio"] for clip in clips], warm_up=warm)
+    print(f"\n{title}")
+    baseline = [milliseconds for milliseconds, _ in next(iter(results.values()))]
     for name, rows in results.items():
         times, texts = zip(*rows, strict=True)
         errors = word_errors([clip["text"] for clip in clips], texts)
         print(
-            f"{name}: {spread(times)} ms, {ratio(baseline, times):.2f}x, {errors:.2f}% word errors"
+            f"{name}: {spread(times)} ms, {ratio(baseline, times):.2f}x "
+            f"({sum(baseline) / sum(times):.2f}x in total), {errors:.2f}% word errors",
+            flush=True,
         )
+
+
+def compare_word_starts(ours: Iterable[Any], theirs: Iterable[Any]) -> None:
+    own, other = ([word for s in side for word in s.words] for side in (ours, theirs))
+    spellings = [words(word.text) for word in own], [words(word.word) for word in other]
+    blocks = SequenceMatcher(None, *spellings, autojunk=False).get_matching_blocks()
+    gaps = [abs(own[i + k].start - other[j + k].start) for i, j, n in blocks for k in range(n)]
+    close = 100 * np.mean(np.array(gaps) <= 0.2)
+    print(f"word starts within 0.2 s: {close:.1f}% of {len(gaps)} shared words, of {len(own)}")
+
+
+def measure(model: str, folder: Path, chapter: dict[str, Any]) -> None:
+    commands = recordings(folder / "commands.jsonl")
+    short = [clip for clip in recordings(folder / "manifest.jsonl") if clip["seconds"] < 10]
+    peer, warm = load_peer(model), commands[0]["audio"]
+    with serve(config_of(model)) as server:
+        with_words = partial(server.client.transcribe, language="en")
+        plain = partial(with_words, options={"word_timestamps": False})
+        untimed = partial(with_words, options={"word_timestamps": False, "timestamps": False})
+        for_clips = {
+            "faster-whisper": peer_with(peer, without_timestamps=True),
+            "Corestage": untimed,
+            "Corestage, with segment and word times": with_words,
+        }
+        for_chapter = {
+            "faster-whisper, batched": peer_with(BatchedInferencePipeline(peer)),
+            "faster-whisper, sequential": peer_with(peer),
+            "Corestage": plain,
+            "Corestage, with word times": with_words,
+        }
+        compare(f"{model}: {len(commands)} commands", for_clips, commands, warm)
+        if model == BASE:
+            compare(f"{model}: {len(short)} clips under 10 s", for_clips, short, warm)
+        compare(f"{model}: the chapter", for_chapter, [chapter] * ROUNDS, warm)
+        path = chapter["audio"]
+        compare_word_starts(with_words(path), peer_with(peer, word_timestamps=True)(path))
+
+
+def main() -> None:
+    folder = speech_data()
+    samples, text = joined(recordings(folder / "chapter.jsonl"))
+    print_machine("faster-whisper", "ctranslate2")
+    with tempfile.NamedTemporaryFile(suffix=".flac") as file:
+        soundfile.write(file.name, samples, RATE)
+        for model in sys.argv[1:] or MODELS:
+            measure(model, folder, {"audio": Path(file.name), "text": text})
 
 
 if __name__ == "__main__":

@@ -108,9 +108,29 @@ def test_subtitles_for_many_files_leave_a_pause_empty(starter, speech, tmp_path)
 
 def test_the_output_files_suffix_chooses_the_format(starter, speech, tmp_path):
     how = ["--beam-size=2", "--task=translate", "--prompt=Hello.", "--server", starter.address]
+    (tmp_path / "a.json").touch(0o600)
     corestage("transcribe", speech / "classic/jfk.flac", "-o", tmp_path / "a.json", *how)
+    assert (tmp_path / "a.json").stat().st_mode & 0o777 == 0o600
     record = json.loads((tmp_path / "a.json").read_text())
     assert words(" ".join(w["text"] for s in record["segments"] for w in s["words"])) == SAID
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--live", "--language=xx", "-o", "old.txt"], "language 'xx' not found"),
+        (["old.txt", "old.txt", "--task=foo"], "task 'foo' not found"),
+        (["old.txt", "--prompt", "caf\udce9"], "not valid Unicode"),
+    ],
+)
+def test_a_wrong_choice_is_one_line_and_harms_no_file(starter, tmp_path, arguments, message):
+    (tmp_path / "old.txt").write_text("precious")
+    result = corestage(
+        "transcribe", *arguments, "--server", starter.address, cwd=tmp_path, input=""
+    )
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert message in result.stderr
+    assert (tmp_path / "old.txt").read_text() == "precious"
 
 
 def test_a_burst_of_live_audio_is_reported_and_flushed(starter, jfk):

@@ -43,7 +43,7 @@ class Listener:
     def __init__(self, model: Whisper, options: Options) -> None:
         self.model, self.options = model, options
         self._rules = Rules(model.vocabulary, model.generation)
-        self._language = ""  # the last one detected
+        self._language = ""  # of the last window
         self._earlier: Sequence[int] = ()
 
     @property
@@ -64,7 +64,6 @@ class Listener:
         audio = yield from model.encode(window.samples, positions)
         if not (language := language or options.language):
             language = yield from self._detect(audio, window.seconds)
-            self._language = self._language if draft else language
         most_tokens = _SPARE_TOKENS + int(_TOKENS_PER_SECOND * window.seconds)
         opening = self._opening(language, len(start.tokens))
         search = Search(model, self._rules, opening, options.timestamps, most_tokens, start)
@@ -77,14 +76,18 @@ class Listener:
                 audio = yield from model.encode(window.samples, positions := POSITIONS)
             width = 1 if draft else _SAMPLES if temperature else options.beam_size
             found = yield from search.run(audio, width, temperature, rng)
-            attempts.append(Heard(window, audio, language, found))
+            attempts.append(best := Heard(window, audio, language, found))
             unsure = found.mean < _LOW_LOG_PROBABILITY
-            if not unsure and self._sound(found):
-                break
             closest_look = positions == POSITIONS or len(attempts) == len(temperatures)
-            if unsure and closest_look and not start.tokens and (yield from self._silent(audio)):
+            suspect = (unsure and closest_look) or window.brief
+            if suspect and not start.tokens and (yield from self._silent(audio)):
                 return Heard(window, audio, language, Hypothesis(scores=(0,)))
-        best = max(attempts, key=lambda a: (self._sound(a.hypothesis), a.hypothesis.mean))
+            # Speech can really be repetitive or unclear. Then two attempts tend to agree.
+            agreed = self._plain(best) in map(self._plain, attempts[:-1])
+            if found.complete and (agreed or not (unsure or self._repetition(best))):
+                break
+        else:
+            best = min(attempts, key=self._faults)
         if not draft:
             self._remember(best, trusted=len(attempts) == 1)
         return best
@@ -96,9 +99,18 @@ class Listener:
             return [first]
         return [*[first] * (1 + shortened), *(t for t in _TEMPERATURES if t > first)]
 
-    def _sound(self, hypothesis: Hypothesis) -> bool:
-        text = self.model.vocabulary.decode(hypothesis.tokens).encode()
-        return hypothesis.complete and len(text) <= _REPETITIVE * len(zlib.compress(text))
+    def _plain(self, heard: Heard) -> str:
+        text = self.model.vocabulary.decode(heard.hypothesis.tokens)
+        return "".join(filter(str.isalnum, text.lower()))
+
+    def _repetition(self, heard: Heard) -> float:
+        """Zero for ordinary text."""
+        text = self.model.vocabulary.decode(heard.hypothesis.tokens).encode()
+        return max(0, len(text) / len(zlib.compress(text)) - _REPETITIVE)
+
+    def _faults(self, heard: Heard) -> tuple[bool, float, float]:
+        """Repetition counts before probability, as a loop is very sure of itself."""
+        return not heard.hypothesis.complete, self._repetition(heard), -heard.hypothesis.mean
 
     def _opening(self, language: str, taken: int) -> list[int]:
         vocabulary = self.model.vocabulary
@@ -109,6 +121,7 @@ class Listener:
 
     def _remember(self, heard: Heard, trusted: bool) -> None:
         """A doubtful text is forgotten with all before it, as prompts pass loops on."""
+        self._language = heard.language
         if self.options.condition_on_previous_text:
             text = [token for token in heard.hypothesis.tokens if token < self.model.vocabulary.end]
             self._earlier = [*self._earlier, *text][-self.prompt_room :] if trusted else ()

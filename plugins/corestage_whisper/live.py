@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from corestage_runtime.lockstep import Script, next_input
-from corestage_stages import Finish, Inbox, Notice, Segment, State
+from corestage_stages import Context, Finish, Notice, Priority, Segment, State
 from corestage_whisper.listener import Heard, Listener
 from corestage_whisper.search import NOTHING, Hypothesis
 from corestage_whisper.segments import segments
@@ -23,6 +23,12 @@ class Pace:
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self.lag, self._clock, self._then = 0.0, clock, clock()
+        self._due = self._then  # when a speaker would have reached the audio taken so far
+
+    @property
+    def overdue(self) -> float:
+        """The lag, less what a sender that runs ahead of the clock has gained."""
+        return min(self.lag, self._then - self._due)
 
     def worked(self) -> float:
         self.lag += (seconds := self._elapsed())
@@ -30,6 +36,7 @@ class Pace:
 
     def took(self, seconds: float) -> None:
         """Audio has come. Having to wait for it shows that none was queued."""
+        self._due += seconds
         waited, self.lag = self._elapsed(), max(-_REPORTED, self.lag - seconds)
         self.lag = math.copysign(max(0, abs(self.lag) - 2 * waited), self.lag)
 
@@ -52,17 +59,21 @@ class _Draft:
 
 
 class Live:
-    def __init__(self, listener: Listener, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, listener: Listener, context: Context, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._context, self._priority = context, context.priority
         self._listener, self._options = listener, listener.options
         self._vocabulary = listener.model.vocabulary
         self._pace, self._draft = Pace(clock), _Draft()
-        self._reported = False
+        self._said_behind = self._said_ahead = False
 
-    def run(self, inputs: Inbox) -> Script[None]:
+    def run(self) -> Script[None]:
+        inputs = self._context.inputs
         cutter = Cutter(self._options.pause, live=True, vad=self._options.vad)
         while (audio := (yield from next_input(inputs))) is not None:
             self._pace.took(audio.seconds)
-            yield from self._report(audio.seconds)
+            yield from self._check_pace(audio.seconds)
             for window in cutter.feed(audio.samples):
                 yield from self._finish(window)
             fresh = -_FRESH - audio.seconds <= self._pace.lag <= _FRESH and not inputs.ended
@@ -75,19 +86,22 @@ class Live:
         for window in cutter.flush():
             yield from self._finish(window)
 
-    def _report(self, piece: float) -> Script[None]:
-        """Once for each time that the stream loses the speaker's pace."""
-        lag = self._pace.lag
+    def _check_pace(self, piece: float) -> Script[None]:
+        lag, skipped = self._pace.lag, "so partial results are skipped"
         if abs(lag) <= _FRESH + piece / 2:
-            self._reported = False
-        elif abs(lag) >= _REPORTED - _FRESH and not self._reported:
-            self._reported = True
-            cause = f"recognition is {lag:.0f} s behind" if lag > 0 else "audio outruns real time"
-            yield Notice(f"overloaded: {cause}, so partial results are skipped")
+            self._said_behind, self._context.priority = False, self._priority
+        elif lag <= _FRESH - _REPORTED:  # a recording, which must not hold up other requests
+            self._context.priority = Priority.BACKGROUND
+            if not self._said_ahead:
+                self._said_ahead = True
+                yield Notice(f"overloaded: audio outruns real time, {skipped}")
+        elif self._pace.overdue >= _REPORTED and not self._said_behind:
+            self._said_behind = True
+            yield Notice(f"overloaded: recognition is {lag:.0f} s behind, {skipped}")
 
     def _revise(self, window: Window) -> Script[None]:
         draft = self._draft
-        if not window.speech[-4:].any():  # a final may be near
+        if window.brief or not window.speech[-4:].any():  # too early, or a final may be near
             return
         self._pace.worked()
         heard = yield from self._hear(window, draft=True)
@@ -105,7 +119,7 @@ class Live:
 
     def _finish(self, window: Window) -> Script[None]:
         self._pace.worked()
-        if (lag := self._pace.lag) > self._options.max_lag:
+        if (lag := self._pace.overdue) > self._options.max_lag:
             span = f"{window.start:.1f} s to {window.start + window.seconds:.1f} s"
             yield Notice(f"overloaded: recognition is {lag:.0f} s behind, so it skipped {span}")
             found = []

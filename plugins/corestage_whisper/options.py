@@ -7,6 +7,7 @@ from corestage_stages import InvalidRequest, Request, not_found
 from corestage_whisper.vocabulary import Vocabulary
 
 _TASKS = ("transcribe", "translate")
+_ALIASES = {"nb": "no", "jv": "jw", "fil": "tl"}  # standard codes for which Whisper has its own
 _LONGEST_PROMPT = 20_000  # characters
 
 
@@ -33,7 +34,8 @@ class Options:
 
     @classmethod
     def of(cls, request: Request, vocabulary: Vocabulary) -> Self:
-        if request.base_language not in ("", *vocabulary.languages):
+        language = _ALIASES.get(request.base_language, request.base_language)
+        if language not in ("", *vocabulary.languages):
             raise not_found("language", request.language, vocabulary.languages)
         if (task := request.options.get("task", _TASKS[0])) not in _TASKS:
             raise not_found("task", task, _TASKS)
@@ -43,7 +45,7 @@ class Options:
             raise InvalidRequest(f"a prompt may have {_LONGEST_PROMPT} characters at most")
         live = request.flag("live", default=False)
         return cls(
-            language=request.base_language if vocabulary.language_ids else "en",
+            language=language if vocabulary.language_ids else "en",
             task=task,
             prompt=tuple(vocabulary.encode(f" {prompt}")) if prompt else (),
             beam_size=request.integer("beam_size", 1, 1, 10),

@@ -28,6 +28,6 @@ class WhisperStage(LockstepStage):
         if len(options.prompt) > listener.prompt_room:
             yield Notice(f"only the prompt's last {listener.prompt_room} tokens are used")
         if options.live:
-            yield from Live(listener).run(context.inputs)
+            yield from Live(listener, context).run()
         else:
             yield from transcribe(listener, context)

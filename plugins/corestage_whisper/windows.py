@@ -17,6 +17,7 @@ LIVE_SEARCH = 94  # frames (3 s) at the end of a full live window, in which it i
 _SEARCH = LONGEST // 3  # the same, when nothing in the window has been shown yet
 _SPEECH = 0.25  # Silero's probability. Low, as Whisper has its own check and a missed word is lost
 _FEWEST = 3  # frames of speech that are worth decoding
+_BRIEF = 8  # frames of speech (0.25 s) below which a breath or a click is as likely as a word
 _MARGIN = 12  # frames (0.4 s) kept on either side of speech
 _INAUDIBLE = 1e-4  # peak amplitude: -80 dBFS
 
@@ -36,6 +37,10 @@ class Window:
     @property
     def seconds(self) -> float:
         return len(self.samples) / SAMPLE_RATE
+
+    @property
+    def brief(self) -> bool:
+        return bool(self.speech.sum() < _BRIEF)
 
     def between(self, start: float, end: float) -> "Window":
         """A part, by seconds into the window, less any long silence before its speech."""
@@ -120,7 +125,8 @@ class Cutter:
         speech = np.array(self._odds[:count]) > _SPEECH
         if self._vad and speech.sum() < _FEWEST:
             return None
-        return Window(self._first, np.concatenate(self._frames[:count]), speech)
+        samples = np.concatenate(self._frames[:count])
+        return Window(self._first, samples / max(1, np.abs(samples).max()), speech)
 
     def _cut(self, count: int) -> Iterator[Window]:
         window = self._window(count)

@@ -1,6 +1,6 @@
 """Decode an audio or video file, a few seconds at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import IO
 
 import av
@@ -16,7 +16,7 @@ _HOLE = 0.15  # seconds: more than any codec's delay
 _ONLY_THIS_FILE = {"protocol_whitelist": "none"}
 
 
-def read_audio(file: IO[bytes]) -> Iterator[Audio | Progress | Notice]:
+def read_audio(file: IO[bytes]) -> Generator[Audio | Progress | Notice, None, None]:
     """The sound in mono, at its own rate, with how much of it has been read."""
     if not file.seek(0, 2):
         raise InvalidRequest("the file is empty")

@@ -20,6 +20,9 @@ _CONTEXT = 64  # samples before each frame that the network also hears
 _FFT = 256
 _STRIDES = (1, 2, 2, 1)
 _CELL = 128
+_QUIET = 0.05  # peak amplitude. The network misses speech far below it, so such input is raised
+_MOST_GAIN = 10
+_FADE = 0.996  # for each frame, of the loudest recent peak: about 1 dB a second
 
 
 class VoiceActivity:
@@ -28,12 +31,18 @@ class VoiceActivity:
     def __init__(self) -> None:
         self._context = np.zeros(_CONTEXT, np.float32)
         self._hidden = self._cell = np.zeros(_CELL, np.float32)
+        self._level = 0.0
 
     def __call__(self, samples: Samples) -> Array:
         """The probability of speech in each of one or more whole frames."""
         heard, self._context = np.concatenate([self._context, samples]), samples[-_CONTEXT:]
         frames = sliding_window_view(heard, _CONTEXT + FRAME)[::FRAME]
+        frames = frames * np.fromiter(map(self._gain, np.abs(frames).max(axis=1)), "f")[:, None]
         return self.judge(np.pad(frames, ((0, 0), (0, _CONTEXT)), mode="reflect"))
+
+    def _gain(self, peak: float) -> float:
+        self._level = max(peak, self._level * _FADE, _QUIET / _MOST_GAIN)
+        return min(max(self._level, _QUIET), 1) / self._level
 
     def judge(self, frames: Array) -> Array:
         """The network itself. Each frame has 64 more samples on either side."""

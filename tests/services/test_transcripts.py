@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from corestage.transcripts import formats
-from corestage.transcripts.cues import cues
+from corestage.transcripts.cues import cues, live_cues
 from corestage_stages import Segment, Word
 
 
@@ -73,6 +73,17 @@ def test_chinese_keeps_its_lack_of_spaces():
     assert shown(segment) == ["今天天气很好,我们一起去公园散步,|然后回家吃饭休息。"]
 
 
+def test_segments_are_joined_as_their_script_is_written():
+    assert formats.joined(["Hello.", "你好。", "再见", "Bye."]) == "Hello. 你好。再见 Bye."
+
+
+def test_live_cues_wait_for_nothing_and_never_overlap():
+    segments = iter([spoken("Yes"), spoken("No", 0.9), None])
+    found = live_cues(segments)
+    assert [(cue.start, cue.end) for cue in (next(found), next(found))] == [(0, 1), (1, 1.9)]
+    assert list(segments) == [None]
+
+
 def test_partial_and_withdrawn_segments_are_left_out():
     segments = [Segment("Gues", 0, 1, partial=True), Segment("", 0, 1), spoken("Guess", 2)]
     assert shown(*segments) == ["Guess"]
@@ -93,7 +104,7 @@ def test_ffmpeg_reads_the_times_and_finds_no_markup(kind, tmp_path):
     tricky = "a <i>b</i> --> &lt;\n\nc"
     path = tmp_path / f"a.{kind}"
     segments = [Segment("Fine.", 59.9996, 62), Segment(tricky, 3725.5, 3727)]
-    path.write_text("".join(getattr(formats, kind)(segments)))
+    path.write_text("".join(getattr(formats, kind)(cues(segments))))
     with av.open(path) as container:
         packets = [packet for packet in container.demux() if packet.size]
         assert [(p.pts, p.duration) for p in packets] == [(60_000, 2000), (3_725_500, 1500)]

@@ -8,7 +8,7 @@ from corestage_stages import Audio, Request, Segment, StageSpec, run_stage
 from corestage_whisper.stage import WhisperStage
 from tests.support.speech import RATE
 
-BASE, TINY = "openai/whisper-base", "openai/whisper-tiny"
+TINY, BASE, SMALL = (f"openai/whisper-{size}" for size in ("tiny", "base", "small"))
 _CONTROLS = ("translate", "transcribe", "startoflm", "startofprev", "nospeech", "notimestamps")
 
 
@@ -16,6 +16,10 @@ _CONTROLS = ("translate", "transcribe", "startoflm", "startofprev", "nospeech", 
 def whisper(model=BASE, precision="int8"):
     corestage_whisper.corestage_pull(model)
     return WhisperStage(StageSpec(model=model, precision=precision, threads=2))
+
+
+def config_of(model):
+    return f'stages.asr.model = "{model}"\npipelines.transcribe.stages = ["asr"]'
 
 
 def pieces(samples, seconds=5):

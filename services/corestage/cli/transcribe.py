@@ -84,7 +84,9 @@ def transcribe(
     failed = False
     with connect(server, "transcribe", model, precision) as client:
         if live:
-            return _listen(client, choices, kind, output, sample_rate, bool(names))
+            return _listen(client, choices, kind, targets[0][1], sample_rate, bool(names))
+        if len(targets) > 1:
+            list(client.transcribe([], **choices))  # a wrong option fails here, and only once
         for name, target in targets:
             try:
                 _transcribe(client, name, choices, kind, target, len(names) > 1 and not target)
@@ -146,7 +148,6 @@ def _listen(
     client: "Client", choices: "Choices", kind: Format, target: Path | None, rate: int, piped: bool
 ) -> None:
     from corestage.cli import live_audio
-    from corestage.transcripts.formats import json_events
 
     with ExitStack() as cleanup:
         stop = cleanup.enter_context(live_audio.until_interrupted())
@@ -155,28 +156,33 @@ def _listen(
         else:
             audio = cleanup.enter_context(live_audio.microphone(stop))
         segments = cleanup.enter_context(live_caption(client.transcribe(audio, **choices)))
-        # A live session cannot be run again, so its file is written in place as it goes.
-        to_file = target and target != Path("-")
-        out = cleanup.enter_context(open(str(target), "w", encoding="utf-8")) if to_file else None
-        for piece in json_events(segments) if kind is Format.JSON else _written(segments, kind):
+        out = None
+        for piece in _written(segments, kind, live=True):
+            # A live session cannot be run again, so its file is written in place as it goes.
+            if target and not out:
+                out = cleanup.enter_context(target.open("w", encoding="utf-8"))
             print(piece, end="", file=out, flush=True)
 
 
 def _written(
-    segments: Iterable[Segment], kind: Format, name: str = "", headed: bool = False
+    segments: Iterable[Segment],
+    kind: Format,
+    name: str = "",
+    headed: bool = False,
+    live: bool = False,
 ) -> Iterator[str]:
     from corestage.transcripts import formats
+    from corestage.transcripts.cues import cues, live_cues
 
     name = os.fsencode(name).decode(errors="replace")
     match kind:
         case Format.TEXT:
             return formats.text(segments, f"{name}: " if headed else "")
         case Format.JSON:
-            return formats.json_record(segments, name)
-        case Format.SRT:
-            return formats.srt(segments)
-        case Format.VTT:
-            return formats.vtt(segments)
+            return formats.json_events(segments) if live else formats.json_record(segments, name)
+        case Format.SRT | Format.VTT:
+            write = formats.srt if kind is Format.SRT else formats.vtt
+            return write(live_cues(segments) if live else cues(segments))
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """Write a file so that it appears, or replaces an older one, only once all of it is there."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from corestage_stages import InvalidRequest
@@ -22,6 +23,8 @@ def draft_of(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise InvalidRequest(f"cannot write {path}: {error.strerror}") from None
     try:
+        with suppress(FileNotFoundError):
+            shutil.copymode(final, draft)
         yield draft
         draft.replace(final)
     finally:

@@ -2,7 +2,9 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, closing
 from typing import IO
 
 import numpy as np
@@ -25,8 +27,9 @@ async def decoded(items: AsyncIterable[Item]) -> AsyncGenerator[Item, None]:
                 raise Overloaded(f"a file may have {MAX_FILE_BYTES >> 30} GiB at most")
             file.write(item.data)
             if not item.more:
-                async for output in _decode(file):
-                    yield output
+                async with aclosing(_decode(file)) as outputs:
+                    async for output in outputs:
+                        yield output
                 file.seek(0)
                 file.truncate()
         if file.tell():
@@ -35,12 +38,13 @@ async def decoded(items: AsyncIterable[Item]) -> AsyncGenerator[Item, None]:
             )
 
 
-async def _decode(file: IO[bytes]) -> AsyncIterator[Item]:
+async def _decode(file: IO[bytes]) -> AsyncGenerator[Item, None]:
     from corestage.audio_files import read_audio  # FFmpeg is slow to load, and speaking needs none
 
-    outputs = read_audio(file)
-    while (item := await asyncio.to_thread(next, outputs, None)) is not None:
-        yield item
+    # On leaving, the block under way ends, and then the decoder lets go of the file.
+    with closing(read_audio(file)) as outputs, ThreadPoolExecutor(1) as thread:
+        while (item := await asyncio.wrap_future(thread.submit(next, outputs, None))) is not None:
+            yield item
 
 
 async def resampled(items: AsyncIterable[Item], rate: int) -> AsyncGenerator[Item, None]:

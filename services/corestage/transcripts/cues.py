@@ -53,6 +53,14 @@ def cues(segments: Iterable[Segment]) -> Iterator[Cue]:
         yield held
 
 
+def live_cues(segments: Iterable[Segment]) -> Iterator[Cue]:
+    """Each segment's cues come at once, so none spans two."""
+    reached = 0.0
+    for cue in (cue for segment in segments for cue in cues([segment])):
+        start = max(cue.start, reached)
+        yield Cue(start, reached := max(cue.end, start + 0.01), cue.lines)
+
+
 def _pieces(segment: Segment) -> Iterator[_Piece]:
     """Without times of their own, words share the segment's by their length."""
     text = " " + " ".join(segment.text.split())

@@ -2,30 +2,42 @@
 
 import html
 import json
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from corestage.transcripts.cues import Cue, cues
+import regex
+
+from corestage.transcripts.cues import Cue
 from corestage_stages import Segment
 
 # SRT has no escapes. An invisible word joiner keeps players from reading a tag, style or time.
-_SRT_MARKUP = re.compile(r"<|\{|\\|--(?=>)")
+_SRT_MARKUP = regex.compile(r"<|\{|\\|--(?=>)")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。、,!?]")
+
+
+def joined(texts: Iterable[str]) -> str:
+    """With spaces, except in Chinese and Japanese."""
+    parts: list[str] = []
+    for part in texts:
+        if parts and not (_UNSPACED.match(part) and _UNSPACED.search(parts[-1][-2:])):
+            parts.append(" ")
+        parts.append(part)
+    return "".join(parts)
 
 
 def text(segments: Iterable[Segment], prefix: str = "") -> Iterator[str]:
     return (f"{prefix}{segment.text}\n" for segment in _finals(segments))
 
 
-def srt(segments: Iterable[Segment]) -> Iterator[str]:
-    for number, cue in enumerate(cues(segments), 1):
+def srt(cues: Iterable[Cue]) -> Iterator[str]:
+    for number, cue in enumerate(cues, 1):
         lines = _SRT_MARKUP.sub("\\g<0>\u2060", "\n".join(cue.lines))
         yield f"{number}\n{_span(cue, ',')}\n{lines}\n\n"
 
 
-def vtt(segments: Iterable[Segment]) -> Iterator[str]:
+def vtt(cues: Iterable[Cue]) -> Iterator[str]:
     header = "WEBVTT\n\n"  # held back, so that a file that fails writes nothing
-    for cue in cues(segments):
+    for cue in cues:
         lines = html.escape("\n".join(cue.lines), quote=False)
         yield f"{header}{_span(cue, '.')}\n{lines}\n\n"
         header = ""
@@ -38,7 +50,7 @@ def json_record(segments: Iterable[Segment], file: str) -> Iterator[str]:
     yield _line(
         {
             "file": file,
-            "text": " ".join(segment.text for segment in final),
+            "text": joined(segment.text for segment in final),
             "language": final[0].language if final else "",
             "segments": list(map(_fields, final)),
         }

@@ -192,7 +192,10 @@ def _numbers(message: Any, what: str, *encodings: pb.Encoding) -> NDArray[Any]:
 def pack_request(request: Request) -> stream_pb2.Params:
     if request.seed is not None and not 0 <= request.seed < 2**64:
         raise InvalidRequest(f"seed must be from 0 to 2**64 - 1, not {request.seed}")
-    return stream_pb2.Params(**vars(request))
+    try:
+        return stream_pb2.Params(**vars(request))
+    except UnicodeError as error:
+        raise InvalidRequest(f"a choice or option is not valid Unicode: {error}") from error
 
 
 def unpack_request(params: stream_pb2.Params) -> Request:

@@ -7,7 +7,7 @@ import pytest
 
 from corestage.bench.words import word_errors
 from corestage_runtime.lockstep import LockstepStage
-from corestage_stages import Notice, Segment, run_stage
+from corestage_stages import Notice, Priority, Segment, run_stage
 from corestage_whisper.listener import Listener
 from corestage_whisper.live import Live
 from corestage_whisper.options import Options
@@ -31,7 +31,8 @@ class Room(LockstepStage):
             return hear(window, **how)
 
         listener.hear = slowly
-        return Live(listener, lambda: self.now).run(context.inputs)
+        self.context = context
+        return Live(listener, context, lambda: self.now).run()
 
     def listen(self, samples, **options):
         """Each output, with the time at which it came."""
@@ -86,6 +87,17 @@ def test_a_speaker_who_never_pauses_still_gets_finals(speech):
     assert word_errors([truth], [text_of(segments)]) < 15
 
 
+def test_a_breath_after_speech_is_no_word(speech):
+    clip = next(
+        c
+        for c in recordings(speech / "multilingual.jsonl")
+        if c["audio"].suffix == ".wav" and c["language"] == "zh"
+    )
+    segments = of_kind(Room().listen(with_pauses([clip]), language=""), Segment)
+    assert {segment.language for segment in segments if not segment.partial} == {"zh"}
+    assert not text_of(segments)[-1].isascii()
+
+
 def test_closing_flushes_the_tail(speech):
     samples = read(recordings(speech / "chapter.jsonl")[0])[: 3 * RATE]
     (final,) = of_kind(Room().listen(samples, partials=False), Segment)
@@ -94,7 +106,9 @@ def test_closing_flushes_the_tail(speech):
 
 
 def test_audio_ahead_of_the_clock_skips_partials_and_loses_nothing(clips):
-    timed = Room(speed=1000, cost=0.2).listen(with_pauses(clips))
+    room = Room(speed=1000, cost=0.2)
+    timed = room.listen(with_pauses(clips))
+    assert room.context.priority is Priority.BACKGROUND
     assert "audio outruns real time" in of_kind(timed, Notice)[0].text
     segments = of_kind(timed, Segment)
     assert sum(segment.partial for segment in segments) <= 1

@@ -105,8 +105,16 @@ def test_tones_between_speech_lose_nothing_and_add_nothing(chapter):
     assert not any(1 < word.start - len(first) / RATE < 89.5 for word in words_of(segments))
 
 
-def test_quiet_speech_is_heard(jfk):
-    assert "what your country can do" in text_of(transcribe(whisper(), jfk / 100))
+@pytest.mark.parametrize("peak", [0.002, 32767])
+def test_speech_is_heard_at_any_level(chapter, peak):
+    samples, truth = joined(chapter[1:3])
+    segments = transcribe(whisper(), samples * np.float32(peak / np.abs(samples).max()))
+    assert word_errors([truth], [text_of(segments)]) < 8
+
+
+def test_speech_that_really_repeats_is_kept_as_it_is(speech):
+    once = read({"audio": speech / "commands/what_time_is_it.wav"})
+    assert words(text_of(transcribe(whisper(TINY), np.tile(once, 9)))).count("what time") == 9
 
 
 @pytest.mark.parametrize("language", ["", "auto", "de", "de-DE"])
@@ -183,18 +191,19 @@ def spoil(monkeypatch, change, times=1):
     def spoiled(search, audio, width, temperature, rng):
         found = yield from run(search, audio, width, temperature, rng)
         temperatures.append(temperature)
-        return change(found) if len(temperatures) <= times else found
+        return change(found, len(temperatures)) if len(temperatures) <= times else found
 
     monkeypatch.setattr(Search, "run", spoiled)
     return temperatures
 
 
-def looping(found):
-    return Hypothesis((*found.tokens[:4], *found.tokens[1:4] * 40), (-0.01,) * 125)
+def looping(found, turn):
+    tokens = (*found.tokens[:4], *found.tokens[1:4] * (40 + turn))
+    return Hypothesis(tokens, (-0.01,) * (len(tokens) + 1))
 
 
-def unsure(found):
-    return Hypothesis(found.tokens[:3], (-3,) * 4)
+def unsure(found, turn):
+    return Hypothesis(found.tokens[: 2 + turn], (-3,) * (3 + turn))
 
 
 @pytest.mark.parametrize("change", [looping, unsure])
@@ -208,6 +217,15 @@ def test_a_bad_result_gets_the_full_window_and_then_sampling(jfk, monkeypatch, c
     transcribe(stage, jfk)
     transcribe(stage, jfk, kept_padding=False)
     assert encoded[2:] == encoded[:2]
+
+
+def test_when_every_attempt_loops_the_shortest_is_kept(jfk, monkeypatch):
+    temperatures = spoil(monkeypatch, looping, times=7)
+    monkeypatch.setattr(
+        Search, "run", lambda s, a, _, t, r, run=Search.run: run(s, a, 1, t / 99, r)
+    )
+    assert text_of(transcribe(whisper(TINY), jfk, timestamps=False)).count("so") == 42
+    assert len(temperatures) == 7
 
 
 def test_fallback_can_be_turned_off(jfk, monkeypatch):
@@ -226,7 +244,7 @@ def test_sampling_follows_the_seed(jfk):
 
 
 def test_speech_that_the_model_left_out_is_heard_again(chapter, monkeypatch):
-    def first_segment_only(found):
+    def first_segment_only(found, turn):
         end = next(i for i, token in enumerate(found.tokens) if i and token > 50363) + 1
         return Hypothesis(found.tokens[:end], found.scores[: end + 1])
 
