@@ -47,7 +47,7 @@ class Pace:
 
 @dataclass(frozen=True)
 class _Draft:
-    """What has been shown of the utterance under way."""
+    """What is known of the utterance under way."""
 
     latest: Hypothesis = NOTHING
     stable: Hypothesis = NOTHING
@@ -66,6 +66,7 @@ class Live:
         self._listener, self._options = listener, listener.options
         self._vocabulary = listener.model.vocabulary
         self._pace, self._draft = Pace(clock), _Draft()
+        self._shown: Segment | None = None
         self._said_behind = self._said_ahead = False
 
     def run(self) -> Script[None]:
@@ -115,7 +116,11 @@ class Live:
         # Drafts take half of the time at most, so that a final seldom waits for one.
         due = window.seconds + max(_INTERVAL, 2 * self._pace.worked())
         self._draft = _Draft(latest, stable, heard.language if stable.tokens else "", due)
-        yield self._segment(window, latest if latest.complete else stable, heard.language)
+        if (
+            guess := self._segment(window, latest if latest.complete else stable, heard.language)
+        ).text:
+            self._shown = guess
+            yield guess
 
     def _finish(self, window: Window) -> Script[None]:
         self._pace.worked()
@@ -130,10 +135,9 @@ class Live:
                 yield Finish("length", output_tokens=len(heard.hypothesis.tokens))
         if found:
             yield found[0]
-        elif self._draft.due:  # whatever was shown needs a final to replace it
-            shown = self._segment(window, self._draft.stable, self._draft.language)
-            yield replace(shown, partial=False, stable="")
-        self._draft = _Draft()
+        elif self._shown:  # a partial needs a final to replace it
+            yield replace(self._shown, text=self._shown.stable, partial=False, stable="")
+        self._draft, self._shown = _Draft(), None
 
     def _hear(self, window: Window, draft: bool) -> Script[Heard]:
         start, language = self._draft.stable, self._draft.language
