@@ -18,9 +18,11 @@ generate = $(PROTOC) --python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1)
 export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: install serve test lint protos bench qwen-reference
+.PHONY: install install-diffusion serve test lint protos bench qwen-reference
 
 install: $(VENV)/.installed
+
+install-diffusion: $(VENV)/.diffusion
 
 serve: install
 	$(BIN)/corestage serve $(ARGS)
@@ -50,6 +52,8 @@ bench: $(VENV)/.test $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m benchmarks.speak
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.chat
+	$(BIN)/python -m benchmarks.diffusion
+	$(BIN)/python -m benchmarks.all_reduce
 	$(BIN)/python -m benchmarks.qwen3_tts_limits $(QWEN)
 	$(BIN)/python -m benchmarks.qwen3_tts $(VENV)/qwen/bin/python $(QWEN)
 
@@ -66,12 +70,16 @@ $(VENV)/.installed: pyproject.toml constraints.txt CMakeLists.txt $(wildcard nat
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.test: $(VENV)/.installed
+$(VENV)/.diffusion: $(VENV)/.installed
 	$(call install_torch,$(INSTALL))
+	$(INSTALL) --editable '.[diffusion]'
+	touch $@
+
+$(VENV)/.test: $(VENV)/.diffusion
 	$(INSTALL) --editable '.[test]'
 	touch $@
 
-$(VENV)/.lint: $(VENV)/.installed
+$(VENV)/.lint: $(VENV)/.diffusion
 	$(INSTALL) --editable '.[lint]'
 	touch $@
 

@@ -12,8 +12,8 @@ from corestage.host.launch import Launch
 from corestage.info import StageInfo
 from corestage.models import plugin_for
 from corestage.placement.planner import Demand, Placement, plan
-from corestage.placement.topology import Topology
 from corestage.wire.codec import FIELDS
+from corestage_runtime.machine.topology import Topology
 from corestage_stages import (
     Frames,
     InvalidRequest,

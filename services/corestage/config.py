@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from corestage.placement.cpu_list import parse_cpus
+from corestage_runtime.machine.cpu_list import parse_cpus
 from corestage_stages import InvalidRequest, Kind, not_found
 
 DEFAULT_PRESET = "starter"
@@ -53,6 +53,8 @@ class ServerConfig(_Table):
     host: str = Field(default="127.0.0.1", min_length=1)
     grpc_port: _Port = 50051
     http_port: _Port = 8000
+    jobs: str | None = None
+    keep_jobs_hours: float = Field(default=168, gt=0)
 
 
 class StageConfig(_Table):
@@ -92,7 +94,7 @@ def parse_config(tables: dict[str, Any]) -> Config:
 
 
 def load_config(path: Path) -> Config:
-    """Model paths in the file count from the file's own folder."""
+    """Paths in the file count from the file's own folder."""
     try:
         config = parse_config(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except UnicodeError:
@@ -103,7 +105,11 @@ def load_config(path: Path) -> Config:
         name: stage.model_copy(update={"model": locate_model(stage.model, path.parent)})
         for name, stage in config.stages.items()
     }
-    return config.model_copy(update={"stages": stages})
+    jobs = config.server.jobs and os.path.abspath(
+        path.parent / os.path.expanduser(config.server.jobs)
+    )
+    server = config.server.model_copy(update={"jobs": jobs})
+    return config.model_copy(update={"stages": stages, "server": server})
 
 
 def load_preset(name: str) -> Config:

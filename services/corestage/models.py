@@ -10,13 +10,17 @@ from corestage_runtime import model_files
 from corestage_stages import InvalidRequest, not_found
 from corestage_stages.discovery import Plugin, all_plugins
 
+_CONFIGS = ("model_index.json", "config.json")  # of diffusers, and of transformers
+
 
 def plugin_for(model: str) -> Plugin:
     """The hub is asked for the model's config only if nothing on this machine settles it."""
-    config = model_files.find(model, "config.json")
+    config = next(filter(None, (model_files.find(model, name) for name in _CONFIGS)), None)
     plugin = claimant(model, _read(config))
     if not plugin and not config and model_files.is_hub_id(model):
-        plugin = claimant(model, _read(model_files.fetch(model, "config.json")))
+        published = model_files.published(model)
+        if name := next((name for name in _CONFIGS if name in published), None):
+            plugin = claimant(model, _read(model_files.fetch(model, name)))
     if plugin:
         return plugin
     known = os.path.exists(model) or model_files.is_hub_id(model)
@@ -24,7 +28,12 @@ def plugin_for(model: str) -> Plugin:
     raise InvalidRequest(f"{cause} the model {model!r}; `corestage plugins` lists the plugins")
 
 
-def config_for(model: str, pipeline: str, precision: str | None = None) -> Config:
+def config_for(
+    model: str,
+    pipeline: str,
+    precision: str | None = None,
+    settings: Mapping[str, str] | None = None,
+) -> Config:
     """One pipeline of every stage that the model's plugin has.
 
     `precision` goes to the stages that offer it: a vocoder may stay in float.
@@ -40,6 +49,7 @@ def config_for(model: str, pipeline: str, precision: str | None = None) -> Confi
             "plugin": plugin.name,
             "kind": stage.kind,
             "precision": precision if precision in stage.precisions else None,
+            "settings": settings or {},
         }
         for stage in plugin.stages
     }

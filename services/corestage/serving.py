@@ -6,9 +6,11 @@ import os
 import signal
 import socket
 from contextlib import suppress
+from pathlib import Path
 
 from corestage.blueprint import Blueprint
 from corestage.config import ServerConfig
+from corestage.jobs.store import JobStore, default_folder
 from corestage.stack import Stack
 from corestage.text.numbers import read_numbers
 from corestage_stages import Unavailable
@@ -29,8 +31,9 @@ async def serve(blueprint: Blueprint, server: ServerConfig) -> None:
 
 async def _serve(blueprint: Blueprint, server: ServerConfig) -> None:
     host = f"[{server.host}]" if ":" in server.host else server.host
+    store = JobStore(Path(server.jobs or default_folder()), server.keep_jobs_hours)
     with _listen(server.host, server.http_port) as listener:
-        async with Stack.start(blueprint, f"{host}:{server.grpc_port}") as stack:
+        async with Stack.start(blueprint, f"{host}:{server.grpc_port}", store) as stack:
             await asyncio.sleep(0)  # the stages start loading while we import
             from corestage.web import serve_http
 

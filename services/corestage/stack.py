@@ -8,16 +8,18 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from corestage.blueprint import Blueprint
+from corestage.jobs.service import JobService
+from corestage.jobs.store import JobStore
 from corestage.orchestrator.link import Link
 from corestage.orchestrator.service import OrchestratorService
-from corestage.placement.topology import read_topology
 from corestage.supervisor import Supervisor
 from corestage.wire.duplex import stop
 from corestage.wire.endpoint import Endpoint
+from corestage_runtime.machine.topology import read_topology
 
 
 class Stack:
-    def __init__(self, blueprint: Blueprint, sockets: str) -> None:
+    def __init__(self, blueprint: Blueprint, sockets: str, store: JobStore | None) -> None:
         placements = blueprint.place(read_topology())
         links = {
             name: Link(stage, stage.config.address or f"unix:{sockets}/{i}")
@@ -27,7 +29,9 @@ class Stack:
             Supervisor(link, placements.get(name), self._changed) for name, link in links.items()
         ]
         self.address = f"unix:{sockets}/front"
-        self._endpoint = Endpoint(OrchestratorService(links, blueprint.pipelines).handlers())
+        front = OrchestratorService(links, blueprint.pipelines)
+        self._jobs = JobService(front, store) if store else None
+        self._endpoint = Endpoint(front.handlers() | (self._jobs.handlers() if self._jobs else {}))
         self._became_ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._warm = False
         self._watching: list[asyncio.Task[None]] = []
@@ -35,13 +39,12 @@ class Stack:
     @classmethod
     @asynccontextmanager
     async def start(
-        cls, blueprint: Blueprint, address: str | None = None
+        cls, blueprint: Blueprint, address: str | None = None, store: JobStore | None = None
     ) -> AsyncIterator["Stack"]:
         """Listen on `address`, or a private socket, and start every stage at once."""
         async with AsyncExitStack() as cleanup:
-            stack = cls(
-                blueprint, cleanup.enter_context(tempfile.TemporaryDirectory(prefix="corestage-"))
-            )
+            sockets = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="corestage-"))
+            stack = cls(blueprint, sockets, store)
             for supervisor in stack.supervisors:
                 cleanup.push_async_callback(supervisor.link.close)
             port = await stack._endpoint.start(address or stack.address)
@@ -50,6 +53,8 @@ class Stack:
             stack._watching = [asyncio.create_task(s.run()) for s in stack.supervisors]
             cleanup.push_async_callback(stack._endpoint.stop)
             cleanup.push_async_callback(stop, *stack._watching)
+            if stack._jobs:
+                cleanup.push_async_callback(stack._jobs.close)
             yield stack
 
     @property

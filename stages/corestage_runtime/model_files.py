@@ -62,14 +62,18 @@ def pull_checkpoint(model: str, names: Sequence[str], optional: Sequence[str] = 
             require(model, name)
         weight_files(model)
         return
-    # Ask for the list of files: a mirror need not answer for a missing one as the hub does.
-    with _downloading("the list of files", model):
-        published = _hub().list_repo_files(model)
-    sharded = _WEIGHTS not in published and _SHARD_INDEX in published
-    pull(model, [*names, *(name for name in optional if name in published)])
+    listed = published(model)
+    sharded = _WEIGHTS not in listed and _SHARD_INDEX in listed
+    pull(model, [*names, *(name for name in optional if name in listed)])
     if sharded:
         pull(model, [_SHARD_INDEX])
     pull(model, _weight_names(model))
+
+
+def published(model: str) -> list[str]:
+    """A hub model's files. A mirror need not answer for a missing one as the hub does."""
+    with _downloading("the list of files", model):
+        return list(_hub().list_repo_files(model))
 
 
 def weight_files(model: str) -> list[Path]:

@@ -58,7 +58,7 @@ def corestage_stages() -> Sequence[StageType]:
 
 @_hookspec(firstresult=True)
 def corestage_claims(model: str, config: Mapping[str, Any]) -> bool:
-    """Whether this plugin runs `model`. `config` is the model's `config.json`, or empty."""
+    """Whether this plugin runs `model`. `config` is its `model_index.json` or `config.json`."""
     raise NotImplementedError
 
 

@@ -87,6 +87,8 @@ class Media:
     mime_type: str = ""
     more: bool = False
     """The next `Media` continues this file."""
+    preview: bool = False
+    """A rough picture of work under way. It never reaches the next stage."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ class Progress:
     total: float
     """Zero when unknown."""
     unit: str
+    remaining_seconds: float = 0
+    """An estimate; zero when unknown."""
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corestage.placement.cpu_list import format_cpus, parse_cpus
 from corestage.placement.planner import Demand, plan
-from corestage.placement.topology import Core, Topology, read_topology
+from corestage_runtime.machine.cpu_list import format_cpus, parse_cpus
+from corestage_runtime.machine.topology import Core, Topology, read_topology
 from corestage_stages import InvalidRequest
 
 SPEECH = {"asr": Demand(2), "ar": Demand(1), "vocoder": Demand(2)}

@@ -80,7 +80,7 @@ def test_nothing_imported_before_pinning_can_start_a_thread():
 @pytest.mark.skipif(not Path("/proc/self/numa_maps").exists(), reason="the kernel has no NUMA")
 def test_memory_is_bound_to_the_planned_node():
     script = (
-        f"from corestage.placement.pinning import pin; pin({CPUS}, 1, 0);"
+        f"from corestage_runtime.machine.pinning import pin; pin({CPUS}, 1, 0);"
         "print(open('/proc/self/numa_maps').read())"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from corestage.placement.topology import read_topology
+from corestage_runtime.machine.topology import read_topology
 
 SCHEMA = 1
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from corestage.blueprint import Blueprint
 from corestage.config import Config
-from corestage.placement.cpu_list import format_cpus
-from corestage.placement.topology import Topology
+from corestage_runtime.machine.cpu_list import format_cpus
+from corestage_runtime.machine.topology import Topology
 from corestage_runtime.native import kernel_names
 
 _CHUNK_SCHEDULES = ("", "1,2,4", "1,25")  # the plugin's own, small chunks, and vLLM-Omni's

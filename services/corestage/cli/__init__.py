@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from corestage.cli import bench, looking, serving, speak, transcribe
+from corestage.cli import bench, generate, jobs, looking, serving, speak, transcribe
 from corestage.cli.terminal import complain
 from corestage_stages import CorestageError
 
@@ -24,12 +24,14 @@ for command in (
     serving.serve,
     speak.speak,
     transcribe.transcribe,
+    generate.generate,
     looking.plan,
     looking.plugins,
     serving.pull,
     serving.stage,
 ):
     app.command()(command)
+app.add_typer(jobs.app, name="jobs")
 app.add_typer(bench.app, name="bench")
 
 

@@ -116,6 +116,47 @@ def asr(
 
 
 @app.command()
+def diffusion(
+    model: Annotated[str, typer.Option(help="A hub id or a folder.")],
+    output_dir: OutputDir = _RESULTS,
+    precision: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
+    tp_size: Annotated[list[int] | None, typer.Option(help="May be repeated.")] = None,
+    option: flags.Options = None,
+) -> None:
+    """Seconds for each denoising step. By default, three steps at 512x512: 1,024 image tokens."""
+    from statistics import median
+
+    from corestage.bench import rendering, results
+    from corestage.bench.deployment import deploy
+    from corestage.models import config_for
+
+    options = flags.parse_options(option, width=512, height=512, num_inference_steps=3)
+    output_dir.mkdir(parents=True, exist_ok=True)
+    ways, runs = [(p, n) for p in precision or ["auto"] for n in tp_size or [1]], []
+    for kind, ranks in tracked(ways, "Rendering"):
+        with deploy(config_for(model, "generate", kind, {"tp_size": str(ranks)})) as running:
+            figures, _ = rendering.time_render(running.client, {"seed": 0, "options": options})
+            runs.append(
+                {"precision": kind, "tp_size": ranks, "init_s": running.init["init_s"]} | figures
+            )
+    path = results.fresh_path(
+        output_dir / "diffusion" / results.slug(Path(model).name), suffix=".json"
+    )
+    results.write_result(path, {"model": model, "options": options}, runs=runs)
+    rows = (
+        [
+            run["precision"],
+            str(run["tp_size"]),
+            _number(median(run["step_s"]) if run["step_s"] else None),
+        ]
+        + [_number(run[figure]) for figure in ("decode_s", "total_s")]
+        for run in runs
+    )
+    print_table(("Precision", "Ranks", "Step (s)", "Decoding (s)", "Total (s)"), rows)
+    print(f"\n{path}")
+
+
+@app.command()
 def init(
     model: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
     config: Annotated[
@@ -182,7 +223,7 @@ def sweep(
     from corestage.bench.deployment import deploy
     from corestage.bench.sweep import Sweep
     from corestage.config import parse_config
-    from corestage.placement.topology import read_topology
+    from corestage_runtime.machine.topology import read_topology
 
     ways, choices = Sweep(_speech_config(model, None, precision)), _choices(voice, language, option)
     texts = _prompts(prompts) if prompts else speech.PROMPTS[3:][:_SWEEP_PROMPTS]

@@ -1,6 +1,6 @@
 """Reach a running server, or start just enough of one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from corestage.cli.terminal import progress_bar
@@ -17,11 +17,16 @@ def default_model(pipeline: str) -> str:
 
 @contextmanager
 def connect(
-    server: str | None, pipeline: str, model: str, precision: str | None
+    server: str | None,
+    pipeline: str,
+    model: str,
+    precision: str | None,
+    settings: Mapping[str, str] | None = None,
 ) -> Iterator[Client]:
     """Without `server`, runs `model`, or the one that the default preset has for `pipeline`."""
-    if server and precision:
-        raise InvalidRequest("--precision cannot change a running server; set it in its config")
+    if server and (precision or settings):
+        what = "--precision" if precision else next(iter(settings or ()))
+        raise InvalidRequest(f"{what} cannot change a running server; set it in its config")
     with ExitStack() as cleanup:
         if not server:
             from corestage.blueprint import Blueprint
@@ -29,7 +34,7 @@ def connect(
             from corestage.stack import private_stack
 
             model = model or default_model(pipeline)
-            blueprint = Blueprint.of(config_for(model, pipeline, precision))
+            blueprint = Blueprint.of(config_for(model, pipeline, precision, settings))
             blueprint.pull()
             with progress_bar() as bar:
                 bar.add_task(f"Loading {model}", total=None)

@@ -8,7 +8,7 @@ import typer
 
 from corestage.cli import flags
 from corestage.cli.terminal import print_table
-from corestage.placement.cpu_list import format_cpus
+from corestage_runtime.machine.cpu_list import format_cpus
 
 
 def plan(
@@ -18,7 +18,7 @@ def plan(
 ) -> None:
     """Show which cores each stage would get on this machine."""
     from corestage.blueprint import Blueprint
-    from corestage.placement.topology import read_topology
+    from corestage_runtime.machine.topology import read_topology
 
     blueprint, topology = Blueprint.of(flags.chosen_config(config, preset)), read_topology()
     placements = blueprint.place(topology)

@@ -22,7 +22,7 @@ def serve(
     """Download any missing models, start every stage, and serve until stopped."""
     from corestage import serving
     from corestage.blueprint import Blueprint
-    from corestage.placement.topology import read_topology
+    from corestage_runtime.machine.topology import read_topology
 
     chosen = flags.chosen_config(config, preset)
     given = {"host": host or None, "grpc_port": grpc_port, "http_port": http_port}
@@ -41,7 +41,7 @@ def stage(
     """Run one stage alone, listening on its address."""
     from corestage.blueprint import Blueprint
     from corestage.placement.planner import plan
-    from corestage.placement.topology import read_topology
+    from corestage_runtime.machine.topology import read_topology
 
     chosen = flags.chosen_config(config, preset)
     if name not in chosen.stages:

@@ -15,7 +15,7 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
+def draft_of(path: Path, keep: bool = True) -> Iterator[Path]:
     final = path.resolve()
     draft = final.with_name(f".corestage-{os.getpid()}{final.suffix}")
     try:
@@ -26,6 +26,7 @@ def draft_of(path: Path) -> Iterator[Path]:
         with suppress(FileNotFoundError):
             shutil.copymode(final, draft)
         yield draft
-        draft.replace(final)
+        if keep:
+            draft.replace(final)
     finally:
         draft.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """The client for asyncio."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable
 from contextlib import aclosing
 from itertools import islice
 from typing import Self, TypeAlias, TypeVar, Unpack
@@ -14,7 +14,7 @@ from corestage.info import ServerInfo
 from corestage.v1 import orchestrator_pb2
 from corestage.wire import duplex
 from corestage.wire.endpoint import CHANNEL_OPTIONS, FRONT_CALLS, caller
-from corestage_stages import Audio, Item, Message, Segment, Text
+from corestage_stages import Audio, Item, Media, Message, Segment, Text
 
 T = TypeVar("T")
 _Stream: TypeAlias = Iterable[T] | AsyncIterable[T]
@@ -59,6 +59,22 @@ class AsyncClient:
         """The words in a file (a path, its bytes, or an open one) or in samples."""
         inputs = audio if isinstance(audio, AsyncIterable) else calls.recording(audio)
         return _only(Segment, self._call("Transcribe", inputs, choices))
+
+    async def generate(
+        self,
+        prompt: str,
+        *,
+        images: Iterable[File] = (),
+        on_preview: Callable[[Media], object] | None = None,
+        **choices: Unpack[Choices],
+    ) -> Media:
+        """A picture or a video, as a whole file. Previews come with the option `previews`."""
+        rendering = calls.Rendering(on_preview)
+        outputs = self._call("GenerateMedia", calls.order(prompt, images), choices)
+        async with aclosing(_only(Media, outputs)) as pieces:
+            async for piece in pieces:
+                rendering.add(piece)
+        return rendering.whole()
 
     def run(
         self, inputs: _Stream[str | Item], *, intermediate: bool = False, **choices: Unpack[Choices]

@@ -1,7 +1,7 @@
 """The client for ordinary code."""
 
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from itertools import chain
 from queue import SimpleQueue
@@ -11,12 +11,13 @@ import grpc
 
 from corestage.client import calls
 from corestage.client.calls import Choices, File, Output
+from corestage.client.jobs import Jobs
 from corestage.info import ServerInfo
 from corestage.v1 import orchestrator_pb2
 from corestage.wire import codec
 from corestage.wire.duplex import WINDOW
 from corestage.wire.endpoint import CHANNEL_OPTIONS, FRONT_CALLS, caller
-from corestage_stages import Audio, Item, Message, Segment, Text
+from corestage_stages import Audio, Item, Media, Message, Segment, Text
 
 T = TypeVar("T")
 
@@ -30,6 +31,7 @@ class Client:
     def __init__(self, server: str = calls.DEFAULT_SERVER) -> None:
         self._server = server
         self._channel = grpc.insecure_channel(server, CHANNEL_OPTIONS)
+        self.jobs = Jobs(self._channel, server)
 
     def __enter__(self) -> Self:
         return self
@@ -62,6 +64,22 @@ class Client:
     ) -> Generator[Segment, None, None]:
         """The words in a file (a path, its bytes, or an open one) or in samples."""
         return _only(Segment, self._call("Transcribe", calls.recording(audio), choices))
+
+    def generate(
+        self,
+        prompt: str,
+        *,
+        images: Iterable[File] = (),
+        on_preview: Callable[[Media], object] | None = None,
+        **choices: Unpack[Choices],
+    ) -> Media:
+        """A picture or a video, as a whole file. Previews come with the option `previews`."""
+        rendering = calls.Rendering(on_preview)
+        outputs = self._call("GenerateMedia", calls.order(prompt, images), choices)
+        with closing(_only(Media, outputs)) as pieces:
+            for piece in pieces:
+                rendering.add(piece)
+        return rendering.whole()
 
     def run(
         self,

@@ -101,6 +101,31 @@ def recording(given: File | Audio | Iterable[Audio]) -> Iterable[Item]:
     return [given] if isinstance(given, Audio) else given
 
 
+def order(prompt: str, images: Iterable[File]) -> Iterator[Item]:
+    yield Text(prompt)
+    for image in images:
+        yield from _file_pieces(image)
+
+
+class Rendering:
+    """Gathers the pieces of a result, and passes previews on."""
+
+    def __init__(self, on_preview: Callable[[Media], object] | None) -> None:
+        self._on_preview = on_preview
+        self._pieces: list[Media] = []
+
+    def add(self, piece: Media) -> None:
+        if not piece.preview:
+            self._pieces.append(piece)
+        elif self._on_preview:
+            self._on_preview(piece)
+
+    def whole(self) -> Media:
+        if not self._pieces:
+            raise CorestageError("the pipeline gave no picture or video")
+        return Media(b"".join(piece.data for piece in self._pieces), self._pieces[0].mime_type)
+
+
 def _file_pieces(file: File) -> Iterator[Media]:
     if isinstance(file, bytes):
         yield Media(file)

@@ -6,7 +6,7 @@ import os
 import sys
 
 from corestage.host.launch import Launch
-from corestage.placement import pinning
+from corestage_runtime.machine import pinning
 
 
 def main() -> None:

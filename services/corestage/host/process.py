@@ -11,9 +11,9 @@ from typing import Any, NoReturn, TextIO
 from corestage.host.launch import Launch
 from corestage.host.scheduler import Scheduler
 from corestage.host.service import StageService
-from corestage.placement.pinning import yield_to_others
 from corestage.wire.endpoint import Endpoint
 from corestage.wire.status import explain
+from corestage_runtime.machine.pinning import yield_to_others
 from corestage_stages import CorestageError, Description, Stage, StageSpec
 from corestage_stages.discovery import plugin_named
 

@@ -104,7 +104,6 @@ class Chain:
         async for item in items:
             if self.intermediate or isinstance(item, Progress | Finish | Notice):
                 await self.emit(item, link.plan.name)
-            if following.plan.accepts(type(item)) and not (
-                isinstance(item, Segment) and item.partial
-            ):
+            rough = getattr(item, "partial", False) or getattr(item, "preview", False)
+            if following.plan.accepts(type(item)) and not rough:
                 yield item

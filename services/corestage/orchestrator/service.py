@@ -15,7 +15,7 @@ from corestage.v1 import orchestrator_pb2 as pb
 from corestage.wire import codec
 from corestage.wire.duplex import Duplex, answer
 from corestage.wire.endpoint import FRONT_CALLS, response_type
-from corestage_stages import Audio, InvalidRequest, Item, Segment, Text, not_found
+from corestage_stages import Audio, InvalidRequest, Item, Media, Segment, Text, not_found
 
 _Call = grpc.aio.ServicerContext[Any, Any]
 
@@ -23,6 +23,7 @@ _Call = grpc.aio.ServicerContext[Any, Any]
 _ENDS: Mapping[str, tuple[type[Item], type[Item]]] = {
     "Speak": (Text, Audio),
     "Transcribe": (Audio, Segment),
+    "GenerateMedia": (Text, Media),
 }
 
 
@@ -53,7 +54,7 @@ class OrchestratorService:
                 elif codec.FIELDS[type(item)] in carried:
                     await duplex.send(item)
 
-            links = self._route(first.route, method.name)
+            links = self.route(first.route, method.name)
             remaining = call.time_remaining()
             deadline = None if remaining is None else time.monotonic() + remaining
             intermediate = first.route.intermediate and "stage" in carried
@@ -61,8 +62,9 @@ class OrchestratorService:
 
         await answer(call, response_type(method), handle, pcm16=True)
 
-    def _route(self, route: pb.Route, call: str) -> list[Link]:
+    def route(self, route: pb.Route, call: str) -> list[Link]:
         chains = {name: [self.links[s] for s in stages] for name, stages in self.pipelines.items()}
+        verb = call.removesuffix("Media").lower()
         if route.pipeline:
             if route.pipeline not in chains:
                 raise not_found("pipeline", route.pipeline, chains)
@@ -80,10 +82,10 @@ class OrchestratorService:
                 which = (
                     f"pipeline {route.pipeline!r} cannot" if route.pipeline else "no pipeline can"
                 )
-                raise InvalidRequest(f"{which} {call.lower()}")
+                raise InvalidRequest(f"{which} {verb}")
         if route.model:
             models = {name: [link.info.model for link in chain] for name, chain in chains.items()}
             chains = {name: chain for name, chain in chains.items() if route.model in models[name]}
             if not chains:
                 raise not_found("model", route.model, set().union(*models.values()))
-        return chains.get(call.lower()) or next(iter(chains.values()))
+        return chains.get(verb) or next(iter(chains.values()))

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from corestage.placement.cpu_list import format_cpus
-from corestage.placement.topology import Core, Topology
+from corestage_runtime.machine.cpu_list import format_cpus
+from corestage_runtime.machine.topology import Core, Topology
 from corestage_stages import InvalidRequest
 
 # Below this many cores each, stages share: a lone request then gets them all.

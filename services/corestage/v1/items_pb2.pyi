@@ -82,14 +82,16 @@ class Audio(_message.Message):
     def __init__(self, data: _Optional[bytes] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., sample_rate_hz: _Optional[int] = ..., span: _Optional[_Union[Span, _Mapping]] = ...) -> None: ...
 
 class Media(_message.Message):
-    __slots__ = ("data", "mime_type", "more")
+    __slots__ = ("data", "mime_type", "more", "preview")
     DATA_FIELD_NUMBER: _ClassVar[int]
     MIME_TYPE_FIELD_NUMBER: _ClassVar[int]
     MORE_FIELD_NUMBER: _ClassVar[int]
+    PREVIEW_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     mime_type: str
     more: bool
-    def __init__(self, data: _Optional[bytes] = ..., mime_type: _Optional[str] = ..., more: bool = ...) -> None: ...
+    preview: bool
+    def __init__(self, data: _Optional[bytes] = ..., mime_type: _Optional[str] = ..., more: bool = ..., preview: bool = ...) -> None: ...
 
 class Word(_message.Message):
     __slots__ = ("text", "start_seconds", "end_seconds", "confidence")
@@ -122,14 +124,16 @@ class Segment(_message.Message):
     def __init__(self, text: _Optional[str] = ..., start_seconds: _Optional[float] = ..., end_seconds: _Optional[float] = ..., language: _Optional[str] = ..., partial: bool = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., stable: _Optional[str] = ...) -> None: ...
 
 class Progress(_message.Message):
-    __slots__ = ("done", "total", "unit")
+    __slots__ = ("done", "total", "unit", "remaining_seconds")
     DONE_FIELD_NUMBER: _ClassVar[int]
     TOTAL_FIELD_NUMBER: _ClassVar[int]
     UNIT_FIELD_NUMBER: _ClassVar[int]
+    REMAINING_SECONDS_FIELD_NUMBER: _ClassVar[int]
     done: float
     total: float
     unit: str
-    def __init__(self, done: _Optional[float] = ..., total: _Optional[float] = ..., unit: _Optional[str] = ...) -> None: ...
+    remaining_seconds: float
+    def __init__(self, done: _Optional[float] = ..., total: _Optional[float] = ..., unit: _Optional[str] = ..., remaining_seconds: _Optional[float] = ...) -> None: ...
 
 class Finish(_message.Message):
     __slots__ = ("reason", "input_tokens", "output_tokens")

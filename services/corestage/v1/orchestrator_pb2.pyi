@@ -76,6 +76,34 @@ class TranscribeResponse(_message.Message):
     notice: _items_pb2.Notice
     def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., segment: _Optional[_Union[_items_pb2.Segment, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ...) -> None: ...
 
+class GenerateMediaRequest(_message.Message):
+    __slots__ = ("start", "flow", "route", "text", "media")
+    START_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    ROUTE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    MEDIA_FIELD_NUMBER: _ClassVar[int]
+    start: _stream_pb2.Start
+    flow: _stream_pb2.Flow
+    route: Route
+    text: _items_pb2.Text
+    media: _items_pb2.Media
+    def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ...) -> None: ...
+
+class GenerateMediaResponse(_message.Message):
+    __slots__ = ("flow", "media", "progress", "finish", "notice")
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    MEDIA_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    FINISH_FIELD_NUMBER: _ClassVar[int]
+    NOTICE_FIELD_NUMBER: _ClassVar[int]
+    flow: _stream_pb2.Flow
+    media: _items_pb2.Media
+    progress: _items_pb2.Progress
+    finish: _items_pb2.Finish
+    notice: _items_pb2.Notice
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ...) -> None: ...
+
 class RunRequest(_message.Message):
     __slots__ = ("start", "flow", "route", "text", "chat_message", "audio", "media", "frames")
     START_FIELD_NUMBER: _ClassVar[int]

@@ -48,6 +48,11 @@ class OrchestratorServiceStub(object):
                 request_serializer=corestage_dot_v1_dot_orchestrator__pb2.TranscribeRequest.SerializeToString,
                 response_deserializer=corestage_dot_v1_dot_orchestrator__pb2.TranscribeResponse.FromString,
                 _registered_method=True)
+        self.GenerateMedia = channel.stream_stream(
+                '/corestage.v1.OrchestratorService/GenerateMedia',
+                request_serializer=corestage_dot_v1_dot_orchestrator__pb2.GenerateMediaRequest.SerializeToString,
+                response_deserializer=corestage_dot_v1_dot_orchestrator__pb2.GenerateMediaResponse.FromString,
+                _registered_method=True)
         self.Run = channel.stream_stream(
                 '/corestage.v1.OrchestratorService/Run',
                 request_serializer=corestage_dot_v1_dot_orchestrator__pb2.RunRequest.SerializeToString,
@@ -81,6 +86,13 @@ class OrchestratorServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GenerateMedia(self, request_iterator, context):
+        """A prompt and any images in, a picture or a video out.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Run(self, request_iterator, context):
         """Runs any pipeline.
         """
@@ -107,6 +119,11 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.Transcribe,
                     request_deserializer=corestage_dot_v1_dot_orchestrator__pb2.TranscribeRequest.FromString,
                     response_serializer=corestage_dot_v1_dot_orchestrator__pb2.TranscribeResponse.SerializeToString,
+            ),
+            'GenerateMedia': grpc.stream_stream_rpc_method_handler(
+                    servicer.GenerateMedia,
+                    request_deserializer=corestage_dot_v1_dot_orchestrator__pb2.GenerateMediaRequest.FromString,
+                    response_serializer=corestage_dot_v1_dot_orchestrator__pb2.GenerateMediaResponse.SerializeToString,
             ),
             'Run': grpc.stream_stream_rpc_method_handler(
                     servicer.Run,
@@ -177,6 +194,33 @@ class OrchestratorService(object):
             '/corestage.v1.OrchestratorService/Transcribe',
             corestage_dot_v1_dot_orchestrator__pb2.TranscribeRequest.SerializeToString,
             corestage_dot_v1_dot_orchestrator__pb2.TranscribeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GenerateMedia(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/corestage.v1.OrchestratorService/GenerateMedia',
+            corestage_dot_v1_dot_orchestrator__pb2.GenerateMediaRequest.SerializeToString,
+            corestage_dot_v1_dot_orchestrator__pb2.GenerateMediaResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corestage.info import StageInfo
+from corestage.jobs.record import Job
 from corestage.v1 import items_pb2 as pb
-from corestage.v1 import stage_pb2, stream_pb2
+from corestage.v1 import jobs_pb2, stage_pb2, stream_pb2
 from corestage_stages import (
     Audio,
     Description,
@@ -155,7 +156,7 @@ def unpack(message: Any) -> Item | None:
             samples = values if values.dtype.kind == "f" else values / np.float32(32768)
             return Audio(samples, m.sample_rate_hz, _span(m))
         case "media":
-            return Media(m.data, m.mime_type, m.more)
+            return Media(m.data, m.mime_type, m.more, m.preview)
         case "segment":
             words = tuple(
                 Word(w.text, w.start_seconds, w.end_seconds, w.confidence) for w in m.words
@@ -166,9 +167,13 @@ def unpack(message: Any) -> Item | None:
         case "notice":
             return Notice(m.text)
         case "progress":
-            return Progress(m.done, m.total, m.unit)
+            return _progress(m)
         case _:
             return Finish(m.reason, m.input_tokens, m.output_tokens)
+
+
+def _progress(message: pb.Progress) -> Progress:
+    return Progress(message.done, message.total, message.unit, message.remaining_seconds)
 
 
 def _span(message: Any) -> Span:
@@ -214,6 +219,16 @@ def unpack_request(params: stream_pb2.Params) -> Request:
 
 def unpack_priority(start: stream_pb2.Start) -> Priority:
     return _PRIORITIES.get(start.priority, Priority.NORMAL)
+
+
+def pack_job(job: Job) -> jobs_pb2.Job:
+    return jobs_pb2.Job(**asdict(job))
+
+
+def unpack_job(job: jobs_pb2.Job) -> Job:
+    fields = {field.name: getattr(job, field.name) for field in job.DESCRIPTOR.fields}
+    fields["progress"] = _progress(job.progress) if job.HasField("progress") else None
+    return Job(**fields)
 
 
 def pack_info(info: StageInfo) -> stage_pb2.StageInfo:

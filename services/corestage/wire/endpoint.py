@@ -9,7 +9,15 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from corestage.v1 import ar_pb2, asr_pb2, diffusion_pb2, orchestrator_pb2, stage_pb2, vocoder_pb2
+from corestage.v1 import (
+    ar_pb2,
+    asr_pb2,
+    diffusion_pb2,
+    jobs_pb2,
+    orchestrator_pb2,
+    stage_pb2,
+    vocoder_pb2,
+)
 from corestage_stages import Kind, Unavailable
 
 # The streaming call of each kind of stage.
@@ -21,6 +29,7 @@ STAGE_CALLS: Mapping[Kind, MethodDescriptor] = {
 }
 DESCRIBE_STAGE = stage_pb2.DESCRIPTOR.services_by_name["StageService"].methods[0]
 FRONT_CALLS = orchestrator_pb2.DESCRIPTOR.services_by_name["OrchestratorService"].methods_by_name
+JOB_CALLS = jobs_pb2.DESCRIPTOR.services_by_name["JobService"].methods_by_name
 
 CHANNEL_OPTIONS = (
     ("grpc.enable_http_proxy", 0),
@@ -48,7 +57,7 @@ def response_type(method: MethodDescriptor) -> Any:
 
 def caller(channel: Any, method: MethodDescriptor) -> Any:
     """What starts a call on a channel, synchronous or not."""
-    return (channel.stream_stream if method.client_streaming else channel.unary_unary)(
+    return getattr(channel, _shape(method))(
         f"/{method.containing_service.full_name}/{method.name}",
         request_type(method).SerializeToString,
         response_type(method).FromString,
@@ -87,12 +96,14 @@ class Endpoint:
         await self._server.stop(grace=None)
 
 
+def _shape(method: MethodDescriptor) -> str:
+    """As gRPC names it: `unary_stream` and so on."""
+    sides = (method.client_streaming, method.server_streaming)
+    return "_".join("stream" if streams else "unary" for streams in sides)
+
+
 def _route(method: MethodDescriptor, handler: Callable[..., Any]) -> grpc.GenericRpcHandler:
-    wrap = (
-        grpc.stream_stream_rpc_method_handler
-        if method.client_streaming
-        else grpc.unary_unary_rpc_method_handler
-    )
+    wrap = getattr(grpc, f"{_shape(method)}_rpc_method_handler")
     wrapped = wrap(
         handler, request_type(method).FromString, response_type(method).SerializeToString
     )

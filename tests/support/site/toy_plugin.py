@@ -31,6 +31,7 @@ RATE = 24_000
 OPTIONS = {
     "journal": "a file in which each stage notes what it does",
     "repeat": "how many frames each word makes",
+    "steps": "how many a picture takes",
     "pause": "seconds that each frame takes",
     "clock": "true starts each frame's span at the time at which it was made",
     "fault": "KIND:raise, KIND:exit, KIND:hang or KIND:cap, on that stage's third output",
@@ -127,9 +128,12 @@ class Painter(Toy):
     kind = "diffusion"
 
     async def outputs(self, request, inputs):
-        prompt = "".join([text.text async for text in inputs])
-        yield Progress(1, 1, "steps")
-        yield Media(prompt.encode() * int(request.number("repeat", 1, 1, 1e9)), "image/toy")
+        repeat, steps = (request.integer(name, 1, 1, 10**9) for name in ("repeat", "steps"))
+        parts = [i.data if isinstance(i, Media) else i.text.encode() async for i in inputs]
+        for step in range(1, steps + 1):
+            yield Progress(step, steps, "steps")
+            time.sleep(0.01)
+        yield Media(b"".join(parts) * repeat, "image/toy")
 
 
 @hookimpl
@@ -137,7 +141,7 @@ def corestage_stages():
     return [
         StageType(
             kind=stage.kind,
-            takes=(takes,),
+            takes=(takes, Media) if stage is Painter else (takes,),
             gives=(gives,),
             load=stage,
             frame_format="toy",

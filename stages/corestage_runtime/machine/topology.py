@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from corestage.placement.cpu_list import parse_cpus
+from corestage_runtime.machine.cpu_list import parse_cpus
 
 
 @dataclass(frozen=True, order=True)
@@ -33,37 +33,40 @@ def read_topology(root: Path = Path("/"), allowed: Collection[int] | None = None
     node_of = {
         cpu: int(path.parent.name.removeprefix("node"))
         for path in system.glob("node/node[0-9]*/cpulist")
-        if (listed := _read(path))
+        if (listed := read_text(path))
         for cpu in parse_cpus(listed)
     }
     by_core = defaultdict(list)
     for cpu in sorted(allowed or os.sched_getaffinity(0)):
-        siblings = _read(system / f"cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
+        siblings = read_text(system / f"cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
         by_core[node_of.get(cpu, 0), siblings].append(cpu)
     cores = sorted(Core(node, tuple(cpus)) for (node, _), cpus in by_core.items())
     nodes = len(set(node_of.values())) or 1
     return Topology(tuple(cores), min(_quotas(root), default=None), nodes)
 
 
-def _quotas(root: Path) -> Iterator[float]:
-    """The limits on our cgroup and its ancestors, in either version of the hierarchy.
+def cgroups(root: Path, controller: str) -> Iterator[tuple[Path, bool]]:
+    """The folders of our cgroup and its ancestors, each with whether it is of version 1.
 
     A container may see its own cgroup mounted as the root, which the walk upwards reaches too.
     """
-    for line in _read(root / "proc/self/cgroup").splitlines():
+    for line in read_text(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        mount = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
-        own = Path(group.lstrip("/"))
-        for folder in (mount / part for part in (own, *own.parents)):
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            match " ".join(_read(folder / name) for name in files).split():
-                case [quota, period] if quota.isdigit():
-                    yield int(quota) / int(period)
+        if not controllers or controller in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / (controller if controllers else "")
+            own = Path(group.lstrip("/"))
+            yield from ((mount / part, bool(controllers)) for part in (own, *own.parents))
 
 
-def _read(path: Path) -> str:
+def _quotas(root: Path) -> Iterator[float]:
+    for folder, legacy in cgroups(root, "cpu"):
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if legacy else ("cpu.max",)
+        match " ".join(read_text(folder / name) for name in files).split():
+            case [quota, period] if quota.isdigit():
+                yield int(quota) / int(period)
+
+
+def read_text(path: Path) -> str:
     try:
         return path.read_text().strip()
     except OSError:

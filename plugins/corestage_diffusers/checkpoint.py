@@ -1,0 +1,71 @@
+"""A checkpoint in the diffusers layout: an index, and a folder for each component."""
+
+import re
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from corestage_runtime import model_files
+from corestage_stages import InvalidRequest, Unavailable
+
+INDEX = "model_index.json"
+DENOISERS = ("transformer", "transformer_2", "unet")
+# Never code, pickles, or second copies such as NAME.fp16.safetensors.
+_WANTED = re.compile(r"[^./]+\.(json|txt|model|jinja|safetensors|safetensors\.index\.json)")
+_WEIGHTS = re.compile(r"[^./]+\.safetensors")
+_LIBRARIES = ("diffusers", "transformers", "stable_diffusion")  # the last has the safety checker
+
+
+def require_extra() -> None:
+    if missing := [name for name in ("torch", "diffusers", "transformers") if not find_spec(name)]:
+        raise Unavailable(f"{missing[0]} is not installed; run `make install-diffusion`")
+
+
+class Checkpoint:
+    def __init__(self, model: str) -> None:
+        index = model_files.require(model, INDEX)
+        self.model, self.folder, self.index = model, index.parent, model_files.read_json(index)
+        self.components: dict[str, tuple[str, str]] = {
+            name: (entry[0], entry[1])
+            for name, entry in self.index.items()
+            if not name.startswith("_") and isinstance(entry, list) and all(entry)
+        }
+        """Each one's library and class."""
+        self.pipeline = self.index.get("_class_name")
+        foreign = [lib for lib, _ in self.components.values() if lib not in _LIBRARIES]
+        if foreign or not isinstance(self.pipeline, str):
+            raise InvalidRequest(f"{model} needs code of its own, which is never run")
+
+    def config(self, component: str, name: str = "config.json") -> dict[str, Any]:
+        """Empty when it has none."""
+        path = self.folder / component / name
+        return model_files.read_json(path) if path.is_file() else {}
+
+    def weights(self, component: str) -> list[Path]:
+        files = (self.folder / component).glob("*.safetensors")
+        return sorted(path for path in files if _WEIGHTS.fullmatch(path.name))
+
+    def check_whole(self) -> None:
+        for name in self.components:
+            if not (self.folder / name).is_dir():
+                model_files.require(self.model, f"{name}/config.json")
+            for index in (self.folder / name).glob("*.safetensors.index.json"):
+                for shard in set(model_files.read_json(index)["weight_map"].values()):
+                    model_files.require(self.model, f"{name}/{shard}")
+            if self.config(name).keys() & {"model_type", "_class_name"} and not self.weights(name):
+                model_files.require(self.model, f"{name}/*.safetensors")
+
+
+def pull(model: str) -> None:
+    """Only the components' files: a repository often holds the whole model again beside them."""
+    with suppress(Unavailable):
+        Checkpoint(model).check_whole()
+        return
+    model_files.pull(model, [INDEX])
+    components = Checkpoint(model).components
+    paths = map(Path, model_files.published(model))
+    wanted = [str(p) for p in paths if str(p.parent) in components and _WANTED.fullmatch(p.name)]
+    # Weights come last, so that having them all shows that the rest is here.
+    model_files.pull(model, [INDEX, *sorted(wanted, key=lambda n: n.endswith(".safetensors"))])
+    Checkpoint(model).check_whole()

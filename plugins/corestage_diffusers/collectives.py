@@ -1,0 +1,51 @@
+"""All-reduce and all-gather between processes, through shared memory.
+
+Each rank writes a piece to its own slot, waits for the others, and reads every slot. There are two
+sets of slots, used in turn, so one wait for each piece is enough.
+"""
+
+import mmap
+import os
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+_PIECE = 1 << 19  # floats: few enough to stay in the processor's cache
+
+
+class Group:
+    def __init__(self, rank: int, memory: int, bells: Sequence[int]) -> None:
+        """`memory` is a shared file, and `bells` an eventfd semaphore for each rank."""
+        self.rank, self.size, self._bells, self._turn = rank, len(bells), bells, 0
+        os.ftruncate(memory, size := 2 * self.size * _PIECE * 4)
+        shared = torch.frombuffer(mmap.mmap(memory, size), dtype=torch.float32)
+        self._slots = shared.view(2, self.size, _PIECE)
+
+    def all_reduce(self, x: Tensor) -> Tensor:
+        """Sum a contiguous tensor in place. Every rank adds in one order, so all get the same."""
+        for piece, slots in self._exchange(x) if self.size > 1 else ():
+            torch.add(slots[0], slots[1], out=piece)
+            for slot in slots[2:]:
+                piece += slot
+        return x
+
+    def all_gather(self, x: Tensor) -> Tensor:
+        """[ranks, *x.shape]."""
+        pieces = [slots.clone() for _, slots in self._exchange(x.contiguous())]
+        return torch.cat(pieces, dim=1).view(self.size, *x.shape)
+
+    def _exchange(self, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        for piece in x.view(-1).split(_PIECE):
+            self._turn ^= 1
+            slots = self._slots[self._turn, :, : len(piece)]
+            slots[self.rank] = piece
+            self._wait_for_all()
+            yield piece, slots
+
+    def _wait_for_all(self) -> None:
+        for rank, bell in enumerate(self._bells):
+            if rank != self.rank:
+                os.eventfd_write(bell, 1)
+        for _ in range(self.size - 1):
+            os.eventfd_read(self._bells[self.rank])

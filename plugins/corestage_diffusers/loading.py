@@ -1,0 +1,96 @@
+"""Load a component with its large weights left in their files, and everything else in float32."""
+
+import ctypes
+import mmap
+from typing import Any
+
+import diffusers
+import torch
+import transformers
+from torch import nn
+
+from corestage_diffusers import layers
+from corestage_diffusers.checkpoint import DENOISERS, Checkpoint
+from corestage_diffusers.collectives import Group
+from corestage_diffusers.processor import PictureProcessor
+from corestage_diffusers.sharding import Sharding
+from corestage_runtime.tensors import Tensors
+from corestage_stages import InvalidRequest
+
+_LARGE_TABLE = 4096  # rows of an embedding
+_MADV_PAGEOUT = 21
+
+
+def blocks_of(denoiser: nn.Module) -> list[nn.Module]:
+    lists = (child for child in denoiser.children() if isinstance(child, nn.ModuleList))
+    return [block for blocks in lists for block in blocks]
+
+
+def class_named(library: Any, name: str) -> Any:
+    if not hasattr(kind := getattr(library, name, None), "from_pretrained"):
+        raise InvalidRequest(
+            f"{library.__name__} has no {name}, and a model's own code is never run"
+        )
+    return kind
+
+
+def release(model: nn.Module) -> None:
+    """Give back the memory of a model's mapped weights. They are read again when next used."""
+    for layer in model.modules():
+        if isinstance(layer, layers.Mapped):
+            into_page = (start := layer.stored.data_ptr()) % mmap.PAGESIZE
+            where = ctypes.c_void_p(start - into_page), ctypes.c_size_t(layer.stored.nbytes)
+            ctypes.CDLL(None).madvise(*where, _MADV_PAGEOUT)
+
+
+class Loader:
+    def __init__(
+        self, checkpoint: Checkpoint, precision: str, group: Group, compiled: bool
+    ) -> None:
+        self.checkpoint, self._group, self._compiled = checkpoint, group, compiled
+        self._precision = layers.chosen_precision(precision)
+
+    def load(self, name: str) -> Any:
+        library, class_name = self.checkpoint.components[name]
+        module = {"diffusers": diffusers, "transformers": transformers}.get(library)
+        kind = class_named(module or getattr(diffusers.pipelines, library), class_name)
+        if class_name == "Qwen2VLProcessor":
+            kind = PictureProcessor
+        folder = self.checkpoint.folder / name
+        if not issubclass(kind, nn.Module):
+            return kind.from_pretrained(folder, trust_remote_code=False)
+        tensors = Tensors.stored(self.checkpoint.weights(name)).values()
+        # Asked for the type that they are stored in, both libraries map the weights and copy none.
+        stored = getattr(torch, max(tensors, key=lambda tensor: tensor.size).dtype.name)
+        dtype = {"torch_dtype" if library == "diffusers" else "dtype": stored}
+        model = kind.from_pretrained(folder, use_safetensors=True, **dtype)
+        if name.startswith("text_encoder") and hasattr(model, "lm_head"):
+            model.lm_head = nn.Identity()  # pipelines read only the states before it
+        self._replace_layers(model, name in DENOISERS)
+        for block in blocks_of(model) if self._compiled and name in DENOISERS else ():
+            block.forward = torch.compile(block.forward)
+        return nn.Module.float(model).eval()
+
+    def _replace_layers(self, model: nn.Module, denoiser: bool) -> None:
+        sharding = Sharding(model, self._group) if denoiser and self._group.size > 1 else None
+        in_blocks = {layer for block in blocks_of(model) for layer in block.modules()}
+        for name, layer in list(model.named_modules(remove_duplicate=False)):
+            new: nn.Module
+            if type(layer) is nn.Embedding and len(layer.weight) >= _LARGE_TABLE:
+                new = layers.MappedEmbedding(layer.weight)
+            elif type(layer) is nn.Linear:
+                whole = layer.weight, layer.bias, False
+                weight, bias, summed = sharding.cut(name, layer) if sharding else whole
+                # Modulation sees one row for each step, and every token depends on it.
+                bulk = denoiser and layer in in_blocks and not ("norm" in name or "mod" in name)
+                new = self._linear(weight, bulk)(weight, bias)
+                if summed:
+                    new.register_forward_hook(lambda _, __, out: self._group.all_reduce(out))
+            else:
+                continue
+            model.set_submodule(name, new)
+
+    def _linear(self, weight: torch.Tensor, bulk: bool) -> Any:
+        if bulk and self._precision == "int8" and layers.Int8Linear.fits(weight):
+            return layers.Int8Linear
+        return layers.Bfloat16Linear if self._precision == "bfloat16" else layers.Float32Linear

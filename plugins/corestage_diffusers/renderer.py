@@ -1,0 +1,158 @@
+"""Run diffusers' own pipeline on an order, and report on it as it goes."""
+
+import inspect
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial, wraps
+from typing import Any
+
+import diffusers
+import torch
+import xxhash
+from PIL import ImageOps
+
+from corestage_diffusers.checkpoint import DENOISERS, Checkpoint
+from corestage_diffusers.dmd import DmdScheduler
+from corestage_diffusers.loading import blocks_of, class_named, release
+from corestage_diffusers.media import write_image, write_video
+from corestage_diffusers.order import Order
+from corestage_diffusers.previews import Previewer
+from corestage_diffusers.recipes import recipe_for
+from corestage_diffusers.watching import Meter, StepCache
+from corestage_runtime.machine.memory import available_bytes
+from corestage_stages import InvalidRequest, Item, Notice
+
+_KEPT_PROMPTS = 8
+
+
+@dataclass(frozen=True)
+class _Run:
+    scheduler: Any
+    meter: Meter
+    cache: StepCache
+
+
+class Renderer:
+    def __init__(
+        self, checkpoint: Checkpoint, components: Mapping[str, Any], relay: Callable[[object], None]
+    ) -> None:
+        """`relay` passes each call of a denoiser on to the other ranks."""
+        self._checkpoint, self._components, self._relay = checkpoint, components, relay
+        self._recipe, self._previewer = recipe_for(checkpoint), Previewer(components.get("vae"))
+        self._prompts: dict[bytes, Any] = {}
+        self._run: _Run
+        class_named(diffusers, self._recipe.pipeline)
+        for name in components.keys() & DENOISERS:
+            denoiser = components[name]
+            denoiser.forward = wraps(denoiser.forward)(
+                partial(self._denoise, name, denoiser.forward)
+            )
+            self._blocks = len(blocks := blocks_of(denoiser))
+            for block in blocks:
+                block.register_forward_pre_hook(lambda *_: self._run.meter.block(self._total))
+
+    @property
+    def _total(self) -> int:
+        return len(self._run.scheduler.timesteps)
+
+    def render(self, order: Order, send: Callable[[Item], None]) -> None:
+        generator = torch.Generator().manual_seed(order.seed)
+        scheduler = self._scheduler(order, generator, send)
+        pipeline = self._pipeline(order, scheduler)
+        arguments = self._arguments(order, pipeline)
+        guided = (order.guidance or 0) > 1 and self._recipe.pipeline != "FluxPipeline"
+        unguided = not guided and order.guidance is not None
+        if unguided and order.negative_prompt != self._recipe.negative_prompt:
+            send(Notice("the negative prompt has no effect without guidance"))
+        meter = Meter(self._blocks * (1 + guided), send)
+        self._run = _Run(scheduler, meter, StepCache(order.step_cache))
+        vae: Any = self._components.get("vae")
+        if hasattr(vae, "enable_tiling"):
+            (vae.enable_tiling if order.tiled else vae.disable_tiling)()
+        made = pipeline(**arguments, generator=generator, output_type="pil")[0][0]
+        frames = made if isinstance(made, list) else [made]
+        if order.format == "mp4":
+            send(write_video(frames, order.fps, order.lossless))
+        else:
+            send(write_image(frames[0], order.format, order.seed))
+
+    def _scheduler(
+        self, order: Order, generator: torch.Generator, send: Callable[[Item], None]
+    ) -> Any:
+        """A fresh one, whose steps we see."""
+        scheduler: Any = self._components["scheduler"]
+        scheduler = DmdScheduler() if self._recipe.dmd else scheduler.from_config(scheduler.config)
+        scheduler.generator, step = generator, scheduler.step
+        flows = "Flow" in type(scheduler).__name__ or scheduler.config.get("use_flow_sigmas")
+
+        @wraps(step)
+        def watched(output: Any, timestep: Any, sample: Any, *others: Any, **how: Any) -> Any:
+            result = step(output, timestep, sample, *others, **how)
+            self._run.cache.next_step()
+            self._run.meter.step(self._total)
+            if order.previews:  # a flow points straight at the clean picture
+                guess = (
+                    sample - timestep / 1000 * output if flows or self._recipe.dmd else result[0]
+                )
+                picture = self._previewer.picture(guess, order.width, order.height)
+                send(replace(write_image(picture, "jpeg"), preview=True))
+            return result
+
+        scheduler.step = watched
+        return scheduler
+
+    def _pipeline(self, order: Order, scheduler: Any) -> Any:
+        recipe, index = self._recipe, self._checkpoint.index
+        kind = class_named(diffusers, (order.images and recipe.image_pipeline) or recipe.pipeline)
+        parts = {name: None if isinstance(value, list) else value for name, value in index.items()}
+        parts |= {**self._components, "scheduler": scheduler}
+        pipeline = kind(**{n: parts[n] for n in inspect.signature(kind).parameters if n in parts})
+        pipeline.set_progress_bar_config(disable=True)
+        if hasattr(pipeline, "encode_prompt"):
+            pipeline.encode_prompt = partial(self._encode_prompt, pipeline.encode_prompt)
+        return pipeline
+
+    def _arguments(self, order: Order, pipeline: Any) -> dict[str, Any]:
+        images = list(order.images)
+        if order.frames:  # the first frame is cropped to the video's shape, and not stretched
+            images = [ImageOps.fit(image, (order.width, order.height)) for image in images]
+        given = {
+            "prompt": order.prompt,
+            "negative_prompt": order.negative_prompt,
+            "image": images if len(images) > 1 else next(iter(images), None),
+            "width": order.width,
+            "height": order.height,
+            "num_frames": order.frames or None,
+            "num_inference_steps": order.steps,
+            self._recipe.guidance_argument: order.guidance,
+        }
+        arguments = {name: value for name, value in given.items() if value is not None}
+        for name in arguments.keys() - inspect.signature(pipeline.__call__).parameters.keys():
+            raise InvalidRequest(f"this model takes no {name}")
+        return arguments
+
+    def _encode_prompt(self, encode: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        key = xxhash.xxh3_128_digest(pickle.dumps((arguments, keywords)))
+        if (encoded := self._prompts.pop(key, None)) is None:
+            encoded = encode(*arguments, **keywords)
+            self._make_room()
+        self._prompts = dict([*self._prompts.items(), (key, encoded)][-_KEPT_PROMPTS:])
+        return encoded
+
+    def _make_room(self) -> None:
+        """If the weights do not all fit, the text encoders' go, and not the denoiser's."""
+        files = (file for name in self._components for file in self._checkpoint.weights(name))
+        if sum(file.stat().st_size for file in files) > available_bytes():
+            for name, component in self._components.items():
+                if name.startswith("text_encoder"):
+                    release(component)
+
+    def _denoise(
+        self, name: str, forward: Callable[..., Any], /, *arguments: Any, **keywords: Any
+    ) -> Any:
+        def compute() -> Any:
+            self._relay((name, arguments, keywords))
+            return forward(*arguments, **keywords)
+
+        return self._run.cache(compute, final=self._run.meter.steps + 1 >= self._total)

@@ -1,0 +1,1 @@
+"""Renders that outlive their client."""

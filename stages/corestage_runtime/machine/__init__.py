@@ -1,0 +1,1 @@
+"""The cores and memory that a process may use. Importing these starts no threads."""
