@@ -209,6 +209,7 @@ def make_checkpoint(name, folder, **sizes):
 def config_of(**stages):
     """Each stage, given as its folder and any more TOML, in a pipeline of its name."""
     return "\n".join(
-        f'[stages.{name}]\nmodel = "{folder}"\n{more}\n[pipelines.{name}]\nstages = ["{name}"]'
+        f'[pipelines.{name}]\nstages = ["{name}"]\n[stages.{name}]\nmodel = "{folder}"\n'
+        f"background = false\n{more}"  # or a busy machine would starve it
         for name, (folder, more) in stages.items()
     )
