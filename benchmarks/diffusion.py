@@ -23,11 +23,12 @@ from tests.support.servers import serve
 
 SIZE = {"width": 512, "height": 512, "num_inference_steps": 2}  # 1,024 image tokens
 ROUNDS = 3
+CPUS = sorted(os.sched_getaffinity(0))
 STAGES = {
-    "default": "",
-    "int8": 'precision = "int8"',
-    "one-core": 'cpus = "0"',
-    "two-ranks": "settings.tp_size = 2",
+    "default": f"cpus = {CPUS}",
+    "int8": f'cpus = {CPUS}\nprecision = "int8"',
+    "one-core": f"cpus = {CPUS[:1]}",
+    "two-ranks": f"cpus = {CPUS[:2]}\nsettings.tp_size = 2",
 }
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from corestage_stages import InvalidRequest
 
-_WIDENED = 1 << 22  # weights turned into float32 at a time
+_WIDENED = 1536  # outputs turned into float32 at a time. MKL is far slower on odd numbers
 _ROTATED = 64  # inputs that are mixed before they are rounded
 
 
@@ -50,8 +50,8 @@ class MappedEmbedding(Mapped):
 class Float32Linear(Mapped):
     def forward(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, self.in_features).float().contiguous()
-        out, step = rows.new_empty(len(rows), self.out_features), max(1, _WIDENED // x.shape[-1])
-        for weight, part in zip(self.stored.split(step), out.split(step, dim=1), strict=True):
+        out = rows.new_empty(len(rows), self.out_features)
+        for weight, part in zip(self.stored.split(_WIDENED), out.split(_WIDENED, 1), strict=True):
             torch.mm(rows, weight.float().T, out=part)
         if self.bias is not None:
             out += self.bias

@@ -82,7 +82,7 @@ def test_int8_withstands_channels_far_larger_than_the_rest():
     ("kind", "error"), [(layers.Float32Linear, 1e-6), (layers.Bfloat16Linear, 0.01)]
 )
 def test_mapped_layers_compute_from_the_stored_type(kind, error, monkeypatch):
-    monkeypatch.setattr(layers, "_WIDENED", 1000)
+    monkeypatch.setattr(layers, "_WIDENED", 16)
     weight, bias, x = torch.randn(50, 64).bfloat16(), torch.randn(50), torch.randn(3, 64)
     expected = torch.nn.functional.linear(x, weight.float(), bias)
     assert (kind(weight, bias)(x) - expected).norm() < error * expected.norm()
