@@ -96,6 +96,19 @@ static cs_attention attention(cs_format format, int width) {
                           matrix(format, width, width), matrix(format, width, width)};
 }
 
+/* Products of narrow inputs, with no float arithmetic before them whose last bits could differ. */
+static result narrow_product(cs_pool *pool, int variant) {
+    enum { WIDTH = 2 * CS_HEAD, FLOATS = 2 * WIDTH * CS_HEAD };
+    int rows = 1 + variant;
+    cs_block block = {.cross = attention(CS_INT8, WIDTH)};
+    cs_memory memory = {floats(FLOATS, 0), NULL, 1, 0};
+    float *x = floats(rows * WIDTH, 0); /* whole levels, so that none is rounded from a tie */
+    for (int i = 0; i < rows * WIDTH; i++) x[i] = i < CS_GROUP || i % CS_GROUP == 0 ? 63 : rand() % 127 - 63;
+    for (int i = 0; i < rows * WIDTH; i++) x[i] /= 64;
+    if (cs_remember(pool, &(cs_stack){&block, NULL, 1, 2, 1, CS_FLOAT32}, &memory, x, rows)) exit(2);
+    return (result){memory.data, FLOATS};
+}
+
 /* An encoder or a decoder, on sequences of every size of tile. They share their cross memory. */
 static result transform(cs_pool *pool, int variant) {
     enum { HEADS = 2, WIDTH = HEADS * CS_HEAD, HIDDEN = 96, AUDIO = 70, SEQUENCES = 5, ROWS = 76 };
@@ -134,24 +147,28 @@ int main(void) {
         result (*run)(cs_pool *, int);
         int variants;
     } checks[] = {{"product", product, 27}, {"step", step, 6}, {"transform", transform, 12},
-                  {"convolution", convolution, 12}};
+                  {"narrow product", narrow_product, 9}, {"convolution", convolution, 12}};
     int portable = 0, failures = 0;
     while (cs_kernel_name(portable + 1)) portable++;
     cs_pool *reference = cs_pool_create(1, portable, 0);
     for (int kernels = 0; kernels <= portable; kernels++) {
-        cs_pool *pool = cs_pool_create(3, kernels, 5);
-        for (int c = 0; c < 4; c++)
+        cs_pool *pool = cs_pool_create(3, kernels, 5), *alone = cs_pool_create(1, kernels, 0);
+        for (int c = 0; c < 5; c++)
             for (int variant = 0; variant < checks[c].variants; variant++) {
+                /* Between instruction sets, a last-bit difference can move a narrow activation by a
+                 * whole level. So their products are compared singly, and a whole int8 transform
+                 * must equal that of the same kernels on one thread. */
+                bool exact = checks[c].run == transform && variant % 3 == CS_INT8;
                 srand(variant + 1);
-                result expected = checks[c].run(reference, variant);
+                result expected = checks[c].run(exact ? alone : reference, variant);
                 srand(variant + 1);
                 result found = checks[c].run(pool, variant);
                 /* In a whole int8 step, a last-bit difference can move an activation to the next of
                  * its levels, and likewise in a bfloat16 memory. Single int8 products are held to the
                  * tight bound. */
-                bool whole = checks[c].run == step || checks[c].run == transform;
+                bool rounded = checks[c].run == step && variant % 3 == CS_INT8;
                 bool halved = checks[c].run == transform && variant / 3 % 2;
-                float bound = (whole && variant % 3 == CS_INT8) || halved ? 2e-2f : 1e-4f;
+                float bound = exact ? 0 : rounded || halved ? 2e-2f : 1e-4f;
                 size_t wrong = 0;
                 for (size_t i = 0; i < found.count; i++)
                     wrong += !(fabsf(found.values[i] - expected.values[i]) <= bound);
@@ -161,6 +178,7 @@ int main(void) {
             }
         printf("checked %s\n", cs_kernel_name(kernels));
         cs_pool_destroy(pool);
+        cs_pool_destroy(alone);
     }
     cs_pool_destroy(reference);
     return failures > 0;
