@@ -88,7 +88,7 @@ def test_an_outlier_spoils_only_its_own_group(kernels):
 
 def test_wrong_shapes_never_reach_the_c_core(tmp_path):
     save(tmp_path, "qwen3")
-    with pytest.raises(InvalidRequest, match=r"gate_proj has shape \(96, 64\), but the config"):
+    with pytest.raises(InvalidRequest, match=r"gate_proj.weight has shape \(96, 64\), but the"):
         load(tmp_path, intermediate_size=128)
     decoder, head, rows = load(tmp_path)
     with pytest.raises(ValueError, match="do not fit"):
