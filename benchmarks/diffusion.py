@@ -69,7 +69,7 @@ def main() -> None:
         ) as server:
 
             def our_step(stage: str, _: object) -> float:
-                figures = time_render(server.client, {"pipeline": stage, "options": SIZE})[0]
+                figures = time_render(server.client, {"pipeline": stage, "options": SIZE})
                 return figures["step_s"][0]
 
             ours = {stage: partial(our_step, stage) for stage in STAGES}

@@ -43,10 +43,6 @@ class Ranks:
         self._owed: list[str] = []  # the messages that must come before the next order
         weakref.finalize(self, _stop, self._ranks)
 
-    @property
-    def pids(self) -> list[int]:
-        return [rank.process.pid for rank in self._ranks]
-
     def get_ready(self) -> Iterator[State]:
         """Wait for the ranks to load, or to give up an order that was cancelled."""
         if not self._ranks or any(rank.process.poll() is not None for rank in self._ranks):

@@ -40,14 +40,10 @@ class Network:
         self._inputs: list[str] = [value.name for value in self._session.get_inputs()]
         self._outputs: list[str] = [value.name for value in self._session.get_outputs()]
 
-    def __call__(self, values: Mapping[str, Array], only: str = "") -> dict[str, Array]:
-        """Run the graph on those of `values` that it has inputs for.
-
-        Outputs whose names do not start with `only` are left out.
-        """
-        wanted = [name for name in self._outputs if name.startswith(only)]
-        results = self._session.run(wanted, {name: values[name] for name in self._inputs})
-        return dict(zip(wanted, results, strict=True))
+    def __call__(self, values: Mapping[str, Array]) -> dict[str, Array]:
+        """Run the graph on those of `values` that it has inputs for."""
+        results = self._session.run(self._outputs, {name: values[name] for name in self._inputs})
+        return dict(zip(self._outputs, results, strict=True))
 
 
 def simplify(model: bytes, path: Path) -> None:

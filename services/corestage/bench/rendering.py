@@ -6,14 +6,12 @@ from typing import Any
 
 from corestage.client import Client
 from corestage.client.calls import Choices
-from corestage_stages import Media, Progress
+from corestage_stages import Progress
 
 PROMPT = "A grey heron stands on a mooring post at dawn."
 
 
-def time_render(
-    client: Client, choices: Choices, prompt: str = PROMPT
-) -> tuple[dict[str, Any], Media]:
+def time_render(client: Client, choices: Choices) -> dict[str, Any]:
     """`step_s` leaves out the first step, which also encodes the prompt."""
     ends: dict[float, float] = {}
 
@@ -22,8 +20,8 @@ def time_render(
             ends.setdefault(progress.done, time.perf_counter())
 
     began = time.perf_counter()
-    made = client.generate(prompt, **(choices | {"on_progress": note}))
+    client.generate(PROMPT, **(choices | {"on_progress": note}))
     times = [began, *ends.values(), time.perf_counter()]
     first, *steps, decoding = [b - a for a, b in pairwise(times)] + [0.0] * (not ends)
     figures = {"first_step_s": first, "step_s": steps, "decode_s": decoding}
-    return figures | {"total_s": times[-1] - began}, made
+    return figures | {"total_s": times[-1] - began}

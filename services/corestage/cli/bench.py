@@ -135,7 +135,7 @@ def diffusion(
     ways, runs = [(p, n) for p in precision or ["auto"] for n in tp_size or [1]], []
     for kind, ranks in tracked(ways, "Rendering"):
         with deploy(config_for(model, "generate", kind, {"tp_size": str(ranks)})) as running:
-            figures, _ = rendering.time_render(running.client, {"seed": 0, "options": options})
+            figures = rendering.time_render(running.client, {"seed": 0, "options": options})
             runs.append(
                 {"precision": kind, "tp_size": ranks, "init_s": running.init["init_s"]} | figures
             )
