@@ -18,7 +18,7 @@ generate = $(PROTOC) --python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1)
 export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: install install-diffusion serve test lint protos bench qwen-reference
+.PHONY: install install-diffusion serve test test-engines lint protos bench qwen-reference
 
 install: $(VENV)/.installed
 
@@ -29,6 +29,9 @@ serve: install
 
 test: $(VENV)/.test
 	$(BIN)/pytest $(ARGS)
+
+test-engines: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang
+	$(BIN)/pytest tests/engines $(ARGS)
 
 lint: $(VENV)/.lint $(VENV)/.protoc
 	$(BIN)/ruff check .
@@ -44,7 +47,7 @@ lint: $(VENV)/.lint $(VENV)/.protoc
 protos: $(VENV)/.protoc
 	$(call generate,services)
 
-bench: $(VENV)/.test $(VENV)/.qwen $(QWEN)
+bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m benchmarks.transcribe
 	$(BIN)/python -m benchmarks.kept_padding
 	$(BIN)/python -m benchmarks.live
@@ -86,6 +89,10 @@ $(VENV)/.lint: $(VENV)/.diffusion
 $(VENV)/.protoc: Makefile | $(BIN)/python
 	$(PYTHON) -m venv $(VENV)/protoc
 	$(VENV)/protoc/bin/python -m pip install --quiet $(GENERATOR)
+	touch $@
+
+$(VENV)/.vllm $(VENV)/.sglang: $(VENV)/.%: tests/engines/build.sh | $(BIN)/python
+	PYTHON=$(PYTHON) tests/engines/build.sh $* $(VENV)/$*
 	touch $@
 
 # The makers' Qwen3-TTS package pins an old transformers, and asks for GPU packages it can do without.

@@ -8,7 +8,8 @@ import time
 import torch
 import torch.distributed as gloo
 
-from benchmarks.measuring import print_machine, ratio, spread
+from benchmarks.measuring import print_machine
+from corestage.bench.turns import ratio, spread
 from corestage_diffusers.collectives import Group
 
 ROUNDS = 60

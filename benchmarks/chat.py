@@ -12,8 +12,9 @@ from pathlib import Path
 
 import gguf
 
-from benchmarks.measuring import THREADS, in_turn, print_machine, ratio, spread
+from benchmarks.measuring import THREADS, print_machine
 from corestage import Client, TruncatedWarning
+from corestage.bench.turns import in_turn, ratio, spread
 from corestage_runtime.model_files import read_json, require, weight_files
 from corestage_runtime.tensors import Tensors
 from corestage_stages import Finish

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measuring import print_machine, speech_data, spread
+from benchmarks.measuring import print_machine, speech_data
+from corestage.bench.turns import spread
 from corestage.bench.words import word_errors
 from corestage_stages import Audio
 from tests.support.servers import serve

@@ -8,7 +8,8 @@ from typing import Any
 import grpc
 import psutil
 
-from benchmarks.measuring import in_turn, print_machine, spread
+from benchmarks.measuring import print_machine
+from corestage.bench.turns import in_turn, spread
 from corestage.v1.ar_pb2 import GenerateRequest
 from corestage.v1.ar_pb2_grpc import ArServiceStub
 from corestage.v1.vocoder_pb2 import VocodeRequest

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 import psutil
 
-from benchmarks.measuring import in_turn, print_machine, ratio, spread
+from benchmarks.measuring import print_machine
 from corestage import TruncatedWarning
 from corestage.bench.speech import time_stream
+from corestage.bench.turns import in_turn, ratio, spread
 from corestage_stages import Audio, Frames
 from tests.support.servers import serve
 

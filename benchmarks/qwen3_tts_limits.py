@@ -10,8 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.limits import Limits
-from benchmarks.measuring import THREADS, in_turn, print_machine, ratio, spread
+from benchmarks.measuring import THREADS, print_machine
 from benchmarks.qwen3_tts import SENTENCE
+from corestage.bench.turns import in_turn, ratio, spread
 from corestage_qwen3_tts.talker import TalkerStage
 from corestage_qwen3_tts.vocoder import VocoderStage
 from corestage_qwen3_tts.waveform import MOST_FRAMES

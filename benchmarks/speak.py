@@ -4,8 +4,9 @@ import sys
 
 from piper import PiperVoice
 
-from benchmarks.measuring import in_turn, print_machine, ratio, spread
+from benchmarks.measuring import print_machine
 from corestage.bench.speech import time_stream
+from corestage.bench.turns import in_turn, ratio, spread
 from corestage_piper.catalogue import Catalogue
 from corestage_stages import Audio
 from tests.support.servers import serve

@@ -14,7 +14,8 @@ import soundfile
 from ctranslate2.converters import TransformersConverter
 from faster_whisper import BatchedInferencePipeline, WhisperModel
 
-from benchmarks.measuring import THREADS, in_turn, print_machine, ratio, speech_data, spread
+from benchmarks.measuring import THREADS, print_machine, speech_data
+from corestage.bench.turns import in_turn, ratio, spread
 from corestage.bench.words import word_errors, words
 from tests.support.servers import serve
 from tests.support.speech import RATE, joined, recordings

@@ -25,6 +25,8 @@ class Recipe:
     """The class that runs it when given an image, if that is another."""
     guidance_argument: str = "guidance_scale"
     negative_prompt: str | None = None
+    embedded_guidance: bool = False
+    """It reads the guidance as an input, so a step runs the model once however strong that is."""
     dmd: bool = False
     """It was distilled for FastWan's sampler, whose steps are fixed."""
 
@@ -37,7 +39,7 @@ def recipe_for(checkpoint: Checkpoint) -> Recipe:
             return Recipe(name, 8, 0.0) if turbo else Recipe(name)
         case "FluxPipeline":
             dev = checkpoint.config("transformer").get("guidance_embeds")
-            return Recipe(name, 50, 3.5) if dev else Recipe(name, 4, 0.0)
+            return Recipe(name, *((50, 3.5) if dev else (4, 0.0)), embedded_guidance=True)
         case "Flux2KleinPipeline":
             base = Recipe(name, images=range(5))
             return replace(base, steps=4, guidance=1.0) if index.get("is_distilled") else base

@@ -61,7 +61,7 @@ class Renderer:
         scheduler = self._scheduler(order, generator, send)
         pipeline = self._pipeline(order, scheduler)
         arguments = self._arguments(order, pipeline)
-        guided = (order.guidance or 0) > 1 and self._recipe.pipeline != "FluxPipeline"
+        guided = (order.guidance or 0) > 1 and not self._recipe.embedded_guidance
         unguided = not guided and order.guidance is not None
         if unguided and order.negative_prompt != self._recipe.negative_prompt:
             send(Notice("the negative prompt has no effect without guidance"))

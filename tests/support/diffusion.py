@@ -1,10 +1,14 @@
 """Random checkpoints in the published layouts, tiny unless told otherwise."""
 
+import io
 import json
 
+import av
 import diffusers as d
+import numpy as np
 import torch
 import transformers as t
+from PIL import Image
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from corestage_diffusers.processor import PictureProcessor
@@ -213,3 +217,10 @@ def config_of(**stages):
         f"background = false\n{more}"  # or a busy machine would starve it
         for name, (folder, more) in stages.items()
     )
+
+
+def pixels(media):
+    if media.mime_type != "video/mp4":
+        return np.asarray(Image.open(io.BytesIO(media.data)), int)
+    with av.open(io.BytesIO(media.data)) as container:
+        return np.array([frame.to_ndarray(format="rgb24") for frame in container.decode()], int)

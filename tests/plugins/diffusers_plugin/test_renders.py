@@ -1,6 +1,8 @@
 """Tiny random checkpoints through gRPC, against diffusers' own pipelines."""
 
+import asyncio
 import io
+import json
 import os
 import signal
 import threading
@@ -15,11 +17,17 @@ import pytest
 import torch
 from PIL import Image
 
-from corestage.client import InputWarning
+from corestage.client import AsyncClient, InputWarning
+from corestage_diffusers import renderer
+from corestage_diffusers.checkpoint import Checkpoint
+from corestage_diffusers.collectives import Group
 from corestage_diffusers.dmd import DmdScheduler
+from corestage_diffusers.loading import Loader, release
 from corestage_diffusers.media import write_video
-from corestage_stages import CorestageError, InvalidRequest, Overloaded
-from tests.support.diffusion import MAKERS, config_of, make_checkpoint
+from corestage_diffusers.order import Order
+from corestage_diffusers.recipes import recipe_for
+from corestage_stages import CorestageError, InvalidRequest, Media, Overloaded, Request
+from tests.support.diffusion import MAKERS, config_of, make_checkpoint, pixels
 from tests.support.servers import corestage, serve
 
 PROMPT, SEED, SIZE = "A heron on a post.", 7, {"width": 96, "height": 64}
@@ -70,13 +78,6 @@ def png(image):
     file = io.BytesIO()
     image.save(file, "png")
     return file.getvalue()
-
-
-def pixels(media):
-    if media.mime_type != "video/mp4":
-        return np.asarray(Image.open(io.BytesIO(media.data)), int)
-    with av.open(io.BytesIO(media.data)) as container:
-        return np.array([frame.to_ndarray(format="rgb24") for frame in container.decode()], int)
 
 
 def render(server, case, pipeline="", seed=SEED, on_progress=None, on_preview=None, **options):
@@ -262,3 +263,41 @@ def test_a_dead_rank_fails_its_request_and_leaves_nothing_behind(shared):
     assert not any(rank.is_running() for rank in old)
     assert set(Path("/dev/shm").iterdir()) <= names
     assert render(shared, "klein") == before
+
+
+def test_the_bench_command_puts_diffusers_beside_us(checkpoint, tmp_path):
+    flags = ["--peer=diffusers", "--precision=float32", "-O", "width=96", "-O", "height=64"]
+    model = ["--model", checkpoint("klein")[0], "--output-dir", tmp_path]
+    assert corestage("bench", "diffusion", *model, *flags).returncode == 0
+    (path,) = tmp_path.glob("diffusion/klein/*.json")
+    peer, ours = json.loads(path.read_text())["runs"]
+    assert (peer["name"], peer["speed"], ours["precision"]) == ("diffusers", 1, "float32")
+    assert len(peer["step_s"]) == len(ours["step_s"]) == 2
+    assert ours["pixel_error"] < 0.1
+
+
+def test_the_async_client_gets_the_same_picture(alone):
+    async def ask():
+        async with AsyncClient(alone.address) as client:
+            return await client.generate(PROMPT, pipeline="klein", seed=SEED, options=SIZE)
+
+    assert asyncio.run(ask()) == render(alone, "klein")
+
+
+@pytest.mark.parametrize(("free", "releases"), [(0, 2), (1 << 40, 0)])
+def test_a_prompt_is_encoded_once_and_the_encoder_let_go_if_memory_is_short(
+    checkpoint, monkeypatch, free, releases
+):
+    files = Checkpoint(str(checkpoint("klein")[0]))
+    loader = Loader(files, "float32", Group(0, os.memfd_create("alone"), [0]), compiled=False)
+    parts, encoded, released, made = {n: loader.load(n) for n in files.components}, [], [], []
+    parts["text_encoder"].register_forward_hook(lambda *_: encoded.append(1))
+    monkeypatch.setattr(renderer, "available_bytes", lambda: free)
+    monkeypatch.setattr(renderer, "release", lambda part: released.append(release(part)))
+    painter = renderer.Renderer(files, parts, lambda _: None)
+    request = Request(seed=SEED, options={key: str(value) for key, value in SIZE.items()})
+    for prompt in (PROMPT, "A wren.", PROMPT):
+        painter.render(Order.of(request, prompt, [], recipe_for(files)), made.append)
+    first, other, again = (item for item in made if isinstance(item, Media))
+    assert (len(encoded), len(released)) == (2, releases)
+    assert first == again != other

@@ -1,0 +1,79 @@
+"""Other engines, asked for the same render as ours."""
+
+import base64
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import httpx2
+import numpy as np
+
+from corestage.bench.rendering import PROMPT, SEED, Render, pixels_of
+from corestage_runtime.machine.topology import read_topology
+from corestage_stages import CorestageError, InvalidRequest, Unavailable
+
+_SHARED = {"width": int, "height": int, "num_inference_steps": int, "guidance_scale": float}
+
+
+def peer(name: str, model: str) -> Callable[[Mapping[str, str]], Render]:
+    if name.startswith(("http://", "https://")):
+        return partial(_time_server, name)
+    if name != "diffusers":
+        raise InvalidRequest(f"a peer is diffusers or a server's URL, not {name!r}")
+    import diffusers
+    import torch
+
+    torch.set_num_threads(len(read_topology().cores))
+    pipeline = diffusers.DiffusionPipeline.from_pretrained(
+        model, torch_dtype=torch.float32, use_safetensors=True, local_files_only=True
+    )
+    pipeline.set_progress_bar_config(disable=True)
+    return partial(_time_diffusers, pipeline)
+
+
+def _arguments(options: Mapping[str, str]) -> dict[str, Any]:
+    for key in options.keys() - _SHARED.keys():
+        raise InvalidRequest(f"peers cannot be given {key}, only {', '.join(_SHARED)}")
+    return {"prompt": PROMPT} | {key: _SHARED[key](value) for key, value in options.items()}
+
+
+def _time_diffusers(pipeline: Any, options: Mapping[str, str]) -> Render:
+    import torch
+
+    ends: list[float] = []
+
+    def note(*arguments: Any) -> Any:
+        ends.append(time.perf_counter())
+        return arguments[-1]
+
+    generator = torch.Generator().manual_seed(SEED)
+    made = pipeline(**_arguments(options), generator=generator, callback_on_step_end=note)[0][0]
+    steps = [after - before for before, after in pairwise(ends)]
+    return Render(steps, np.asarray(made, int))
+
+
+def _time_server(url: str, options: Mapping[str, str]) -> Render:
+    """It reports no steps, so a render of one step is taken from a render of them all."""
+    asked = _arguments(options)
+    asked.update(seed=SEED, generator_device="cpu", output_format="png")
+    asked["size"] = f"{asked.pop('width')}x{asked.pop('height')}"
+
+    def render(steps: int) -> tuple[float, bytes]:
+        began, body = time.perf_counter(), {"response_format": "b64_json", **asked}
+        try:
+            reply = httpx2.post(
+                f"{url.rstrip('/')}/v1/images/generations",
+                json=body | {"num_inference_steps": steps},
+                timeout=None,
+            )
+        except httpx2.HTTPError as error:
+            raise Unavailable(f"no answer from {url}: {error}") from None
+        if reply.is_error:
+            raise CorestageError(f"{url} answered {reply.status_code}: {reply.text[:500]}")
+        return time.perf_counter() - began, base64.b64decode(reply.json()["data"][0]["b64_json"])
+
+    steps = asked["num_inference_steps"]
+    (one, _), (whole, picture) = render(1), render(steps)
+    return Render([(whole - one) / (steps - 1)] if steps > 1 else [], pixels_of(picture))

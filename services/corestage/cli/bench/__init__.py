@@ -1,0 +1,18 @@
+"""`corestage bench`."""
+
+import typer
+
+from corestage.cli.bench import recognition, rendering, speech, starting
+
+app = typer.Typer(
+    no_args_is_help=True, help="Measure models on this machine.", rich_markup_mode=None
+)
+for command in (
+    speech.tts,
+    recognition.asr,
+    rendering.diffusion,
+    starting.init,
+    speech.sweep,
+    speech.roundtrip,
+):
+    app.command()(command)
