@@ -57,6 +57,7 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m benchmarks.chat
 	$(BIN)/python -m benchmarks.diffusion
 	$(BIN)/python -m benchmarks.all_reduce
+	$(BIN)/python -m benchmarks.sharing
 	$(BIN)/python -m benchmarks.qwen3_tts_limits $(QWEN)
 	$(BIN)/python -m benchmarks.qwen3_tts $(VENV)/qwen/bin/python $(QWEN)
 

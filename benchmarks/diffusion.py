@@ -1,4 +1,4 @@
-"""`corestage bench diffusion`, beside plain diffusers and SGLang in float32.
+"""`corestage bench diffusion`, beside plain diffusers, and SGLang at this CPU's best precision.
 
 The model has FLUX.2-klein-4B's width and random weights, with one block of each kind.
 """
@@ -15,6 +15,7 @@ from benchmarks.measuring import print_machine
 from corestage.bench.rendering import PROMPT
 from corestage_diffusers.checkpoint import Checkpoint
 from corestage_diffusers.collectives import Group
+from corestage_diffusers.layers import chosen_precision
 from corestage_diffusers.loading import Loader
 from tests.support.diffusion import make_checkpoint
 from tests.support.engines import sglang_server
@@ -44,8 +45,10 @@ def main() -> None:
         pipeline = make_checkpoint("klein", folder, heads=24).to(torch.float32)
         print_machine("torch", "diffusers")
         print(f"int8 changes a step's prediction by {int8_error(pipeline, folder):.2f}%")
-        with sglang_server(folder) as url:
+        halves = chosen_precision("auto") == "bfloat16"
+        with sglang_server(folder, "bf16" if halves else "fp32") as url:
             flags = f"--peer=diffusers --peer={url} --precision=auto --precision=int8 --tp-size=2"
+            flags += " --peer=diffusers-bfloat16" * halves
             command = ["bench", "diffusion", f"--model={folder}", f"--rounds={ROUNDS}"]
             subprocess.run([*CORESTAGE, *command, *flags.split()], check=True)
 

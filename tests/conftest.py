@@ -6,8 +6,9 @@ os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", GRPC_
 
 import pytest
 
+from corestage.bench.conversation import recorded
 from tests.support.qwen3_tts.checkpoints import make_checkpoint
-from tests.support.servers import TOY_SITE, serve, toy_config
+from tests.support.servers import TOY_CHAT, TOY_SITE, serve, toy_config
 from tests.support.speech import VARIABLE, speech_folder
 
 sys.path.append(str(TOY_SITE))
@@ -23,7 +24,7 @@ def speech():
 @pytest.fixture(scope="session")
 def toys():
     """A server of toy stages. Tests that kill a stage start their own."""
-    with serve(toy_config(kinds=("asr", "ar", "vocoder", "diffusion"))) as server:
+    with serve(toy_config(kinds=("asr", "ar", "vocoder", "diffusion")) + TOY_CHAT) as server:
         yield server
 
 
@@ -32,6 +33,12 @@ def starter():
     """A server of the default preset, with real models."""
     with serve() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def question(starter):
+    """Three seconds of speech, with no silence around it."""
+    return recorded(starter.client, "Please tell me what the capital of France is called.")
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from corestage_runtime.native import Pool
 from corestage_runtime.sampling import Sampler
 from corestage_stages import (
     Context,
+    Description,
     Finish,
     Inbox,
     InvalidRequest,
@@ -49,6 +50,9 @@ class ChatStage(LockstepStage):
         )
         ends = [named_end, config.get("eos_token_id"), self._defaults.get("eos_token_id")]
         self._ends = set(np.hstack([end for end in ends if end is not None] or [[]]).tolist())
+
+    def describe(self) -> Description:
+        return Description(context_tokens=min(self._context, self.budget.positions))
 
     def warm_up(self) -> None:
         list(run_stage(self, [Text("Hello.")], Request(options={"max_tokens": "2"})))

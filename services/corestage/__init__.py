@@ -12,12 +12,31 @@ if TYPE_CHECKING:
         AsyncClient,
         Client,
         InputWarning,
+        Job,
         Output,
+        Played,
         ServerInfo,
+        Speaker,
+        SpeechStarted,
+        StageStatus,
         TruncatedWarning,
+        TurnReport,
     )
 
-__all__ = ["AsyncClient", "Client", "InputWarning", "Output", "ServerInfo", "TruncatedWarning"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "InputWarning",
+    "Job",
+    "Output",
+    "Played",
+    "ServerInfo",
+    "Speaker",
+    "SpeechStarted",
+    "StageStatus",
+    "TruncatedWarning",
+    "TurnReport",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
-from corestage.config import Config, StageConfig
+from corestage.config import Config, LimitsConfig, PipelineConfig, StageConfig
 from corestage.host.launch import Launch
 from corestage.info import StageInfo
 from corestage.models import plugin_for
+from corestage.orchestrator.options import requests_for
 from corestage.placement.planner import Demand, Placement, plan
 from corestage.wire.codec import FIELDS
 from corestage_runtime.machine.topology import Topology
@@ -18,6 +19,7 @@ from corestage_stages import (
     Frames,
     InvalidRequest,
     Item,
+    Request,
     Segment,
     Sentence,
     StageType,
@@ -58,7 +60,9 @@ class StagePlan:
         reads = Text in self.type.takes or Sentence in self.type.takes
         return item in self.type.takes or (reads and item in (Text, Segment))
 
-    def launch(self, placement: Placement, address: str, parent: int | None) -> Launch:
+    def launch(
+        self, placement: Placement, address: str, parent: int | None, claims: str | None = None
+    ) -> Launch:
         return Launch(
             name=self.name,
             plugin=self.plugin.name,
@@ -75,13 +79,15 @@ class StagePlan:
             shares_cores=placement.shared,
             background=placement.background,
             parent=parent,
+            claims=claims,
         )
 
 
 @dataclass(frozen=True)
 class Blueprint:
     stages: Mapping[str, StagePlan]
-    pipelines: Mapping[str, tuple[str, ...]]
+    pipelines: Mapping[str, PipelineConfig]
+    limits: LimitsConfig
 
     @classmethod
     def of(cls, config: Config) -> Self:
@@ -92,7 +98,9 @@ class Blueprint:
         for name, pipeline in config.pipelines.items():
             with _blame(f"pipeline {name!r}"):
                 _check_chain(pipeline.stages, stages)
-        return cls(stages, {name: pipeline.stages for name, pipeline in config.pipelines.items()})
+                types = [(stage, stages[stage].type) for stage in pipeline.stages]
+                requests_for(types, Request(), pipeline.options)
+        return cls(stages, config.pipelines | _implied(stages, config.pipelines), config.limits)
 
     @property
     def local_stages(self) -> list[StagePlan]:
@@ -115,7 +123,27 @@ def _resolve(name: str, config: StageConfig) -> StagePlan:
         raise not_found("option", key, stage_type.options)
     for key in config.settings.keys() - stage_type.settings.keys():
         raise not_found("setting", key, stage_type.settings)
+    if config.address and (config.lazy or config.unload_after):
+        raise InvalidRequest("a stage that runs elsewhere cannot be loaded or unloaded from here")
     return StagePlan(name, config, plugin, stage_type)
+
+
+def _implied(
+    stages: Mapping[str, StagePlan], pipelines: Mapping[str, PipelineConfig]
+) -> dict[str, PipelineConfig]:
+    """A model whose stages are in no pipeline gets one, named after the first of them."""
+    used = {name for pipeline in pipelines.values() for name in pipeline.stages}
+    spare = [stage for stage in stages.values() if stage.name not in used]
+    vocoders = {(s.plugin.name, s.config.model): s.name for s in spare if Frames in s.type.takes}
+    implied = {}
+    for first in spare:
+        if first.name not in pipelines and Frames not in first.type.takes:
+            vocoder = vocoders.get((first.plugin.name, first.config.model))
+            chain = (
+                (first.name, vocoder) if vocoder and Frames in first.type.gives else (first.name,)
+            )
+            implied[first.name] = PipelineConfig(stages=chain)
+    return implied
 
 
 def _check_chain(names: Sequence[str], stages: Mapping[str, StagePlan]) -> None:

@@ -32,8 +32,23 @@ def _option(given: object) -> object:
     return str(given).lower() if isinstance(given, int | float) else given
 
 
+def _flattened(given: object) -> object:
+    """TOML reads `stage.key = 1` as a table in a table."""
+    if not isinstance(given, dict):
+        return given
+    flat: dict[str, object] = {}
+    for name, value in given.items():
+        flat |= (
+            {f"{name}.{k}": v for k, v in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
+        )
+    return flat
+
+
 _Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,63}$")]
 _Texts = dict[str, Annotated[str, BeforeValidator(_option)]]
+_ScopedTexts = Annotated[_Texts, BeforeValidator(_flattened)]
 _Port = Annotated[int, Field(ge=0, le=65535)]
 
 
@@ -68,15 +83,25 @@ class StageConfig(_Table):
     threads: int | None = Field(default=None, ge=1, le=1024)
     background: bool | None = None
     step_timeout: float = Field(default=120, gt=0)
+    lazy: bool = False
+    unload_after: float | None = Field(default=None, gt=0)
+    max_requests: int = Field(default=32, ge=1)
     address: str | None = Field(default=None, pattern=r"^(unix:.+|.+:\d+)$")
 
 
 class PipelineConfig(_Table):
     stages: tuple[str, ...] = Field(min_length=1)
+    options: _ScopedTexts = {}
+
+
+class LimitsConfig(_Table):
+    queue: int = Field(default=64, ge=0)
+    queue_seconds: float = Field(default=30, gt=0)
 
 
 class Config(_Table):
     server: ServerConfig = ServerConfig()
+    limits: LimitsConfig = LimitsConfig()
     stages: dict[_Name, StageConfig] = Field(min_length=1)
     pipelines: dict[_Name, PipelineConfig] = {}
 

@@ -23,3 +23,21 @@ class StageInfo:
 class ServerInfo:
     stages: Mapping[str, StageInfo]
     pipelines: Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageStatus:
+    """One stage, now. `StageStatus` in orchestrator.proto explains the fields."""
+
+    name: str
+    kind: str
+    model: str
+    state: str
+    pid: int | None
+    cpus: tuple[int, ...]
+    background: bool
+    memory_bytes: int
+    active: int
+    queued: int
+    load: float
+    restarts: int

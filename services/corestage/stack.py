@@ -8,12 +8,17 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from corestage.blueprint import Blueprint
+from corestage.conversation.service import ConversationService
+from corestage.info import StageStatus
+from corestage.jobs.runner import Jobs
 from corestage.jobs.service import JobService
 from corestage.jobs.store import JobStore
 from corestage.orchestrator.link import Link
+from corestage.orchestrator.router import Router
 from corestage.orchestrator.service import OrchestratorService
+from corestage.placement.planner import Placement
 from corestage.supervisor import Supervisor
-from corestage.wire.duplex import stop
+from corestage.tasks import stop
 from corestage.wire.endpoint import Endpoint
 from corestage_runtime.machine.topology import read_topology
 
@@ -22,16 +27,21 @@ class Stack:
     def __init__(self, blueprint: Blueprint, sockets: str, store: JobStore | None) -> None:
         placements = blueprint.place(read_topology())
         links = {
-            name: Link(stage, stage.config.address or f"unix:{sockets}/{i}")
+            name: Link(stage, stage.config.address or f"unix:{sockets}/{i}", placements.get(name))
             for i, (name, stage) in enumerate(blueprint.stages.items())
         }
         self.supervisors = [
-            Supervisor(link, placements.get(name), self._changed) for name, link in links.items()
+            Supervisor(link, _claims_file(link.placement, sockets), self._changed)
+            for link in links.values()
         ]
         self.address = f"unix:{sockets}/front"
-        front = OrchestratorService(links, blueprint.pipelines)
-        self._jobs = JobService(front, store) if store else None
-        self._endpoint = Endpoint(front.handlers() | (self._jobs.handlers() if self._jobs else {}))
+        self.router = Router(blueprint, links)
+        self.jobs = Jobs(store) if store else None
+        self._endpoint = Endpoint(
+            OrchestratorService(self.router, self.statuses).handlers()
+            | ConversationService(self.router).handlers()
+            | (JobService(self.router, self.jobs).handlers() if self.jobs else {})
+        )
         self._became_ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._warm = False
         self._watching: list[asyncio.Task[None]] = []
@@ -53,15 +63,16 @@ class Stack:
             stack._watching = [asyncio.create_task(s.run()) for s in stack.supervisors]
             cleanup.push_async_callback(stack._endpoint.stop)
             cleanup.push_async_callback(stop, *stack._watching)
-            if stack._jobs:
-                cleanup.push_async_callback(stack._jobs.close)
+            if stack.jobs:
+                cleanup.push_async_callback(stack.jobs.close)
             yield stack
 
     @property
     def ready(self) -> bool:
-        return self._warm and all(
-            supervisor.link.state == "ready" for supervisor in self.supervisors
-        )
+        return self._warm and all(supervisor.link.serving for supervisor in self.supervisors)
+
+    def statuses(self) -> list[StageStatus]:
+        return [s.status(self.router.admission.queued(s.link)) for s in self.supervisors]
 
     async def wait_until_ready(self, warm_up: Callable[[], None] = lambda: None) -> None:
         """Run the orchestrator's own `warm_up` meanwhile. Raises if a stage fails to start."""
@@ -82,6 +93,13 @@ class Stack:
         await self._endpoint.set_serving(self.ready)
         if self.ready and not self._became_ready.done():
             self._became_ready.set_result(None)
+
+
+def _claims_file(placement: Placement | None, folder: str) -> str | None:
+    """One for each set of cores that stages share. The kernel sees to background stages."""
+    if placement and placement.shared and not placement.background:
+        return f"{folder}/claims-{hash(placement.cpus)}"
+    return None
 
 
 @contextmanager

@@ -9,9 +9,12 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from corestage.orchestrator.link import Link
+import psutil
+
+from corestage.info import StageStatus
+from corestage.orchestrator.link import Link, State
 from corestage.placement.planner import Placement
-from corestage.wire.duplex import stop
+from corestage.tasks import first_of
 from corestage_stages import Unavailable
 
 log = logging.getLogger(__name__)
@@ -26,35 +29,64 @@ _STABLE_AFTER = 30.0
 
 class Supervisor:
     def __init__(
-        self, link: Link, placement: Placement | None, changed: Callable[[], Awaitable[None]]
+        self, link: Link, claims: str | None, changed: Callable[[], Awaitable[None]]
     ) -> None:
-        """A stage without a placement runs elsewhere, and is only watched."""
-        self.link, self.placement, self._changed = link, placement, changed
+        """A stage that runs elsewhere is only watched. `claims` is as in `Launch`."""
+        self.link, self._claims, self._changed = link, claims, changed
+        self.restarts = 0
         self.pid: int | None = None
         self.phases: dict[str, float] = {}
         """When each phase of its latest start ended, on the monotonic clock."""
-        self._was_ready = False
+
+    def status(self, queued: int) -> StageStatus:
+        link = self.link
+        return StageStatus(
+            name=link.plan.name,
+            kind=link.info.kind,
+            model=link.info.model,
+            state=link.state,
+            pid=self.pid,
+            cpus=link.cpus,
+            background=link.plan.demand.background,
+            memory_bytes=_resident_bytes(self.pid) if self.pid else 0,
+            active=link.users,
+            queued=queued,
+            load=link.load,
+            restarts=self.restarts,
+        )
 
     async def run(self) -> None:
         """Runs until cancelled. Raises only if the first start fails, which no retry would mend."""
-        name, back_off = self.link.plan.name, _FIRST_BACK_OFF
+        link, name, back_off = self.link, self.link.plan.name, _FIRST_BACK_OFF
         while True:
+            if link.state == "unloaded":
+                await link.until(lambda: link.users)
+                await self._become("loading")
             began = time.monotonic()
-            cause = await (self._live(self.placement) if self.placement else self._follow())
-            if self.placement and not self._was_ready:
+            cause = await (self._live(link.placement) if link.placement else self._follow())
+            if link.state == "unloaded":
+                log.info("stage %r is idle, and has been unloaded", name)
+                continue
+            if link.placement and link.state == "starting":
                 raise Unavailable(f"stage {name!r} failed to start: {cause}")
             if time.monotonic() - began > _STABLE_AFTER:
                 back_off = _FIRST_BACK_OFF
             log.warning("stage %r: %s; trying again in %g s", name, cause, back_off)
-            self.link.state = "restarting" if self.placement else "unreachable"
-            await self._changed()
+            self.restarts += bool(link.placement)
+            await self._become("restarting" if link.placement else "unreachable", cause)
             await asyncio.sleep(back_off)
             back_off = min(2 * back_off, _LONGEST_BACK_OFF)
+
+    async def _become(self, state: State, trouble: str = "") -> None:
+        self.link.become(state, trouble)
+        await self._changed()
 
     async def _live(self, placement: Placement) -> str:
         """One life of the stage's process. Gives the cause of its end."""
         process = await asyncio.create_subprocess_exec(
-            *self.link.plan.launch(placement, self.link.address, os.getpid()).command(),
+            *self.link.plan.launch(
+                placement, self.link.address, os.getpid(), self._claims
+            ).command(),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             # Its own group keeps Ctrl-C for us. A new session would also give it a scheduler
@@ -70,11 +102,7 @@ class Supervisor:
         try:
             if (cause := await next_report()).startswith("ready {"):
                 self.phases = json.loads(cause.removeprefix("ready"))
-                tasks = [asyncio.create_task(next_report()), asyncio.create_task(self._follow())]
-                try:
-                    cause = await next(asyncio.as_completed(tasks))
-                finally:
-                    await stop(*tasks)
+                cause = await first_of(next_report(), self._follow(), self._unload_when_idle())
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -87,8 +115,25 @@ class Supervisor:
     async def _follow(self) -> str:
         """Returns once the stage does not answer."""
         if await self.link.connect(_ANSWER_WITHIN):
-            self._was_ready = True
             await self._changed()
             while await self.link.healthy(_ANSWER_WITHIN):  # noqa: ASYNC110
                 await asyncio.sleep(_CHECK_EVERY)
         return "no answer to health checks"
+
+    async def _unload_when_idle(self) -> str:
+        """A request that comes after this has returned waits for the next process."""
+        link, after = self.link, self.link.plan.config.unload_after
+        while True:
+            await link.until(lambda: after and link.state == "ready" and not link.users)
+            if (left := link.last_used + (after or 0) - time.monotonic()) <= 0:
+                link.become("unloaded")
+                return "idle"
+            await asyncio.sleep(left)
+
+
+def _resident_bytes(pid: int) -> int:
+    total = 0
+    with suppress(psutil.Error):  # it has just ended
+        for process in ((parent := psutil.Process(pid)), *parent.children(recursive=True)):
+            total += process.memory_info().rss
+    return total

@@ -24,18 +24,7 @@ def create_app(stack: Stack) -> FastAPI:
 
     @app.get("/v1/stages")
     async def stages() -> dict[str, Any]:
-        return {
-            "stages": [
-                {
-                    "name": supervisor.link.info.name,
-                    "kind": supervisor.link.info.kind,
-                    "state": supervisor.link.state,
-                    "pid": supervisor.pid,
-                    "cpus": supervisor.placement.cpus if supervisor.placement else [],
-                }
-                for supervisor in stack.supervisors
-            ]
-        }
+        return {"stages": stack.statuses()}
 
     return app
 

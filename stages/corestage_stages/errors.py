@@ -21,6 +21,9 @@ class Unavailable(CorestageError):
 class Overloaded(CorestageError):
     """The request is past a limit, or there is no room for it (RESOURCE_EXHAUSTED)."""
 
+    retry_after: int = 0
+    """Seconds after which there may be room. Zero when waiting will not help."""
+
 
 class DeadlineExceeded(CorestageError):
     """The caller's deadline passed before the work was done."""

@@ -27,6 +27,8 @@ class Description:
     languages: tuple[str, ...] = ()
     input_sample_rate: int = 0
     """Audio is resampled to this rate on its way in. Zero takes any rate."""
+    context_tokens: int = 0
+    """Of a chat model: the most that a prompt and its reply may have. Zero when unknown."""
 
 
 class State(Enum):

@@ -27,7 +27,12 @@ def load(tmp_path):
 
 @pytest.mark.parametrize("preset", ["starter", "quality"])
 def test_presets_speak_transcribe_and_chat(preset):
-    assert Blueprint.of(load_preset(preset)).pipelines.keys() == {"speak", "transcribe", "chat"}
+    assert Blueprint.of(load_preset(preset)).pipelines.keys() >= {
+        "speak",
+        "transcribe",
+        "chat",
+        "talk",
+    }
 
 
 def test_a_file_saved_on_windows_reads_the_same(load):

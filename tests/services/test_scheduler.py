@@ -1,8 +1,11 @@
 import asyncio
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from corestage.host.right_of_way import RightOfWay, Urgency
 from corestage.host.scheduler import Scheduler
 from corestage_stages import Audio, Context, Priority, Request, Session, Stage, State, Step
 
@@ -29,7 +32,8 @@ class Recorder(Stage):
         session.left -= 1
         if session.name == "stuck":
             return Step(state=State.WAITING)
-        outputs = [Audio(np.zeros(60, np.float32), 1)] if session.name == "ahead" else []
+        tenths = {"ahead": 600, "playing": 1}.get(session.name)
+        outputs = [Audio(np.zeros(tenths, np.float32), 10)] if tenths else []
         return Step(outputs, State.RUNNING if session.left else State.DONE)
 
 
@@ -90,3 +94,34 @@ def test_sessions_step_together_up_to_the_batch_size():
 def test_waiting_for_input_that_cannot_come_is_an_error_and_not_a_hang():
     _, (error,) = schedule({"stuck": Priority.NORMAL})
     assert "waits for input after its end" in str(error)
+
+
+def test_a_stream_about_to_run_dry_goes_before_one_that_has_not_begun():
+    batches, _ = schedule({"playing": Priority.NORMAL, "new": Priority.NORMAL})
+    assert batches == ["playing"] * 3 + ["new"] * 3
+
+
+CLAIMANT = """
+import asyncio, sys
+from corestage.host.right_of_way import RightOfWay, Urgency
+async def hold():
+    with RightOfWay(sys.argv[1]).claimed(Urgency.NORMAL):
+        print(flush=True)
+        sys.stdin.read()
+asyncio.run(hold())
+"""
+
+
+def test_a_stage_gives_way_to_a_more_urgent_one_until_that_dies(tmp_path):
+    async def waits(urgency):
+        way = RightOfWay(str(tmp_path / "claims"))
+        with way.claimed(Urgency.BACKGROUND):
+            await asyncio.sleep(0.2)
+        return await way.gave_way(urgency)
+
+    command = [sys.executable, "-c", CLAIMANT, tmp_path / "claims"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        assert [asyncio.run(waits(urgency)) for urgency in Urgency] == [True, False, False]
+        other.kill()
+    assert not asyncio.run(waits(Urgency.BACKGROUND))

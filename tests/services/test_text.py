@@ -111,3 +111,20 @@ def test_numbers_follow_the_language_or_stay_as_digits():
 )
 def test_magnitudes_decades_and_ranges_are_read_naturally(written, spoken):
     assert read_numbers(written, "en").replace("-", " ") == spoken
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("Well, the kettle is on, and it is loud, too. Yes.", "Well, the kettle is on, "),
+        ("It costs 3,497 pounds. Or, so they say.", "It costs 3,497 pounds. "),
+        ("word " * 30, "word " * 16),
+    ],
+)
+def test_only_the_first_clause_is_given_early_however_the_text_arrives(text, first):
+    for pieces in ([text], text):
+        splitter = SentenceSplitter(first_clause=True)
+        found = [s.text for piece in pieces for s in splitter.feed(Text(piece))]
+        found += (s.text for s in splitter.feed(Text("", flush=True)))
+        assert (found[0], "".join(found)) == (first, text)
+        assert not any(sentence.endswith(", ") for sentence in found[1:])

@@ -20,11 +20,11 @@ SGLANG_VARIABLES = {
 
 
 @contextmanager
-def sglang_server(model):
+def sglang_server(model, precision="fp32"):
     """Gives its URL."""
     url = f"http://127.0.0.1:{(port := free_port())}"
     flags = f"--host 127.0.0.1 --port {port} --warmup-mode off --log-level error"
-    flags += " --dit-precision fp32 --vae-precision fp32 --text-encoder-precisions fp32"
+    flags += f" --dit-precision {precision} --vae-precision fp32 --text-encoder-precisions fp32"
     command = [SGLANG / "bin/sglang", "serve", "--model-path", model, *flags.split()]
 
     def answers():

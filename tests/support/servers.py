@@ -17,6 +17,15 @@ from corestage import Client
 
 TOY_SITE = Path(__file__).parent / "site"
 CORESTAGE = [sys.executable, "-m", "corestage"]
+TOY_CHAT = """
+[stages.the-chat]
+plugin = "toy-chat"
+model = "chatter"
+[pipelines.chat]
+stages = ["the-chat"]
+[pipelines.talk]
+stages = ["the-asr", "the-chat", "the-ar", "the-vocoder"]
+"""
 
 
 def with_toys(**variables):

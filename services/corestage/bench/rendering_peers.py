@@ -14,20 +14,21 @@ from corestage.bench.rendering import PROMPT, SEED, Render, pixels_of
 from corestage_runtime.machine.topology import read_topology
 from corestage_stages import CorestageError, InvalidRequest, Unavailable
 
+_DIFFUSERS = {"diffusers": "float32", "diffusers-bfloat16": "bfloat16"}
 _SHARED = {"width": int, "height": int, "num_inference_steps": int, "guidance_scale": float}
 
 
 def peer(name: str, model: str) -> Callable[[Mapping[str, str]], Render]:
     if name.startswith(("http://", "https://")):
         return partial(_time_server, name)
-    if name != "diffusers":
-        raise InvalidRequest(f"a peer is diffusers or a server's URL, not {name!r}")
+    if name not in _DIFFUSERS:
+        raise InvalidRequest(f"a peer is {', '.join(_DIFFUSERS)} or a server's URL, not {name!r}")
     import diffusers
     import torch
 
     torch.set_num_threads(len(read_topology().cores))
     pipeline = diffusers.DiffusionPipeline.from_pretrained(
-        model, torch_dtype=torch.float32, use_safetensors=True, local_files_only=True
+        model, dtype=getattr(torch, _DIFFUSERS[name]), use_safetensors=True, local_files_only=True
     )
     pipeline.set_progress_bar_config(disable=True)
     return partial(_time_diffusers, pipeline)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from corestage.cli import bench, generate, jobs, looking, serving, speak, transcribe
+from corestage.cli import bench, generate, jobs, looking, run, serving, speak, talk, transcribe
 from corestage.cli.terminal import complain
 from corestage_stages import CorestageError
 
@@ -25,6 +25,9 @@ for command in (
     speak.speak,
     transcribe.transcribe,
     generate.generate,
+    talk.talk,
+    run.run,
+    looking.status,
     looking.plan,
     looking.plugins,
     serving.pull,

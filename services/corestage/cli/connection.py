@@ -1,11 +1,17 @@
 """Reach a running server, or start just enough of one."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from corestage.cli.flags import chosen_config
 from corestage.cli.terminal import progress_bar
 from corestage.client import Client
-from corestage_stages import InvalidRequest
+from corestage_stages import InvalidRequest, not_found
+
+if TYPE_CHECKING:
+    from corestage.config import Config
 
 
 def default_model(pipeline: str) -> str:
@@ -15,28 +21,50 @@ def default_model(pipeline: str) -> str:
     return preset.stages[preset.pipelines[pipeline].stages[0]].model
 
 
-@contextmanager
 def connect(
     server: str | None,
     pipeline: str,
     model: str,
     precision: str | None,
     settings: Mapping[str, str] | None = None,
-) -> Iterator[Client]:
+) -> AbstractContextManager[Client]:
     """Without `server`, runs `model`, or the one that the default preset has for `pipeline`."""
     if server and (precision or settings):
         what = "--precision" if precision else next(iter(settings or ()))
         raise InvalidRequest(f"{what} cannot change a running server; set it in its config")
-    with ExitStack() as cleanup:
-        if not server:
-            from corestage.blueprint import Blueprint
-            from corestage.models import config_for
-            from corestage.stack import private_stack
+    if server:
+        return Client(server)
+    from corestage.models import config_for
 
-            model = model or default_model(pipeline)
-            blueprint = Blueprint.of(config_for(model, pipeline, precision, settings))
-            blueprint.pull()
-            with progress_bar() as bar:
-                bar.add_task(f"Loading {model}", total=None)
-                server = cleanup.enter_context(private_stack(blueprint)).address
-        yield cleanup.enter_context(Client(server))
+    model = model or default_model(pipeline)
+    return _private(config_for(model, pipeline, precision, settings), model)
+
+
+def connect_to_pipeline(
+    server: str | None, file: Path | None, preset: str | None, pipeline: str
+) -> AbstractContextManager[Client]:
+    """Without `server`, runs those of the config's stages that the pipeline has."""
+    if server and (file or preset):
+        raise InvalidRequest("a running server has its own config")
+    if server:
+        return Client(server)
+    config = chosen_config(file, preset)
+    if not (chosen := config.pipelines.get(pipeline)):
+        raise not_found("pipeline", pipeline, config.pipelines)
+    stages = {name: stage for name, stage in config.stages.items() if name in chosen.stages}
+    needed = config.model_copy(update={"stages": stages, "pipelines": {pipeline: chosen}})
+    return _private(needed, ", ".join(stages))
+
+
+@contextmanager
+def _private(config: "Config", label: str) -> Iterator[Client]:
+    from corestage.blueprint import Blueprint
+    from corestage.stack import private_stack
+
+    blueprint = Blueprint.of(config)
+    blueprint.pull()
+    with ExitStack() as cleanup:
+        with progress_bar() as bar:
+            bar.add_task(f"Loading {label}", total=None)
+            stack = cleanup.enter_context(private_stack(blueprint))
+        yield cleanup.enter_context(Client(stack.address))

@@ -1,4 +1,4 @@
-"""Audio as it happens, from a microphone or a pipe."""
+"""Audio as it happens, from a microphone or a pipe, and to a loudspeaker."""
 
 import os
 import queue
@@ -7,13 +7,17 @@ import signal
 import stat
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
 from corestage.client.calls import InputWarning
+from corestage.client.speaker import BLOCK, Speaker
 from corestage_stages import Audio, Unavailable
 
 _BLOCK = 0.1  # seconds
@@ -53,16 +57,42 @@ def piped(rate: int, stop: threading.Event) -> Iterator[Audio]:
             yield Audio(samples / np.float32(32768), rate)
 
 
-@contextmanager
-def microphone(stop: threading.Event) -> Iterator[Iterator[Audio]]:
-    """The default one, at its own rate."""
+def _sounddevice() -> ModuleType:
     try:
-        import sounddevice
+        return import_module("sounddevice")
     except OSError:
         raise Unavailable(
-            "a microphone needs PortAudio; on Debian, install libportaudio2"
+            "a sound card needs PortAudio; on Debian, install libportaudio2"
         ) from None
-    blocks: queue.Queue[Audio] = queue.Queue(int(_BACKLOG / _BLOCK))
+
+
+@contextmanager
+def loudspeaker() -> Iterator[Speaker]:
+    """The default one. When the block ends, it plays what is left."""
+    sounddevice = _sounddevice()
+
+    def on_block(out: np.ndarray, *_: object) -> None:
+        samples = speaker.take(len(out))
+        out[: len(samples), 0], out[len(samples) :] = samples, 0
+
+    try:
+        rate = int(sounddevice.query_devices(kind="output")["default_samplerate"])
+        how = {"channels": 1, "latency": "low", "callback": on_block}
+        stream = sounddevice.OutputStream(rate, int(BLOCK * rate), **how)
+    except sounddevice.PortAudioError as error:
+        raise Unavailable(f"cannot open a loudspeaker ({error}); or pass --output FILE") from None
+    speaker = Speaker(rate)
+    with stream:
+        yield speaker
+        while speaker.seconds and stream.active:
+            time.sleep(BLOCK)
+
+
+@contextmanager
+def microphone(stop: threading.Event, block: float = _BLOCK) -> Iterator[Iterator[Audio]]:
+    """The default one, at its own rate, so many seconds at a time."""
+    sounddevice = _sounddevice()
+    blocks: queue.Queue[Audio] = queue.Queue(int(_BACKLOG / block))
     lost = threading.Event()
 
     def on_block(samples: np.ndarray, *details: object) -> None:
@@ -86,8 +116,10 @@ def microphone(stop: threading.Event) -> Iterator[Iterator[Audio]]:
 
     try:
         rate = int(sounddevice.query_devices(kind="input")["default_samplerate"])
-        stream = sounddevice.InputStream(rate, int(_BLOCK * rate), channels=1, callback=on_block)
+        stream = sounddevice.InputStream(rate, int(block * rate), channels=1, callback=on_block)
     except sounddevice.PortAudioError as error:
-        raise Unavailable(f"cannot open a microphone ({error}); or pipe in raw audio") from None
+        raise Unavailable(
+            f"cannot open a microphone ({error}); or give it recorded audio"
+        ) from None
     with stream:
         yield heard()

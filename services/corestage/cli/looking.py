@@ -1,4 +1,4 @@
-"""`corestage plan` and `plugins`."""
+"""`corestage status`, `plan` and `plugins`."""
 
 import json
 from dataclasses import asdict
@@ -10,11 +10,43 @@ from corestage.cli import flags
 from corestage.cli.terminal import print_table
 from corestage_runtime.machine.cpu_list import format_cpus
 
+_Json = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
+
+
+def status(
+    server: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:50051",
+    as_json: _Json = False,
+) -> None:
+    """Show each stage of a running server: its state, cores, memory and queue."""
+    from corestage.client import Client
+
+    with Client(server) as client:
+        stages = client.status(timeout=10)
+    if as_json:
+        print(json.dumps({"stages": list(map(asdict, stages))}, indent=2))
+        return
+    rows = (
+        (
+            stage.name,
+            stage.kind,
+            stage.state,
+            format_cpus(stage.cpus) + " (idle time)" * stage.background,
+            f"{stage.memory_bytes / 1e6:.0f} MB" if stage.pid else "-",
+            str(stage.active),
+            str(stage.queued),
+            f"{stage.load:.0%}" if stage.load else "-",
+        )
+        for stage in stages
+    )
+    print_table(
+        ("Stage", "Kind", "State", "CPUs", "Memory", "Active", "Queued", "Per stream"), rows
+    )
+
 
 def plan(
     config: flags.ConfigFile = None,
     preset: flags.Preset = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    as_json: _Json = False,
 ) -> None:
     """Show which cores each stage would get on this machine."""
     from corestage.blueprint import Blueprint

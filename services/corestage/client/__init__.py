@@ -3,7 +3,9 @@
 from corestage.client.asynchronous import AsyncClient
 from corestage.client.blocking import Client
 from corestage.client.calls import InputWarning, Output, TruncatedWarning
-from corestage.info import ServerInfo
+from corestage.client.speaker import Speaker
+from corestage.conversation.events import Played, SpeechStarted, TurnReport
+from corestage.info import ServerInfo, StageStatus
 from corestage.jobs.record import Job
 
 __all__ = [
@@ -12,6 +14,11 @@ __all__ = [
     "InputWarning",
     "Job",
     "Output",
+    "Played",
     "ServerInfo",
+    "Speaker",
+    "SpeechStarted",
+    "StageStatus",
     "TruncatedWarning",
+    "TurnReport",
 ]

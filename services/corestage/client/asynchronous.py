@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable
 from contextlib import aclosing
 from itertools import islice
-from typing import Self, TypeAlias, TypeVar, Unpack
+from typing import Any, Self, TypeAlias, TypeVar, Unpack
 
 import grpc
 
 from corestage.client import calls
 from corestage.client.calls import Choices, File, Output
-from corestage.info import ServerInfo
-from corestage.v1 import orchestrator_pb2
+from corestage.conversation.events import Event, Played
+from corestage.info import ServerInfo, StageStatus
 from corestage.wire import duplex
-from corestage.wire.endpoint import CHANNEL_OPTIONS, FRONT_CALLS, caller
+from corestage.wire.endpoint import CHANNEL_OPTIONS, caller, request_type
 from corestage_stages import Audio, Item, Media, Message, Segment, Text
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class AsyncClient:
         self, messages: str | _Stream[Message], **choices: Unpack[Choices]
     ) -> AsyncGenerator[Text, None]:
         """The reply, piece by piece. A string is one message from the user."""
-        return _only(Text, self._call("Run", messages, calls.for_chat(choices)))
+        return _only(Text, self._call("Chat", messages, choices))
 
     def transcribe(
         self, audio: File | Audio | _Stream[Audio], **choices: Unpack[Choices]
@@ -82,19 +82,34 @@ class AsyncClient:
         """Any pipeline's outputs; with `intermediate`, those of every stage in it."""
         return self._call("Run", inputs, choices, intermediate)
 
+    def talk(
+        self, inputs: _Stream[Audio | Played], **choices: Unpack[Choices]
+    ) -> AsyncGenerator[Output, None]:
+        """A conversation: the microphone's audio in, and each turn's events, text and audio out."""
+        return self._call("Talk", inputs, choices)
+
     async def describe(self, *, timeout: float | None = None) -> ServerInfo:
-        describe = caller(self._channel, FRONT_CALLS["Describe"])
+        return calls.server_info(await self._ask("Describe", timeout))
+
+    async def status(self, *, timeout: float | None = None) -> list[StageStatus]:
+        return calls.statuses(await self._ask("Status", timeout))
+
+    async def _ask(self, name: str, timeout: float | None) -> Any:
+        method = calls.CALLS[name]
         try:
-            reply = await describe(orchestrator_pb2.DescribeRequest(), timeout=timeout)
+            return await caller(self._channel, method)(request_type(method)(), timeout=timeout)
         except grpc.RpcError as error:
             raise calls.failure(error, self._server) from None
-        return calls.server_info(reply)
 
     async def _call(
-        self, name: str, inputs: _Stream[str | Item], choices: Choices, intermediate: bool = False
+        self,
+        name: str,
+        inputs: _Stream[str | Item | Event],
+        choices: Choices,
+        intermediate: bool = False,
     ) -> AsyncGenerator[Output, None]:
         opening = calls.opening(name, choices, intermediate=intermediate)
-        stream = caller(self._channel, FRONT_CALLS[name])(timeout=choices.get("timeout"))
+        stream = caller(self._channel, calls.CALLS[name])(timeout=choices.get("timeout"))
         try:
             async with duplex.call(stream, opening, _items(inputs)) as outputs:
                 async for item in outputs:
@@ -103,7 +118,7 @@ class AsyncClient:
             raise calls.failure(error, self._server) from None
 
 
-async def _items(*streams: _Stream[str | Item]) -> AsyncIterator[Item]:
+async def _items(*streams: _Stream[str | Item | Event]) -> AsyncIterator[Item | Event]:
     for inputs in streams:
         if isinstance(inputs, AsyncIterable):
             async for given in inputs:

@@ -12,11 +12,11 @@ import grpc
 from corestage.client import calls
 from corestage.client.calls import Choices, File, Output
 from corestage.client.jobs import Jobs
-from corestage.info import ServerInfo
-from corestage.v1 import orchestrator_pb2
+from corestage.conversation.events import Event, Played
+from corestage.info import ServerInfo, StageStatus
 from corestage.wire import codec
 from corestage.wire.duplex import WINDOW
-from corestage.wire.endpoint import CHANNEL_OPTIONS, FRONT_CALLS, caller
+from corestage.wire.endpoint import CHANNEL_OPTIONS, caller, request_type
 from corestage_stages import Audio, Item, Media, Message, Segment, Text
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Client:
         self, messages: str | Iterable[Message], **choices: Unpack[Choices]
     ) -> Generator[Text, None, None]:
         """The reply, piece by piece. A string is one message from the user."""
-        return _only(Text, self._call("Run", messages, calls.for_chat(choices)))
+        return _only(Text, self._call("Chat", messages, choices))
 
     def transcribe(
         self, audio: File | Audio | Iterable[Audio], **choices: Unpack[Choices]
@@ -91,15 +91,31 @@ class Client:
         """Any pipeline's outputs; with `intermediate`, those of every stage in it."""
         return self._call("Run", inputs, choices, intermediate)
 
+    def talk(
+        self, inputs: Iterable[Audio | Played], **choices: Unpack[Choices]
+    ) -> Generator[Output, None, None]:
+        """A conversation: the microphone's audio in, and each turn's events, text and audio out."""
+        return self._call("Talk", inputs, choices)
+
     def describe(self, *, timeout: float | None = None) -> ServerInfo:
-        describe = caller(self._channel, FRONT_CALLS["Describe"])
+        return calls.server_info(self._ask("Describe", timeout))
+
+    def status(self, *, timeout: float | None = None) -> list[StageStatus]:
+        return calls.statuses(self._ask("Status", timeout))
+
+    def _ask(self, name: str, timeout: float | None) -> Any:
+        method = calls.CALLS[name]
         try:
-            return calls.server_info(describe(orchestrator_pb2.DescribeRequest(), timeout=timeout))
+            return caller(self._channel, method)(request_type(method)(), timeout=timeout)
         except grpc.RpcError as error:
             raise calls.failure(error, self._server) from None
 
     def _call(
-        self, name: str, inputs: Iterable[str | Item], choices: Choices, intermediate: bool = False
+        self,
+        name: str,
+        inputs: Iterable[str | Item | Event],
+        choices: Choices,
+        intermediate: bool = False,
     ) -> Generator[Output, None, None]:
         opening = calls.opening(name, choices, intermediate=intermediate)
         message_type = type(opening)
@@ -107,7 +123,7 @@ class Client:
         outbox.put(opening)
         credits = threading.Semaphore(WINDOW)
         input_errors: list[Exception] = []
-        start_call = caller(self._channel, FRONT_CALLS[name])
+        start_call = caller(self._channel, calls.CALLS[name])
         call = start_call(iter(outbox.get, None), timeout=choices.get("timeout"))
 
         def feed() -> None:

@@ -8,11 +8,12 @@ from typing import Any, BinaryIO, Literal, TypeAlias, TypedDict, cast
 
 import grpc
 
-from corestage.info import ServerInfo
+from corestage.conversation.events import Event
+from corestage.info import ServerInfo, StageStatus
 from corestage.v1 import orchestrator_pb2, stream_pb2
 from corestage.wire import codec
 from corestage.wire.duplex import WINDOW
-from corestage.wire.endpoint import FRONT_CALLS, request_type
+from corestage.wire.endpoint import FRONT_CALLS, TALK, request_type
 from corestage.wire.status import error_from
 from corestage_stages import (
     Audio,
@@ -28,6 +29,8 @@ from corestage_stages import (
 )
 
 DEFAULT_SERVER = "127.0.0.1:50051"
+
+CALLS = {**FRONT_CALLS, TALK.name: TALK}
 
 File: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO
 
@@ -52,7 +55,9 @@ class Choices(TypedDict, total=False):
 @dataclass(frozen=True)
 class Output:
     stage: str
-    item: Item
+    item: Item | Event
+    turn: int = 0
+    """Of a conversation, from 1."""
 
 
 class TruncatedWarning(UserWarning):
@@ -75,7 +80,7 @@ def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
         options={key: str(value) for key, value in choices.get("options", {}).items()},
     )
     priority = f"PRIORITY_{choices.get('priority', 'normal').upper()}"
-    return request_type(FRONT_CALLS[call])(
+    return request_type(CALLS[call])(
         start=stream_pb2.Start(
             params=codec.pack_request(request), window=WINDOW, priority=priority
         ),
@@ -85,12 +90,7 @@ def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
     )
 
 
-def for_chat(choices: Choices) -> Choices:
-    chosen = choices.get("pipeline") or choices.get("model")
-    return choices if chosen else choices | {"pipeline": "chat"}
-
-
-def as_item(given: str | Item | None) -> Item:
+def as_item(given: str | Item | Event | None) -> Item | Event:
     """None, which chat streams give between pieces, is no text."""
     return Text(given or "") if given is None or isinstance(given, str) else given
 
@@ -140,14 +140,14 @@ def _file_pieces(file: File) -> Iterator[Media]:
         yield Media(piece)
 
 
-def received(message: Any, item: Item, choices: Choices) -> Output:
+def received(message: Any, item: Item | Event, choices: Choices) -> Output:
     if isinstance(item, Progress) and (on_progress := choices.get("on_progress")):
         on_progress(item)
     if isinstance(item, Notice):
         warnings.warn(item.text, InputWarning, stacklevel=4)
     if isinstance(item, Finish) and item.reason == "length":
         warnings.warn("the result reached the model's length limit", TruncatedWarning, stacklevel=4)
-    return Output(getattr(message, "stage", ""), item)
+    return Output(getattr(message, "stage", ""), item, getattr(message, "turn", 0))
 
 
 def failure(error: grpc.RpcError, server: str) -> CorestageError:
@@ -161,3 +161,12 @@ def server_info(reply: orchestrator_pb2.DescribeResponse) -> ServerInfo:
         stages={stage.name: codec.unpack_info(stage) for stage in reply.stages},
         pipelines={pipeline.name: tuple(pipeline.stages) for pipeline in reply.pipelines},
     )
+
+
+def statuses(reply: orchestrator_pb2.StatusResponse) -> list[StageStatus]:
+    def status(stage: orchestrator_pb2.StageStatus) -> StageStatus:
+        fields = {field.name: getattr(stage, field.name) for field in stage.DESCRIPTOR.fields}
+        fields.update(cpus=tuple(stage.cpus), pid=stage.pid or None)
+        return StageStatus(**fields)
+
+    return list(map(status, reply.stages))

@@ -23,6 +23,8 @@ class Launch:
     background: bool
     parent: int | None
     """The supervisor, which the process must not outlive. It reads our standard output."""
+    claims: str | None
+    """The file through which the stages on these cores give way to each other."""
 
     def command(self) -> list[str]:
         return [sys.executable, "-P", "-m", "corestage.host", json.dumps(asdict(self))]

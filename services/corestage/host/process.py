@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, TextIO
 
 from corestage.host.launch import Launch
+from corestage.host.right_of_way import RightOfWay
 from corestage.host.scheduler import Scheduler
 from corestage.host.service import StageService
 from corestage.wire.endpoint import Endpoint
 from corestage.wire.status import explain
 from corestage_runtime.machine.pinning import yield_to_others
-from corestage_stages import CorestageError, Description, Stage, StageSpec
+from corestage_stages import Audio, CorestageError, Description, Frames, Stage, StageSpec
 from corestage_stages.discovery import plugin_named
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,8 @@ async def _serve(launch: Launch, report: TextIO) -> None:
     # Only compute threads are lowered: starved health checks would look like a frozen stage.
     compute = ThreadPoolExecutor(1, "compute", yield_to_others if launch.background else None)
     stage, description = await asyncio.wrap_future(compute.submit(load))
-    scheduler = Scheduler(stage, compute, launch.step_timeout)
+    speaks = Audio in stage_type.gives or Frames in stage_type.gives
+    scheduler = Scheduler(stage, compute, launch.step_timeout, speaks, RightOfWay(launch.claims))
     service = StageService(launch, stage_type, stage, description, scheduler)
     endpoint = Endpoint(service.handlers())
     await endpoint.start(launch.address)

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from corestage.wire.duplex import stop
+from corestage.host.right_of_way import RightOfWay, Urgency
+from corestage.tasks import stop
 from corestage_stages import (
     Audio,
     Context,
@@ -16,6 +18,7 @@ from corestage_stages import (
     DeadlineExceeded,
     Frames,
     Item,
+    Priority,
     Request,
     Session,
     Stage,
@@ -28,6 +31,12 @@ T = TypeVar("T")
 
 _ARRIVALS = 2  # inputs held for a session beyond those in its inbox
 _UNSENT = 2  # steps whose output may wait to be sent before the session pauses
+_LEAD = 1.0  # seconds of speech that a listener should have in hand
+_REMEMBERED = 60.0  # seconds of audio over which the load is averaged
+
+
+def _seconds(items: Iterable[Item | None]) -> float:
+    return sum(item.seconds for item in items if isinstance(item, Audio | Frames))
 
 
 @dataclass(eq=False)
@@ -40,6 +49,12 @@ class _Job:
     results: asyncio.Queue[Step] = field(default_factory=asyncio.Queue)
     due: float = field(default_factory=time.monotonic)
     """When its listener will run dry, or for other work, when it last stepped."""
+    playing: bool = False
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Lowest first. A stream that is about to run dry goes before one that has not begun."""
+        return -self.context.priority, self.due - _LEAD * self.playing
 
     @property
     def runnable(self) -> bool:
@@ -48,29 +63,48 @@ class _Job:
         )
         return has_work and self.results.qsize() < _UNSENT
 
-    def deliver(self) -> None:
-        inbox = self.context.inputs
+    def deliver(self) -> float:
+        """Gives the seconds of audio that it delivered."""
+        inbox, seconds = self.context.inputs, 0.0
         while not self.arrivals.empty() and (len(inbox) < _ARRIVALS or self.state is State.WAITING):
             if (item := self.arrivals.get_nowait()) is None:
                 inbox.ended = True
             else:
                 inbox.put(item)
+            seconds += _seconds([item])
+        return seconds
 
     def record(self, step: Step) -> None:
         if step.state is State.WAITING and self.context.inputs.ended and not step.error:
             step = Step(error=CorestageError("the session waits for input after its end"))
         self.state = State.DONE if step.error else step.state
-        spoken = sum(item.seconds for item in step.outputs if isinstance(item, Audio | Frames))
+        spoken = _seconds(step.outputs)
         self.due = max(self.due, time.monotonic()) + spoken
+        self.playing |= spoken > 0
         if step.outputs or self.state is State.DONE:
             self.results.put_nowait(step)
 
 
 class Scheduler:
-    def __init__(self, stage: Stage[Any], compute: Executor, step_timeout: float) -> None:
+    def __init__(
+        self,
+        stage: Stage[Any],
+        compute: Executor,
+        step_timeout: float,
+        speaks: bool = False,
+        way: RightOfWay | None = None,
+    ) -> None:
+        """A stage `speaks` if someone may be listening to its output as it comes."""
         self._stage, self._compute, self._step_timeout = stage, compute, step_timeout
+        self._speaks, self._way = speaks, way or RightOfWay(None)
         self._jobs: list[_Job] = []
         self._changed = asyncio.Event()
+        self._busy = self._audio = 0.0  # seconds, of which the older count for less
+
+    @property
+    def load(self) -> float:
+        """The share of the stage's time that a real-time stream takes. Zero when unknown."""
+        return self._busy / self._audio if self._audio else 0.0
 
     async def serve(
         self,
@@ -107,15 +141,23 @@ class Scheduler:
             ):
                 await self._close(over)
             elif ready := [job for job in self._jobs if job.runnable]:
-                ready.sort(key=lambda job: (-job.context.priority, job.due))
+                ready.sort(key=lambda job: job.rank)
                 top = [job for job in ready if job.context.priority == ready[0].context.priority]
                 batch = top[: self._stage.max_batch]
                 if unopened := next((job for job in batch if job.session is None), None):
                     await self._open(unopened)
-                else:
-                    await self._step(batch)
+                elif not await self._way.gave_way(urgency := self._urgency(batch[0])):
+                    with self._way.claimed(urgency):
+                        await self._step(batch)
             else:
                 await self._changed.wait()
+
+    def _urgency(self, job: _Job) -> Urgency:
+        if job.context.priority is Priority.BACKGROUND:
+            return Urgency.BACKGROUND
+        running_dry = self._speaks and job.due < time.monotonic() + _LEAD
+        live = job.context.priority is Priority.LIVE
+        return Urgency.URGENT if running_dry or live else Urgency.NORMAL
 
     async def _feed(self, job: _Job, inputs: AsyncIterable[Item]) -> None:
         try:
@@ -141,14 +183,22 @@ class Scheduler:
                 raise TypeError("step() must give one Step for each session")
             return steps
 
-        for job in batch:
-            job.deliver()
+        heard, began = sum(job.deliver() for job in batch), time.monotonic()
         steps = await self._attempt(step)
+        if self._speaks and not isinstance(steps, Exception):
+            self._measure(began, sum(_seconds(step.outputs) for step in steps))
+        elif batch[0].context.priority is Priority.LIVE:
+            self._measure(began, heard)
         for i, job in enumerate(batch):
             if not job.context.abandoned:  # or it may have returned early, with a short result
                 job.record(Step(error=steps) if isinstance(steps, Exception) else steps[i])
         if any(job.state is not State.BLOCKED for job in batch):
             self._unblock()
+
+    def _measure(self, began: float, audio: float) -> None:
+        kept = math.exp(-audio / _REMEMBERED)
+        self._busy = kept * self._busy + time.monotonic() - began
+        self._audio = kept * self._audio + audio
 
     def _unblock(self) -> None:
         for job in self._jobs:

@@ -78,7 +78,7 @@ class StageService:
             async def send(item: Item) -> None:
                 if not isinstance(item, (*self.type.gives, Progress, Finish, Notice)):
                     raise TypeError(f"the stage gave {type(item).__name__} without declaring it")
-                await duplex.send(item)
+                await duplex.send(item, flow={"load": self.scheduler.load})
 
             remaining = call.time_remaining()
             context = Context(

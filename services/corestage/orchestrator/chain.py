@@ -4,14 +4,17 @@ Each stage pulls from the one before it, so a slow reader slows them all, an err
 the caller behind the output that preceded it, and leaving `run` cancels every stage.
 """
 
+import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, replace
-from uuid import uuid4
+from typing import TypeAlias
 
 from corestage.orchestrator import audio_in, text_in
+from corestage.orchestrator.admission import Admission
 from corestage.orchestrator.link import Link
+from corestage.tasks import stop
 from corestage.v1 import stream_pb2
 from corestage.wire import codec
 from corestage.wire.duplex import WINDOW
@@ -22,88 +25,124 @@ from corestage_stages import (
     Item,
     Media,
     Notice,
+    Priority,
     Progress,
     Request,
     Segment,
     Sentence,
-    not_found,
 )
 
-Items = AsyncGenerator[Item, None]
+Items: TypeAlias = AsyncGenerator[Item, None]
+Inputs: TypeAlias = Iterable[Item] | AsyncIterable[Item]
+Emit: TypeAlias = Callable[[Item, str], Awaitable[None]]
+"""Sends the caller an item, with the name of the stage that it came from."""
+
+
+@dataclass(frozen=True)
+class Hop:
+    link: Link
+    request: Request
 
 
 @dataclass(frozen=True)
 class Chain:
-    links: Sequence[Link]
-    start: stream_pb2.Start
-    emit: Callable[[Item, str], Awaitable[None]]
-    """Sends the caller an item, with the name of the stage that it came from."""
-    intermediate: bool = False
-    deadline: float | None = None
+    hops: Sequence[Hop]
+    admission: Admission
+    priority: Priority
+    request_id: str
+    deadline: float | None
+    """On the clock of `time.monotonic`."""
 
-    async def run(self, inputs: AsyncIterable[Item]) -> None:
-        request = codec.unpack_request(self.start.params)
-        self._check(request)
-        request_id = self.start.request_id or uuid4().hex
+    async def run(self, inputs: Inputs, emit: Emit, intermediate: bool = False) -> None:
+        """With `intermediate`, also emit what each stage hands to the next."""
+        links = [hop.link for hop in self.hops]
         async with AsyncExitStack() as stack:
 
             async def owned(items: Items) -> Items:
                 return await stack.enter_async_context(aclosing(items))
 
-            items = inputs
-            for link, following in zip(self.links, [*self.links[1:], None], strict=True):
-                takes, description = link.plan.type.takes, link.info.description
+            await stack.enter_async_context(self.admission.admitted(links, self.priority))
+            for link in links:
+                stack.enter_context(link.wanted())
+            for link in links:
+                await link.until_ready()
+
+            items = inputs if isinstance(inputs, AsyncIterable) else await owned(_each(inputs))
+            for hop, following in zip(self.hops, [*links[1:], None], strict=True):
+                link, takes = hop.link, hop.link.plan.type.takes
                 if Audio in takes and Media not in takes:
                     items = await owned(audio_in.decoded(items))
-                if rate := description.input_sample_rate:
+                if rate := link.info.description.input_sample_rate:
                     items = await owned(audio_in.resampled(items, rate))
                 if Segment not in takes:
                     items = await owned(text_in.transcripts_as_text(items))
                 if Sentence in takes:
-                    items = await owned(text_in.sentences(items, request, description))
-                items = await owned(self._inputs_for(items, link))
-
-                own = {k: v for k, v in request.options.items() if k in link.plan.type.options}
-                start = stream_pb2.Start(
-                    params=codec.pack_request(replace(request, options=own)),
-                    window=WINDOW,
-                    priority=self.start.priority,
-                    request_id=request_id,
-                )
+                    items = await owned(
+                        text_in.sentences(items, hop.request, link.info.description)
+                    )
+                items = await owned(_inputs_for(items, link, emit))
                 timeout = None if self.deadline is None else self.deadline - time.monotonic()
-                items = await stack.enter_async_context(link.call(start, items, timeout))
-                if following:
-                    items = await owned(self._onward(items, link, following))
-            async for item in items:
-                await self.emit(item, self.links[-1].plan.name)
-
-    def _check(self, request: Request) -> None:
-        known: set[str] = set()
-        for link in self.links:
-            link.require_ready()
-            known.update(link.plan.type.options)
-            if Sentence in link.plan.type.takes:
-                known.update(text_in.OPTIONS)
-        for key in request.options.keys() - known:
-            raise not_found("option", key, known)
-
-    async def _inputs_for(self, items: AsyncIterable[Item], link: Link) -> Items:
-        """Only what the stage takes. What comes up in preparing that is reported as the stage's."""
-        async for item in items:
-            if isinstance(item, Progress | Notice):
-                await self.emit(item, link.plan.name)
-            elif isinstance(item, link.plan.type.takes):
-                yield item
-            else:
-                raise InvalidRequest(
-                    f"stage {link.plan.name!r} takes no {codec.FIELDS[type(item)]}"
+                items = await owned(
+                    link.call(self._start(hop), items, timeout, self.admission.review)
                 )
+                if following:
+                    items = await owned(_onward(items, link, following, emit, intermediate))
+            async for item in items:
+                await emit(item, links[-1].plan.name)
 
-    async def _onward(self, items: AsyncIterable[Item], link: Link, following: Link) -> Items:
-        """Those of a stage's outputs that the next stage reads."""
-        async for item in items:
-            if self.intermediate or isinstance(item, Progress | Finish | Notice):
-                await self.emit(item, link.plan.name)
-            rough = getattr(item, "partial", False) or getattr(item, "preview", False)
-            if following.plan.accepts(type(item)) and not rough:
+    async def outputs(self, inputs: Inputs) -> Items:
+        """`run`, for a caller that would rather pull. Closing this cancels every stage."""
+        queue: asyncio.Queue[Item | Exception | None] = asyncio.Queue(1)
+
+        async def fill() -> None:
+            try:
+                await self.run(inputs, lambda item, _: queue.put(item))
+            except Exception as error:
+                await queue.put(error)
+            await queue.put(None)
+
+        filling = asyncio.create_task(fill())
+        try:
+            while (item := await queue.get()) is not None:
+                if isinstance(item, Exception):
+                    raise item
                 yield item
+        finally:
+            await stop(filling)
+
+    def _start(self, hop: Hop) -> stream_pb2.Start:
+        own = {k: v for k, v in hop.request.options.items() if k in hop.link.plan.type.options}
+        return stream_pb2.Start(
+            params=codec.pack_request(replace(hop.request, options=own)),
+            window=WINDOW,
+            priority=codec.pack_priority(self.priority),
+            request_id=self.request_id,
+        )
+
+
+async def _each(items: Iterable[Item]) -> Items:
+    for item in items:
+        yield item
+
+
+async def _inputs_for(items: AsyncIterable[Item], link: Link, emit: Emit) -> Items:
+    """Only what the stage takes. What comes up in preparing that is reported as the stage's."""
+    async for item in items:
+        if isinstance(item, Progress | Notice):
+            await emit(item, link.plan.name)
+        elif isinstance(item, link.plan.type.takes):
+            yield item
+        else:
+            raise InvalidRequest(f"stage {link.plan.name!r} takes no {codec.FIELDS[type(item)]}")
+
+
+async def _onward(
+    items: AsyncIterable[Item], link: Link, following: Link, emit: Emit, intermediate: bool
+) -> Items:
+    """Those of a stage's outputs that the next stage reads."""
+    async for item in items:
+        if intermediate or isinstance(item, Progress | Finish | Notice):
+            await emit(item, link.plan.name)
+        rough = getattr(item, "partial", False) or getattr(item, "preview", False)
+        if following.plan.accepts(type(item)) and not rough:
+            yield item

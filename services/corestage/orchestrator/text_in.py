@@ -8,8 +8,6 @@ from corestage.text.numbers import has_numbers, read_numbers
 from corestage.text.sentences import SentenceSplitter
 from corestage_stages import Description, InvalidRequest, Item, Request, Segment, Sentence, Text
 
-OPTIONS = ("read_numbers",)
-
 
 async def transcripts_as_text(items: AsyncIterable[Item]) -> AsyncGenerator[Item, None]:
     gap = ""
@@ -29,7 +27,7 @@ async def sentences(
     language = request.base_language or next((voice.language for voice in voices), "")
     numbers = request.flag("read_numbers", default=True)
     spoke = False
-    async for item in _split(items):
+    async for item in _split(items, SentenceSplitter(request.flag("first_clause", default=False))):
         if not isinstance(item, Sentence):
             yield item
             continue
@@ -45,8 +43,7 @@ async def sentences(
         raise InvalidRequest("there is nothing to say: the text has no words")
 
 
-async def _split(items: AsyncIterable[Item]) -> AsyncIterator[Item]:
-    splitter = SentenceSplitter()
+async def _split(items: AsyncIterable[Item], splitter: SentenceSplitter) -> AsyncIterator[Item]:
     async for item in items:
         ready: Iterable[Item] = splitter.feed(item) if isinstance(item, Text) else [item]
         for sentence in ready:

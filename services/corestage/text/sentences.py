@@ -31,13 +31,18 @@ _ABBREVIATION = regex.compile(
     regex.VERBOSE | regex.MULTILINE,
 )
 _LAST_CLAUSE = regex.compile(r"(?r)(?:[,;:.!?—–]\s+|[，；：、])")
+_FIRST_CLAUSE = regex.compile(r"[,;:—–]\s+(?=\S)|[，；：、]")
+_SHORTEST_CLAUSE = 10  # characters
+_LONGEST_OPENING = 80  # characters, past which the first words are spoken without their clause
 _LAST_SPACE = regex.compile(r"(?r)\s+")
 
 
 class SentenceSplitter:
     """The sentences' spans cover the whole text, in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_clause: bool = False) -> None:
+        """With `first_clause`, that is given by itself, so that speech can start early."""
+        self._first_clause = first_clause
         self._held = ""
         self._offset = 0  # of the held text in the stream
 
@@ -45,12 +50,24 @@ class SentenceSplitter:
         text, start = self._held + piece.text, 0
         while start < len(text):
             view = text[start : start + MAX_CHARACTERS]
-            length = _sentence_length(view) or (len(view) if piece.flush else 0)
+            early = self._first_clause and not self._offset
+            length = (_opening_length if early else _sentence_length)(view)
+            length = length or (len(view) if piece.flush else 0)
             if not length:
                 break
             yield Sentence(view[:length], Span(self._offset, self._offset + length))
             start, self._offset = start + length, self._offset + length
         self._held = text[start:]
+
+
+def _opening_length(view: str) -> int:
+    view = view[:_LONGEST_OPENING]
+    clause = _FIRST_CLAUSE.search(view, _SHORTEST_CLAUSE)
+    if ends := [end for end in (_sentence_length(view), clause.end() if clause else 0) if end]:
+        return min(ends)
+    if len(view) < _LONGEST_OPENING:
+        return 0
+    return space.end() if (space := _LAST_SPACE.search(view, _SHORTEST_CLAUSE)) else len(view)
 
 
 def _sentence_length(view: str) -> int:

@@ -76,6 +76,34 @@ class TranscribeResponse(_message.Message):
     notice: _items_pb2.Notice
     def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., segment: _Optional[_Union[_items_pb2.Segment, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ...) -> None: ...
 
+class ChatRequest(_message.Message):
+    __slots__ = ("start", "flow", "route", "text", "chat_message")
+    START_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    ROUTE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    CHAT_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    start: _stream_pb2.Start
+    flow: _stream_pb2.Flow
+    route: Route
+    text: _items_pb2.Text
+    chat_message: _items_pb2.ChatMessage
+    def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., chat_message: _Optional[_Union[_items_pb2.ChatMessage, _Mapping]] = ...) -> None: ...
+
+class ChatResponse(_message.Message):
+    __slots__ = ("flow", "text", "progress", "finish", "notice")
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    FINISH_FIELD_NUMBER: _ClassVar[int]
+    NOTICE_FIELD_NUMBER: _ClassVar[int]
+    flow: _stream_pb2.Flow
+    text: _items_pb2.Text
+    progress: _items_pb2.Progress
+    finish: _items_pb2.Finish
+    notice: _items_pb2.Notice
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ...) -> None: ...
+
 class GenerateMediaRequest(_message.Message):
     __slots__ = ("start", "flow", "route", "text", "media")
     START_FIELD_NUMBER: _ClassVar[int]
@@ -167,3 +195,41 @@ class PipelineInfo(_message.Message):
     name: str
     stages: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, name: _Optional[str] = ..., stages: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class StatusRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class StatusResponse(_message.Message):
+    __slots__ = ("stages",)
+    STAGES_FIELD_NUMBER: _ClassVar[int]
+    stages: _containers.RepeatedCompositeFieldContainer[StageStatus]
+    def __init__(self, stages: _Optional[_Iterable[_Union[StageStatus, _Mapping]]] = ...) -> None: ...
+
+class StageStatus(_message.Message):
+    __slots__ = ("name", "kind", "model", "state", "pid", "cpus", "background", "memory_bytes", "active", "queued", "load", "restarts")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    CPUS_FIELD_NUMBER: _ClassVar[int]
+    BACKGROUND_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ACTIVE_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_FIELD_NUMBER: _ClassVar[int]
+    LOAD_FIELD_NUMBER: _ClassVar[int]
+    RESTARTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: str
+    model: str
+    state: str
+    pid: int
+    cpus: _containers.RepeatedScalarFieldContainer[int]
+    background: bool
+    memory_bytes: int
+    active: int
+    queued: int
+    load: float
+    restarts: int
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., model: _Optional[str] = ..., state: _Optional[str] = ..., pid: _Optional[int] = ..., cpus: _Optional[_Iterable[int]] = ..., background: bool = ..., memory_bytes: _Optional[int] = ..., active: _Optional[int] = ..., queued: _Optional[int] = ..., load: _Optional[float] = ..., restarts: _Optional[int] = ...) -> None: ...

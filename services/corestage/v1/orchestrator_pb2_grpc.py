@@ -48,6 +48,11 @@ class OrchestratorServiceStub(object):
                 request_serializer=corestage_dot_v1_dot_orchestrator__pb2.TranscribeRequest.SerializeToString,
                 response_deserializer=corestage_dot_v1_dot_orchestrator__pb2.TranscribeResponse.FromString,
                 _registered_method=True)
+        self.Chat = channel.stream_stream(
+                '/corestage.v1.OrchestratorService/Chat',
+                request_serializer=corestage_dot_v1_dot_orchestrator__pb2.ChatRequest.SerializeToString,
+                response_deserializer=corestage_dot_v1_dot_orchestrator__pb2.ChatResponse.FromString,
+                _registered_method=True)
         self.GenerateMedia = channel.stream_stream(
                 '/corestage.v1.OrchestratorService/GenerateMedia',
                 request_serializer=corestage_dot_v1_dot_orchestrator__pb2.GenerateMediaRequest.SerializeToString,
@@ -62,6 +67,11 @@ class OrchestratorServiceStub(object):
                 '/corestage.v1.OrchestratorService/Describe',
                 request_serializer=corestage_dot_v1_dot_orchestrator__pb2.DescribeRequest.SerializeToString,
                 response_deserializer=corestage_dot_v1_dot_orchestrator__pb2.DescribeResponse.FromString,
+                _registered_method=True)
+        self.Status = channel.unary_unary(
+                '/corestage.v1.OrchestratorService/Status',
+                request_serializer=corestage_dot_v1_dot_orchestrator__pb2.StatusRequest.SerializeToString,
+                response_deserializer=corestage_dot_v1_dot_orchestrator__pb2.StatusResponse.FromString,
                 _registered_method=True)
 
 
@@ -81,6 +91,13 @@ class OrchestratorServiceServicer(object):
 
     def Transcribe(self, request_iterator, context):
         """Speech in, text out.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Chat(self, request_iterator, context):
+        """Messages in, the reply out. Plain text is one message from the user.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -107,6 +124,13 @@ class OrchestratorServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Status(self, request, context):
+        """Tells each stage's cores, memory, queue and state.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OrchestratorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -119,6 +143,11 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.Transcribe,
                     request_deserializer=corestage_dot_v1_dot_orchestrator__pb2.TranscribeRequest.FromString,
                     response_serializer=corestage_dot_v1_dot_orchestrator__pb2.TranscribeResponse.SerializeToString,
+            ),
+            'Chat': grpc.stream_stream_rpc_method_handler(
+                    servicer.Chat,
+                    request_deserializer=corestage_dot_v1_dot_orchestrator__pb2.ChatRequest.FromString,
+                    response_serializer=corestage_dot_v1_dot_orchestrator__pb2.ChatResponse.SerializeToString,
             ),
             'GenerateMedia': grpc.stream_stream_rpc_method_handler(
                     servicer.GenerateMedia,
@@ -134,6 +163,11 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.Describe,
                     request_deserializer=corestage_dot_v1_dot_orchestrator__pb2.DescribeRequest.FromString,
                     response_serializer=corestage_dot_v1_dot_orchestrator__pb2.DescribeResponse.SerializeToString,
+            ),
+            'Status': grpc.unary_unary_rpc_method_handler(
+                    servicer.Status,
+                    request_deserializer=corestage_dot_v1_dot_orchestrator__pb2.StatusRequest.FromString,
+                    response_serializer=corestage_dot_v1_dot_orchestrator__pb2.StatusResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -194,6 +228,33 @@ class OrchestratorService(object):
             '/corestage.v1.OrchestratorService/Transcribe',
             corestage_dot_v1_dot_orchestrator__pb2.TranscribeRequest.SerializeToString,
             corestage_dot_v1_dot_orchestrator__pb2.TranscribeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Chat(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/corestage.v1.OrchestratorService/Chat',
+            corestage_dot_v1_dot_orchestrator__pb2.ChatRequest.SerializeToString,
+            corestage_dot_v1_dot_orchestrator__pb2.ChatResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -275,6 +336,33 @@ class OrchestratorService(object):
             '/corestage.v1.OrchestratorService/Describe',
             corestage_dot_v1_dot_orchestrator__pb2.DescribeRequest.SerializeToString,
             corestage_dot_v1_dot_orchestrator__pb2.DescribeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Status(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/corestage.v1.OrchestratorService/Status',
+            corestage_dot_v1_dot_orchestrator__pb2.StatusRequest.SerializeToString,
+            corestage_dot_v1_dot_orchestrator__pb2.StatusResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from corestage.conversation.events import Event, Played, SpeechStarted, StageTime, TurnReport
 from corestage.info import StageInfo
 from corestage.jobs.record import Job
 from corestage.v1 import items_pb2 as pb
@@ -35,7 +36,7 @@ from corestage_stages import (
 MAX_PIECE_BYTES = 1 << 20  # well under the 4 MiB that a gRPC peer accepts by default
 
 # Every streaming message has a oneof called `item`, whose fields are named alike.
-FIELDS: Mapping[type[Item], str] = {
+FIELDS: Mapping[type[Item | Event], str] = {
     Text: "text",
     Sentence: "sentence",
     Message: "chat_message",
@@ -46,6 +47,9 @@ FIELDS: Mapping[type[Item], str] = {
     Progress: "progress",
     Finish: "finish",
     Notice: "notice",
+    SpeechStarted: "speech_started",
+    Played: "played",
+    TurnReport: "turn_report",
 }
 _DTYPES = {pb.ENCODING_INT16: "<i2", pb.ENCODING_INT32: "<i4", pb.ENCODING_FLOAT32: "<f4"}
 _IDENTITY = ("name", "kind", "plugin", "model", "precision")
@@ -55,7 +59,7 @@ _PRIORITIES = {
 }
 
 
-def pieces(item: Item) -> Iterator[Item]:
+def pieces(item: Item | Event) -> Iterator[Item | Event]:
     """`item`, in as many pieces as keep each one's message small."""
 
     def cuts(length: int, item_bytes: int) -> Iterator[tuple[slice, bool]]:
@@ -80,7 +84,7 @@ def pieces(item: Item) -> Iterator[Item]:
             yield item
 
 
-def pack(message_type: Any, item: Item, *, pcm16: bool = False, **others: Any) -> Any:
+def pack(message_type: Any, item: Item | Event, *, pcm16: bool = False, **others: Any) -> Any:
     """A streaming message that carries `item`. Audio is exact unless `pcm16` is set."""
     field = FIELDS.get(type(item), type(item).__name__)
     if field not in message_type.DESCRIPTOR.fields_by_name:
@@ -91,7 +95,7 @@ def pack(message_type: Any, item: Item, *, pcm16: bool = False, **others: Any) -
         raise InvalidRequest(f"the text is not valid Unicode: {error}") from error
 
 
-def _fields(item: Item, pcm16: bool) -> dict[str, Any]:
+def _fields(item: Item | Event, pcm16: bool) -> dict[str, Any]:
     def timed(part: Segment | Word) -> dict[str, Any]:
         return {"text": part.text, "start_seconds": part.start, "end_seconds": part.end}
 
@@ -127,8 +131,8 @@ def _fields(item: Item, pcm16: bool) -> dict[str, Any]:
             return asdict(item)
 
 
-def unpack(message: Any) -> Item | None:
-    """The item that a streaming message carries, if any."""
+def unpack(message: Any) -> Any:
+    """The item or event that a streaming message carries, if any."""
     if (field := message.WhichOneof("item")) is None:
         return None
     m = getattr(message, field)
@@ -168,6 +172,13 @@ def unpack(message: Any) -> Item | None:
             return Notice(m.text)
         case "progress":
             return _progress(m)
+        case "speech_started":
+            return SpeechStarted()
+        case "played":
+            return Played(m.turn, m.seconds)
+        case "turn_report":
+            times = tuple(StageTime(time.stage, time.seconds) for time in m.stages)
+            return TurnReport(m.question, m.reply, m.interrupted, m.silence_seconds, times, m.error)
         case _:
             return Finish(m.reason, m.input_tokens, m.output_tokens)
 
@@ -221,6 +232,10 @@ def unpack_priority(start: stream_pb2.Start) -> Priority:
     return _PRIORITIES.get(start.priority, Priority.NORMAL)
 
 
+def pack_priority(priority: Priority) -> stream_pb2.Priority:
+    return cast(stream_pb2.Priority, stream_pb2.Priority.Value(f"PRIORITY_{priority.name}"))
+
+
 def pack_job(job: Job) -> jobs_pb2.Job:
     return jobs_pb2.Job(**asdict(job))
 
@@ -238,6 +253,7 @@ def pack_info(info: StageInfo) -> stage_pb2.StageInfo:
         voices=[asdict(voice) for voice in info.description.voices],
         languages=info.description.languages,
         input_sample_rate_hz=info.description.input_sample_rate,
+        context_tokens=info.description.context_tokens,
     )
 
 
@@ -246,6 +262,7 @@ def unpack_info(info: stage_pb2.StageInfo) -> StageInfo:
         voices=tuple(Voice(v.name, v.language, tuple(v.speakers)) for v in info.voices),
         languages=tuple(info.languages),
         input_sample_rate=info.input_sample_rate_hz,
+        context_tokens=info.context_tokens,
     )
     identity = {field: getattr(info, field) for field in _IDENTITY}
     return StageInfo(**identity, options=dict(info.options), description=description)

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import grpc
 
+from corestage.conversation.events import Event
+from corestage.tasks import stop
 from corestage.wire import codec
 from corestage.wire.status import errors_as_status
 from corestage_stages import InvalidRequest, Item, Unavailable
@@ -34,7 +36,7 @@ class Duplex:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> Item:
+    async def __anext__(self) -> Any:
         # Credits go back now, once the earlier items have been used, so they delay none of them.
         if self._window and 2 * self._taken >= self._window:
             credits, self._taken = self._taken, 0
@@ -45,11 +47,10 @@ class Duplex:
             self._received.put_nowait(message)
             raise message or StopAsyncIteration
         self._taken += 1
-        self.last, item = message, codec.unpack(message)
-        assert item is not None
-        return item
+        self.last = message
+        return codec.unpack(message)
 
-    async def send(self, item: Item, **fields: Any) -> None:
+    async def send(self, item: Item | Event, **fields: Any) -> None:
         """Waits until the peer has room. `fields` are set beside the item."""
         for piece in codec.pieces(item):
             message = codec.pack(self._outgoing, piece, pcm16=self._pcm16, **fields)
@@ -100,7 +101,9 @@ class Duplex:
 
 
 @asynccontextmanager
-async def call(stream: Any, opening: Any, inputs: AsyncIterable[Item]) -> AsyncIterator[Duplex]:
+async def call(
+    stream: Any, opening: Any, inputs: AsyncIterable[Item | Event]
+) -> AsyncIterator[Duplex]:
     """The caller's end: feed `inputs` to `stream`, and cancel it on leaving the block.
 
     Iterating raises `grpc.RpcError` for a failed call, or whatever `inputs` raised.
@@ -185,10 +188,3 @@ async def _listen_to_caller(
     if not ended:
         duplex.finish()
     duplex.credit(math.inf)  # a caller that has closed its side can grant no more
-
-
-async def stop(*tasks: asyncio.Future[Any]) -> None:
-    """Cancel tasks, and wait until they have ended."""
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)

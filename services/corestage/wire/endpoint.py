@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha import reflection
 from corestage.v1 import (
     ar_pb2,
     asr_pb2,
+    conversation_pb2,
     diffusion_pb2,
     jobs_pb2,
     orchestrator_pb2,
@@ -29,6 +30,7 @@ STAGE_CALLS: Mapping[Kind, MethodDescriptor] = {
 }
 DESCRIBE_STAGE = stage_pb2.DESCRIPTOR.services_by_name["StageService"].methods[0]
 FRONT_CALLS = orchestrator_pb2.DESCRIPTOR.services_by_name["OrchestratorService"].methods_by_name
+TALK = conversation_pb2.DESCRIPTOR.services_by_name["ConversationService"].methods[0]
 JOB_CALLS = jobs_pb2.DESCRIPTOR.services_by_name["JobService"].methods_by_name
 
 CHANNEL_OPTIONS = (

@@ -23,6 +23,7 @@ _ERRORS: dict[grpc.StatusCode, type[CorestageError]] = {
     grpc.StatusCode.RESOURCE_EXHAUSTED: Overloaded,
     grpc.StatusCode.DEADLINE_EXCEEDED: DeadlineExceeded,
 }
+_RETRY_AFTER = "retry-after"  # a trailer, in whole seconds
 _MOST_BYTES = 1500  # a peer refuses trailers over 8 KiB, and escaping can swell them
 
 
@@ -41,7 +42,9 @@ async def errors_as_status(context: grpc.aio.ServicerContext[Any, Any]) -> Async
             log.exception("a request failed")
         codes = (code for code, kind in _ERRORS.items() if isinstance(error, kind))
         details = explain(error).encode(errors="replace")[:_MOST_BYTES].decode(errors="ignore")
-        await context.abort(next(codes, grpc.StatusCode.INTERNAL), details)
+        wait = error.retry_after if isinstance(error, Overloaded) else 0
+        hint = ((_RETRY_AFTER, str(wait)),) if wait else ()
+        await context.abort(next(codes, grpc.StatusCode.INTERNAL), details, hint)
 
 
 def error_from(failure: grpc.RpcError) -> CorestageError:
@@ -52,4 +55,8 @@ def error_from(failure: grpc.RpcError) -> CorestageError:
         or failure.details() == "Internal error from Core"
     ):
         return Unavailable("the call was cut off")
-    return _ERRORS.get(failure.code(), CorestageError)(failure.details())
+    error = _ERRORS.get(failure.code(), CorestageError)(failure.details())
+    trailers: Any = failure.trailing_metadata() or ()
+    if isinstance(error, Overloaded):
+        error.retry_after = next((int(v) for key, v in trailers if key == _RETRY_AFTER), 0)
+    return error

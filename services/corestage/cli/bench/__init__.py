@@ -2,7 +2,7 @@
 
 import typer
 
-from corestage.cli.bench import recognition, rendering, speech, starting
+from corestage.cli.bench import recognition, rendering, sharing, speech, starting
 
 app = typer.Typer(
     no_args_is_help=True, help="Measure models on this machine.", rich_markup_mode=None
@@ -11,6 +11,8 @@ for command in (
     speech.tts,
     recognition.asr,
     rendering.diffusion,
+    sharing.talk,
+    sharing.mixed,
     starting.init,
     speech.sweep,
     speech.roundtrip,

@@ -22,7 +22,8 @@ def diffusion(
     peer: Annotated[
         list[str] | None,
         typer.Option(
-            help="diffusers, or the URL of an SGLang server with this model; may be repeated."
+            help="diffusers, diffusers-bfloat16, or the URL of an SGLang server with this model; "
+            "may be repeated."
         ),
     ] = None,
     rounds: Rounds = 1,
