@@ -10,6 +10,7 @@ _OPTIONS = {
     "width": "in pixels; the model has a default",
     "height": "in pixels; the model has a default",
     "num_frames": "of a video: one more than a multiple of 4",
+    "seconds": "the length of a video, when num_frames is not given",
     "fps": "frames per second of a video",
     "num_inference_steps": "the default is the publisher's",
     "guidance_scale": "the default is the publisher's",

@@ -2,6 +2,8 @@
 
 import ctypes
 import mmap
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import diffusers
@@ -9,7 +11,8 @@ import torch
 import transformers
 from torch import nn
 
-from corestage_diffusers import layers
+from corestage_diffusers import heap, layers
+from corestage_diffusers.attention import HalfAttention
 from corestage_diffusers.checkpoint import DENOISERS, Checkpoint
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.processor import PictureProcessor
@@ -69,7 +72,18 @@ class Loader:
         self._replace_layers(model, name in DENOISERS)
         for block in blocks_of(model) if self._compiled and name in DENOISERS else ():
             block.forward = torch.compile(block.forward)
+        if name in DENOISERS:
+            model.forward = heap.reusing()(self._attending(model.forward))
         return nn.Module.float(model).eval()
+
+    def _attending(self, forward: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(forward)
+        def in_halves(*arguments: Any, **keywords: Any) -> Any:
+            with HalfAttention():
+                return forward(*arguments, **keywords)
+
+        halves = self._precision != "float32" and layers.chosen_precision("auto") == "bfloat16"
+        return in_halves if halves and not self._compiled else forward
 
     def _replace_layers(self, model: nn.Module, denoiser: bool) -> None:
         sharding = Sharding(model, self._group) if denoiser and self._group.size > 1 else None

@@ -47,7 +47,8 @@ class Order:
             takes = "needs an image to edit" if not images else f"takes {most} image(s) at most"
             raise InvalidRequest(f"this model {takes}")
         width, height = _size(request, how, images)
-        frames = _frames(request, how)
+        fps = request.integer("fps", how.fps, 1, 120)
+        frames = _frames(request, how, fps)
         steps = request.integer("num_inference_steps", how.steps or 1, 1, 1000)
         if how.dmd and steps != how.steps:
             raise InvalidRequest(f"this model's sampler has exactly {how.steps} steps")
@@ -62,7 +63,7 @@ class Order:
             width=width,
             height=height,
             frames=frames,
-            fps=request.integer("fps", how.fps, 1, 120),
+            fps=fps,
             steps=steps if "num_inference_steps" in given else how.steps,
             guidance=guidance if "guidance_scale" in given else how.guidance,
             seed=secrets.randbits(32) if request.seed is None else request.seed,
@@ -80,7 +81,10 @@ def _size(request: Request, how: Recipe, images: Sequence[Image.Image]) -> tuple
     for name, side in (("width", width), ("height", height)):
         if side % how.multiple:
             near = max(1, round(side / how.multiple)) * how.multiple
-            raise InvalidRequest(f"{name} must be a multiple of {how.multiple}, such as {near}")
+            raise InvalidRequest(
+                f"{name} must be a multiple of {how.multiple}, such as {near}, "
+                f"and {_LONGEST_SIDE} at most; the model's own size is {how.width}x{how.height}"
+            )
     if not images:
         return width or how.width, height or how.height
     shape = images[0].width / images[0].height
@@ -92,8 +96,10 @@ def _size(request: Request, how: Recipe, images: Sequence[Image.Image]) -> tuple
     return fitted(wide), height or fitted(wide / shape)
 
 
-def _frames(request: Request, how: Recipe) -> int:
-    frames = request.integer("num_frames", how.frames, 1, _MOST_FRAMES)
+def _frames(request: Request, how: Recipe, fps: int) -> int:
+    seconds = request.number("seconds", 0, 0.1, (_MOST_FRAMES - 1) / fps)
+    lasting = math.ceil(seconds * fps / _FRAME_STEP) * _FRAME_STEP + 1 if seconds else how.frames
+    frames = request.integer("num_frames", lasting, 1, _MOST_FRAMES)
     if not how.frames:
         if frames > 1:
             raise InvalidRequest("this model makes pictures, so num_frames must be 1")

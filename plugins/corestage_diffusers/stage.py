@@ -6,12 +6,22 @@ from PIL import Image
 
 from corestage_diffusers import footprint
 from corestage_diffusers.checkpoint import Checkpoint
-from corestage_diffusers.media import read_image
+from corestage_diffusers.media import FORMATS, read_image
 from corestage_diffusers.order import Order
 from corestage_diffusers.ranks import Ranks
 from corestage_diffusers.recipes import recipe_for
 from corestage_runtime.lockstep import LockstepStage, Script, next_input
-from corestage_stages import Context, Inbox, Overloaded, Progress, Request, StageSpec, State, Text
+from corestage_stages import (
+    Context,
+    Description,
+    Inbox,
+    Overloaded,
+    Progress,
+    Request,
+    StageSpec,
+    State,
+    Text,
+)
 
 _LONGEST_PROMPT = 20_000  # characters
 _MOST_IMAGE_BYTES = 64 << 20
@@ -32,6 +42,11 @@ class DiffusionStage(LockstepStage):
         self._queue: deque[object] = deque()
         for _ in self.ranks.get_ready():
             pass
+
+    def describe(self) -> Description:
+        video = self._recipe.frames > 0
+        made = (mime for form, mime in FORMATS.items() if (form == "mp4") == video)
+        return Description(media_types=tuple(made))
 
     def run(self, request: Request, context: Context) -> Script[None]:
         prompt, images = yield from _gather(context.inputs)

@@ -7,6 +7,7 @@ from multiprocessing.connection import Connection
 
 import torch
 
+from corestage_diffusers import heap
 from corestage_diffusers.checkpoint import DENOISERS, Checkpoint
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.loading import Loader, blocks_of
@@ -15,6 +16,8 @@ from corestage_diffusers.seat import CANCEL, DONE, READY, Seat
 from corestage_stages import CorestageError, InvalidRequest
 
 log = logging.getLogger(__name__)
+
+_BETWEEN_STEPS = 2.0  # seconds, past which the render has ended
 
 
 class Cancelled(Exception):
@@ -70,6 +73,7 @@ def _lead(loader: Loader, group: Group, line: Connection, peers: list[Connection
         except InvalidRequest as error:
             line.send(error)
         line.send(DONE)
+        heap.give_back()
 
 
 def _follow(loader: Loader, group: Group, line: Connection, leader: Connection) -> None:
@@ -78,6 +82,8 @@ def _follow(loader: Loader, group: Group, line: Connection, leader: Connection) 
         _stop_together(denoiser, group, line)
     line.send(READY)
     while True:
+        if not leader.poll(_BETWEEN_STEPS):
+            heap.give_back()
         name, arguments, keywords = pickle.loads(leader.recv_bytes())
         with suppress(Cancelled):
             denoisers[name](*arguments, **keywords)

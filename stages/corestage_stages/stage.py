@@ -29,6 +29,8 @@ class Description:
     """Audio is resampled to this rate on its way in. Zero takes any rate."""
     context_tokens: int = 0
     """Of a chat model: the most that a prompt and its reply may have. Zero when unknown."""
+    media_types: tuple[str, ...] = ()
+    """Of the files that it is meant to make, such as `image/png`."""
 
 
 class State(Enum):

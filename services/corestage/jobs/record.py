@@ -1,6 +1,6 @@
 """What is known of a job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from corestage_stages import Progress
@@ -20,3 +20,4 @@ class Job:
     error: str = ""
     mime_type: str = ""
     progress: Progress | None = None
+    options: dict[str, str] = field(default_factory=dict)

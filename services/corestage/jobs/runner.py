@@ -51,8 +51,9 @@ class Jobs:
             raise Overloaded(f"{_MOST_RUNNING} jobs are running; try again when one has ended")
         self._store.all()  # expires old ones
         prompt = "".join(item.text for item in items if isinstance(item, Text))[:200]
-        id, model = uuid4().hex[:12], chain.hops[-1].link.info.model
-        running = _Running(Job(id=id, model=model, prompt=prompt, created_seconds=time.time()))
+        id, last = uuid4().hex[:12], chain.hops[-1]
+        job = Job(id=id, model=last.link.info.model, prompt=prompt, created_seconds=time.time())
+        running = _Running(replace(job, options=dict(last.request.options)))
         running.task = asyncio.create_task(self._run(running, chain, items))
         self._running[id] = running
         with suppress(TimeoutError):

@@ -27,35 +27,39 @@ from corestage.v1 import orchestrator_pb2 as corestage_dot_v1_dot_orchestrator__
 from corestage.v1 import stream_pb2 as corestage_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63orestage/v1/jobs.proto\x12\x0c\x63orestage.v1\x1a\x18\x63orestage/v1/items.proto\x1a\x1f\x63orestage/v1/orchestrator.proto\x1a\x19\x63orestage/v1/stream.proto\"\xbb\x01\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0e\n\x06prompt\x18\x04 \x01(\t\x12\x17\n\x0f\x63reated_seconds\x18\x05 \x01(\x01\x12\x15\n\rended_seconds\x18\x06 \x01(\x01\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x11\n\tmime_type\x18\x08 \x01(\t\x12(\n\x08progress\x18\t \x01(\x0b\x32\x16.corestage.v1.Progress\"\xac\x01\n\x10SubmitJobRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12\"\n\x05route\x18\x03 \x01(\x0b\x32\x13.corestage.v1.Route\x12\"\n\x04text\x18\x04 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12$\n\x05media\x18\x05 \x01(\x0b\x32\x13.corestage.v1.MediaH\x00\x42\x06\n\x04item\"3\n\x11SubmitJobResponse\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.corestage.v1.Job\"\x11\n\x0fListJobsRequest\"3\n\x10ListJobsResponse\x12\x1f\n\x04jobs\x18\x01 \x03(\x0b\x32\x11.corestage.v1.Job\"\x1d\n\x0fWatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"X\n\x10WatchJobResponse\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.corestage.v1.Job\x12$\n\x07preview\x18\x02 \x01(\x0b\x32\x13.corestage.v1.Media\"\x1d\n\x0f\x46\x65tchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"6\n\x10\x46\x65tchJobResponse\x12\"\n\x05media\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Media\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"3\n\x11\x43\x61ncelJobResponse\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.corestage.v1.Job2\x8f\x03\n\nJobService\x12N\n\tSubmitJob\x12\x1e.corestage.v1.SubmitJobRequest\x1a\x1f.corestage.v1.SubmitJobResponse(\x01\x12I\n\x08ListJobs\x12\x1d.corestage.v1.ListJobsRequest\x1a\x1e.corestage.v1.ListJobsResponse\x12K\n\x08WatchJob\x12\x1d.corestage.v1.WatchJobRequest\x1a\x1e.corestage.v1.WatchJobResponse0\x01\x12K\n\x08\x46\x65tchJob\x12\x1d.corestage.v1.FetchJobRequest\x1a\x1e.corestage.v1.FetchJobResponse0\x01\x12L\n\tCancelJob\x12\x1e.corestage.v1.CancelJobRequest\x1a\x1f.corestage.v1.CancelJobResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63orestage/v1/jobs.proto\x12\x0c\x63orestage.v1\x1a\x18\x63orestage/v1/items.proto\x1a\x1f\x63orestage/v1/orchestrator.proto\x1a\x19\x63orestage/v1/stream.proto\"\x9c\x02\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0e\n\x06prompt\x18\x04 \x01(\t\x12\x17\n\x0f\x63reated_seconds\x18\x05 \x01(\x01\x12\x15\n\rended_seconds\x18\x06 \x01(\x01\x12\r\n\x05\x65rror\x18\x07 \x01(\t\x12\x11\n\tmime_type\x18\x08 \x01(\t\x12(\n\x08progress\x18\t \x01(\x0b\x32\x16.corestage.v1.Progress\x12/\n\x07options\x18\n \x03(\x0b\x32\x1e.corestage.v1.Job.OptionsEntry\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xac\x01\n\x10SubmitJobRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12\"\n\x05route\x18\x03 \x01(\x0b\x32\x13.corestage.v1.Route\x12\"\n\x04text\x18\x04 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12$\n\x05media\x18\x05 \x01(\x0b\x32\x13.corestage.v1.MediaH\x00\x42\x06\n\x04item\"3\n\x11SubmitJobResponse\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.corestage.v1.Job\"\x11\n\x0fListJobsRequest\"3\n\x10ListJobsResponse\x12\x1f\n\x04jobs\x18\x01 \x03(\x0b\x32\x11.corestage.v1.Job\"\x1d\n\x0fWatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"X\n\x10WatchJobResponse\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.corestage.v1.Job\x12$\n\x07preview\x18\x02 \x01(\x0b\x32\x13.corestage.v1.Media\"\x1d\n\x0f\x46\x65tchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"6\n\x10\x46\x65tchJobResponse\x12\"\n\x05media\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Media\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"3\n\x11\x43\x61ncelJobResponse\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.corestage.v1.Job2\x8f\x03\n\nJobService\x12N\n\tSubmitJob\x12\x1e.corestage.v1.SubmitJobRequest\x1a\x1f.corestage.v1.SubmitJobResponse(\x01\x12I\n\x08ListJobs\x12\x1d.corestage.v1.ListJobsRequest\x1a\x1e.corestage.v1.ListJobsResponse\x12K\n\x08WatchJob\x12\x1d.corestage.v1.WatchJobRequest\x1a\x1e.corestage.v1.WatchJobResponse0\x01\x12K\n\x08\x46\x65tchJob\x12\x1d.corestage.v1.FetchJobRequest\x1a\x1e.corestage.v1.FetchJobResponse0\x01\x12L\n\tCancelJob\x12\x1e.corestage.v1.CancelJobRequest\x1a\x1f.corestage.v1.CancelJobResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'corestage.v1.jobs_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_JOB_OPTIONSENTRY']._loaded_options = None
+  _globals['_JOB_OPTIONSENTRY']._serialized_options = b'8\001'
   _globals['_JOB']._serialized_start=128
-  _globals['_JOB']._serialized_end=315
-  _globals['_SUBMITJOBREQUEST']._serialized_start=318
-  _globals['_SUBMITJOBREQUEST']._serialized_end=490
-  _globals['_SUBMITJOBRESPONSE']._serialized_start=492
-  _globals['_SUBMITJOBRESPONSE']._serialized_end=543
-  _globals['_LISTJOBSREQUEST']._serialized_start=545
-  _globals['_LISTJOBSREQUEST']._serialized_end=562
-  _globals['_LISTJOBSRESPONSE']._serialized_start=564
-  _globals['_LISTJOBSRESPONSE']._serialized_end=615
-  _globals['_WATCHJOBREQUEST']._serialized_start=617
-  _globals['_WATCHJOBREQUEST']._serialized_end=646
-  _globals['_WATCHJOBRESPONSE']._serialized_start=648
-  _globals['_WATCHJOBRESPONSE']._serialized_end=736
-  _globals['_FETCHJOBREQUEST']._serialized_start=738
-  _globals['_FETCHJOBREQUEST']._serialized_end=767
-  _globals['_FETCHJOBRESPONSE']._serialized_start=769
-  _globals['_FETCHJOBRESPONSE']._serialized_end=823
-  _globals['_CANCELJOBREQUEST']._serialized_start=825
-  _globals['_CANCELJOBREQUEST']._serialized_end=855
-  _globals['_CANCELJOBRESPONSE']._serialized_start=857
-  _globals['_CANCELJOBRESPONSE']._serialized_end=908
-  _globals['_JOBSERVICE']._serialized_start=911
-  _globals['_JOBSERVICE']._serialized_end=1310
+  _globals['_JOB']._serialized_end=412
+  _globals['_JOB_OPTIONSENTRY']._serialized_start=366
+  _globals['_JOB_OPTIONSENTRY']._serialized_end=412
+  _globals['_SUBMITJOBREQUEST']._serialized_start=415
+  _globals['_SUBMITJOBREQUEST']._serialized_end=587
+  _globals['_SUBMITJOBRESPONSE']._serialized_start=589
+  _globals['_SUBMITJOBRESPONSE']._serialized_end=640
+  _globals['_LISTJOBSREQUEST']._serialized_start=642
+  _globals['_LISTJOBSREQUEST']._serialized_end=659
+  _globals['_LISTJOBSRESPONSE']._serialized_start=661
+  _globals['_LISTJOBSRESPONSE']._serialized_end=712
+  _globals['_WATCHJOBREQUEST']._serialized_start=714
+  _globals['_WATCHJOBREQUEST']._serialized_end=743
+  _globals['_WATCHJOBRESPONSE']._serialized_start=745
+  _globals['_WATCHJOBRESPONSE']._serialized_end=833
+  _globals['_FETCHJOBREQUEST']._serialized_start=835
+  _globals['_FETCHJOBREQUEST']._serialized_end=864
+  _globals['_FETCHJOBRESPONSE']._serialized_start=866
+  _globals['_FETCHJOBRESPONSE']._serialized_end=920
+  _globals['_CANCELJOBREQUEST']._serialized_start=922
+  _globals['_CANCELJOBREQUEST']._serialized_end=952
+  _globals['_CANCELJOBRESPONSE']._serialized_start=954
+  _globals['_CANCELJOBRESPONSE']._serialized_end=1005
+  _globals['_JOBSERVICE']._serialized_start=1008
+  _globals['_JOBSERVICE']._serialized_end=1407
 # @@protoc_insertion_point(module_scope)

@@ -9,7 +9,14 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Job(_message.Message):
-    __slots__ = ("id", "state", "model", "prompt", "created_seconds", "ended_seconds", "error", "mime_type", "progress")
+    __slots__ = ("id", "state", "model", "prompt", "created_seconds", "ended_seconds", "error", "mime_type", "progress", "options")
+    class OptionsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     ID_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -19,6 +26,7 @@ class Job(_message.Message):
     ERROR_FIELD_NUMBER: _ClassVar[int]
     MIME_TYPE_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
     id: str
     state: str
     model: str
@@ -28,7 +36,8 @@ class Job(_message.Message):
     error: str
     mime_type: str
     progress: _items_pb2.Progress
-    def __init__(self, id: _Optional[str] = ..., state: _Optional[str] = ..., model: _Optional[str] = ..., prompt: _Optional[str] = ..., created_seconds: _Optional[float] = ..., ended_seconds: _Optional[float] = ..., error: _Optional[str] = ..., mime_type: _Optional[str] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ...) -> None: ...
+    options: _containers.ScalarMap[str, str]
+    def __init__(self, id: _Optional[str] = ..., state: _Optional[str] = ..., model: _Optional[str] = ..., prompt: _Optional[str] = ..., created_seconds: _Optional[float] = ..., ended_seconds: _Optional[float] = ..., error: _Optional[str] = ..., mime_type: _Optional[str] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., options: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class SubmitJobRequest(_message.Message):
     __slots__ = ("start", "route", "text", "media")

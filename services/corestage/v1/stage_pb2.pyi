@@ -16,7 +16,7 @@ class DescribeStageResponse(_message.Message):
     def __init__(self, stage: _Optional[_Union[StageInfo, _Mapping]] = ...) -> None: ...
 
 class StageInfo(_message.Message):
-    __slots__ = ("name", "kind", "plugin", "model", "precision", "voices", "languages", "input_sample_rate_hz", "options", "context_tokens")
+    __slots__ = ("name", "kind", "plugin", "model", "precision", "voices", "languages", "input_sample_rate_hz", "options", "context_tokens", "media_types")
     class OptionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -34,6 +34,7 @@ class StageInfo(_message.Message):
     INPUT_SAMPLE_RATE_HZ_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    MEDIA_TYPES_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: str
     plugin: str
@@ -44,7 +45,8 @@ class StageInfo(_message.Message):
     input_sample_rate_hz: int
     options: _containers.ScalarMap[str, str]
     context_tokens: int
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., plugin: _Optional[str] = ..., model: _Optional[str] = ..., precision: _Optional[str] = ..., voices: _Optional[_Iterable[_Union[Voice, _Mapping]]] = ..., languages: _Optional[_Iterable[str]] = ..., input_sample_rate_hz: _Optional[int] = ..., options: _Optional[_Mapping[str, str]] = ..., context_tokens: _Optional[int] = ...) -> None: ...
+    media_types: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., plugin: _Optional[str] = ..., model: _Optional[str] = ..., precision: _Optional[str] = ..., voices: _Optional[_Iterable[_Union[Voice, _Mapping]]] = ..., languages: _Optional[_Iterable[str]] = ..., input_sample_rate_hz: _Optional[int] = ..., options: _Optional[_Mapping[str, str]] = ..., context_tokens: _Optional[int] = ..., media_types: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Voice(_message.Message):
     __slots__ = ("name", "language", "speakers")

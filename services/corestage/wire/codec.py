@@ -243,6 +243,7 @@ def pack_job(job: Job) -> jobs_pb2.Job:
 def unpack_job(job: jobs_pb2.Job) -> Job:
     fields = {field.name: getattr(job, field.name) for field in job.DESCRIPTOR.fields}
     fields["progress"] = _progress(job.progress) if job.HasField("progress") else None
+    fields["options"] = dict(job.options)
     return Job(**fields)
 
 
@@ -254,6 +255,7 @@ def pack_info(info: StageInfo) -> stage_pb2.StageInfo:
         languages=info.description.languages,
         input_sample_rate_hz=info.description.input_sample_rate,
         context_tokens=info.description.context_tokens,
+        media_types=info.description.media_types,
     )
 
 
@@ -263,6 +265,7 @@ def unpack_info(info: stage_pb2.StageInfo) -> StageInfo:
         languages=tuple(info.languages),
         input_sample_rate=info.input_sample_rate_hz,
         context_tokens=info.context_tokens,
+        media_types=tuple(info.media_types),
     )
     identity = {field: getattr(info, field) for field in _IDENTITY}
     return StageInfo(**identity, options=dict(info.options), description=description)

@@ -9,8 +9,10 @@ import torch
 from PIL import Image
 
 from corestage_diffusers import layers
+from corestage_diffusers.attention import HalfAttention
 from corestage_diffusers.checkpoint import Checkpoint, pull
 from corestage_diffusers.collectives import Group
+from corestage_diffusers.layers import chosen_precision
 from corestage_diffusers.media import read_image
 from corestage_diffusers.order import Order
 from corestage_diffusers.ranks import share_out
@@ -184,3 +186,19 @@ def test_a_pull_takes_only_the_components_and_only_once(tmp_path, monkeypatch):
     assert (set(fetched), fetched[-1]) == (set(wanted), "vae/model.safetensors")
     monkeypatch.delattr(model_files, "published")
     pull("some/model")
+
+
+@pytest.mark.skipif(chosen_precision("auto") != "bfloat16", reason="the CPU has no bfloat16")
+@pytest.mark.parametrize("keys", [7, 9000])
+def test_attention_in_halves_is_no_further_from_exact_than_torchs_own(keys):
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(2, 3, length, 64) for length in (150, keys, keys))
+    mask = torch.rand(150, keys) < 2
+    attend = torch.nn.functional.scaled_dot_product_attention
+    exact = attend(query, key, value, scale=0.3)
+    theirs = attend(query.bfloat16(), key.bfloat16(), value.bfloat16(), scale=0.3)
+    with HalfAttention():
+        ours = attend(query, key, value, scale=0.3)
+        masked = attend(query, key, value, attn_mask=mask, scale=0.3)
+    assert 0 < (ours - exact).norm() < (theirs - exact).norm()
+    assert torch.allclose(masked, exact, atol=1e-5)

@@ -22,6 +22,7 @@ from corestage_diffusers import renderer
 from corestage_diffusers.checkpoint import Checkpoint
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.dmd import DmdScheduler
+from corestage_diffusers.layers import chosen_precision
 from corestage_diffusers.loading import Loader, release
 from corestage_diffusers.media import write_video
 from corestage_diffusers.order import Order
@@ -44,6 +45,7 @@ CASES = {
     "fast-wan": ({"num_frames": 9}, {"num_inference_steps": 3, "guidance_scale": 1}),
     "sd-turbo": ({}, {"num_inference_steps": 1, "guidance_scale": 0}),
 }
+FAST = ["int8", "bfloat16"] if chosen_precision("auto") == "bfloat16" else ["int8"]
 SHARED = [name for name in MAKERS if name != "sd-turbo"]
 pytestmark = pytest.mark.timeout(600)
 
@@ -61,8 +63,8 @@ def exact(checkpoint, names, more=""):
 
 @pytest.fixture(scope="module")
 def alone(checkpoint):
-    int8 = (checkpoint("klein")[0], 'precision = "int8"')
-    with serve(config_of(**exact(checkpoint, MAKERS), int8=int8)) as server:
+    fast = {name: (checkpoint("klein")[0], f'precision = "{name}"') for name in FAST}
+    with serve(config_of(**exact(checkpoint, MAKERS), **fast)) as server:
         yield server
 
 
@@ -121,8 +123,9 @@ def test_float32_gives_the_pixels_of_diffusers(alone, checkpoint, case):
     assert np.abs(losslessly(alone, case) - expected).max() <= 1
 
 
-def test_int8_is_close_to_float32_and_another_seed_is_not(alone):
-    exact, fast = (pixels(render(alone, "klein", pipeline)) for pipeline in ("klein", "int8"))
+@pytest.mark.parametrize("precision", FAST)
+def test_a_fast_precision_is_close_to_float32_and_another_seed_is_not(alone, precision):
+    exact, fast = (pixels(render(alone, "klein", pipeline)) for pipeline in ("klein", precision))
     other = pixels(render(alone, "klein", seed=1))
     assert 0 < np.abs(fast - exact).mean() < 0.05 * np.abs(other - exact).mean()
 
