@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+EDITABLE ?= --editable
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
@@ -18,7 +19,7 @@ generate = $(PROTOC) --python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1)
 export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: install install-diffusion serve test test-engines lint protos bench qwen-reference
+.PHONY: install install-diffusion serve test test-engines test-endurance lint protos bench qwen-reference
 
 install: $(VENV)/.installed
 
@@ -32,6 +33,9 @@ test: $(VENV)/.test
 
 test-engines: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang
 	$(BIN)/pytest tests/engines $(ARGS)
+
+test-endurance: $(VENV)/.test
+	$(BIN)/pytest -s tests/endurance $(ARGS)
 
 lint: $(VENV)/.lint $(VENV)/.protoc
 	$(BIN)/ruff check .
@@ -58,6 +62,7 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m benchmarks.diffusion
 	$(BIN)/python -m benchmarks.all_reduce
 	$(BIN)/python -m benchmarks.sharing
+	$(BIN)/python -m benchmarks.engines
 	$(BIN)/python -m benchmarks.qwen3_tts_limits $(QWEN)
 	$(BIN)/python -m benchmarks.qwen3_tts $(VENV)/qwen/bin/python $(QWEN)
 
@@ -71,20 +76,20 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt CMakeLists.txt $(wildcard native/*) | $(BIN)/python
-	$(INSTALL) --editable .
+	$(INSTALL) $(EDITABLE) .
 	touch $@
 
 $(VENV)/.diffusion: $(VENV)/.installed
 	$(call install_torch,$(INSTALL))
-	$(INSTALL) --editable '.[diffusion]'
+	$(INSTALL) $(EDITABLE) '.[diffusion]'
 	touch $@
 
 $(VENV)/.test: $(VENV)/.diffusion
-	$(INSTALL) --editable '.[test]'
+	$(INSTALL) $(EDITABLE) '.[test]'
 	touch $@
 
 $(VENV)/.lint: $(VENV)/.diffusion
-	$(INSTALL) --editable '.[lint]'
+	$(INSTALL) $(EDITABLE) '.[lint]'
 	touch $@
 
 $(VENV)/.protoc: Makefile | $(BIN)/python

@@ -13,10 +13,10 @@ import torch
 
 from benchmarks.measuring import print_machine
 from corestage.bench.rendering import PROMPT
-from corestage_diffusers.checkpoint import Checkpoint
 from corestage_diffusers.collectives import Group
-from corestage_diffusers.layers import chosen_precision
 from corestage_diffusers.loading import Loader
+from corestage_runtime.diffusers_layout import Checkpoint
+from corestage_runtime.machine.instructions import chosen_precision
 from tests.support.diffusion import make_checkpoint
 from tests.support.engines import sglang_server
 from tests.support.servers import CORESTAGE

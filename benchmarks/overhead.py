@@ -1,23 +1,28 @@
-"""What the stack itself costs: time per chunk, time to start, and CPU when idle."""
+"""What the stack itself costs: time per chunk, HTTP over gRPC, time to start, and CPU when idle."""
 
 import statistics
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import grpc
+import httpx2
 import psutil
 
 from benchmarks.measuring import print_machine
+from corestage.audio_encoding import MEDIA_TYPES
+from corestage.bench.speech import PROMPTS
 from corestage.bench.turns import in_turn, spread
 from corestage.v1.ar_pb2 import GenerateRequest
 from corestage.v1.ar_pb2_grpc import ArServiceStub
 from corestage.v1.vocoder_pb2 import VocodeRequest
 from corestage.v1.vocoder_pb2_grpc import VocoderServiceStub
-from tests.support.servers import serve, toy_config
+from tests.support.servers import Server, serve, toy_config
 from tests.support.site.toy_plugin import clock
 
 IDLE_SECONDS = 30
+PAST_HEADERS = 500  # bytes
 
 
 def chunk_delays() -> dict[str, list[float]]:
@@ -50,6 +55,27 @@ def chunk_delays() -> dict[str, list[float]]:
     return {name: [delay for row in rows for delay in row] for name, rows in results.items()}
 
 
+def first_audio(server: Server) -> dict[str, list[float]]:
+    """Milliseconds until the first sound, over gRPC and in each of the OpenAI route's formats."""
+
+    def over_grpc(text: str) -> float:
+        began, speech = time.perf_counter(), server.client.speak(text, seed=0)
+        return min(time.perf_counter() - began for _ in speech) * 1000
+
+    def over_http(form: str, text: str) -> float:
+        asked = {"input": text, "seed": 0, "response_format": form}
+        began, size, arrivals = time.perf_counter(), 0, []
+        with http.stream("POST", f"{server.url}/v1/audio/speech", json=asked) as reply:
+            for chunk in reply.raise_for_status().iter_raw():
+                if (size := size + len(chunk)) > PAST_HEADERS:
+                    arrivals.append(time.perf_counter() - began)
+        return arrivals[0] * 1000
+
+    with httpx2.Client() as http:
+        routes = {form: partial(over_http, form) for form in MEDIA_TYPES}
+        return in_turn({"gRPC": over_grpc} | routes, PROMPTS[:6], rounds=6)
+
+
 def main() -> None:
     starts = []
     for _ in range(6):  # the first fills the caches
@@ -64,6 +90,7 @@ def main() -> None:
         time.sleep(IDLE_SECONDS)
         used = sum(sum(process.cpu_times()[:2]) for process in family) - before
         memory = sum(process.memory_full_info().pss for process in family)
+        firsts = first_audio(server)
     delays = chunk_delays()
 
     print_machine("grpcio")
@@ -71,6 +98,9 @@ def main() -> None:
     for name, values in delays.items():
         print(f"a chunk, {name}: {spread(values, 2)} ms")
     print(f"the orchestrator adds {added:.2f} ms")
+    for name, values in firsts.items():
+        extra = statistics.median(a - b for a, b in zip(values, firsts["gRPC"], strict=True))
+        print(f"first audio, {name}: {spread(values)} ms; {extra:+.1f} ms on the same sentence")
     print(f"warm start of the default preset: {spread(starts[1:], 1)} s")
     print(f"idle, all {len(family)} processes: {100 * used / IDLE_SECONDS:.2f}% of a core")
     print(f"memory (PSS): {memory / 1e6:.0f} MB")

@@ -4,6 +4,7 @@ from functools import cache
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", GRPC_VERBOSITY="NONE")
 
+import hypothesis
 import pytest
 
 from corestage.bench.conversation import recorded
@@ -12,6 +13,8 @@ from tests.support.servers import TOY_CHAT, TOY_SITE, serve, toy_config
 from tests.support.speech import VARIABLE, speech_folder
 
 sys.path.append(str(TOY_SITE))
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +27,8 @@ def speech():
 @pytest.fixture(scope="session")
 def toys():
     """A server of toy stages. Tests that kill a stage start their own."""
-    with serve(toy_config(kinds=("asr", "ar", "vocoder", "diffusion")) + TOY_CHAT) as server:
+    config = toy_config(kinds=("asr", "ar", "vocoder", "diffusion")) + TOY_CHAT
+    with serve(f'{config}[pipelines.generate]\nstages = ["the-diffusion"]') as server:
         yield server
 
 

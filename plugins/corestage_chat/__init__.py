@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from corestage_runtime import model_files
-from corestage_runtime.declarations import DECODER_SETTINGS, SAMPLING_OPTIONS
+from corestage_runtime.declarations import CHAT_OPTIONS, DECODER_SETTINGS
 from corestage_stages import Message, Stage, StageSpec, StageType, Text, hookimpl
 
 
@@ -16,12 +16,6 @@ def _load(spec: StageSpec) -> Stage[Any]:
 
 @hookimpl
 def corestage_stages() -> list[StageType]:
-    options = {
-        "max_tokens": "the longest reply; 1024",
-        "stop": 'a text that ends the reply, or a JSON list of them: ["a", "b"]',
-        "system": "the system prompt, when the messages have none",
-        "thinking": "true lets a model that can think aloud do so",
-    }
     return [
         StageType(
             kind="ar",
@@ -29,7 +23,7 @@ def corestage_stages() -> list[StageType]:
             gives=(Text,),
             load=_load,
             precisions=("int8", "float32"),
-            options=SAMPLING_OPTIONS | options,
+            options=CHAT_OPTIONS,
             settings=DECODER_SETTINGS,
             weight=2,
         )

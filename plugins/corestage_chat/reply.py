@@ -1,30 +1,9 @@
 """Tokens to text as they come: never half a character, and never part of a stop string."""
 
-import json
 from collections.abc import Sequence
 
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
-
-from corestage_stages import InvalidRequest
-
-_MOST_STOPS = 16
-_LONGEST_STOP = 256
-
-
-def parse_stops(option: str) -> list[str]:
-    try:
-        listed = json.loads(option)
-    except ValueError:
-        listed = None
-    stops = listed if isinstance(listed, list) else [option]
-    if len(stops) > _MOST_STOPS or not all(
-        isinstance(s, str) and len(s) <= _LONGEST_STOP for s in stops
-    ):
-        raise InvalidRequest(
-            f"stop takes up to {_MOST_STOPS} texts of up to {_LONGEST_STOP} characters"
-        )
-    return [stop for stop in stops if stop]
 
 
 class Reply:

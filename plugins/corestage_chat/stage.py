@@ -3,11 +3,12 @@
 import numpy as np
 
 from corestage_chat.prompt import Prompter
-from corestage_chat.reply import Reply, parse_stops
+from corestage_chat.reply import Reply
 from corestage_runtime import model_files
 from corestage_runtime.cache_budget import CacheBudget
+from corestage_runtime.chat_input import MAX_TOKENS, parse_stops, read_messages
 from corestage_runtime.decoder import Decoder
-from corestage_runtime.lockstep import LockstepStage, Script, admit, next_input, prefill
+from corestage_runtime.lockstep import LockstepStage, Script, admit, prefill
 from corestage_runtime.matrices import Weights
 from corestage_runtime.native import Pool
 from corestage_runtime.sampling import Sampler
@@ -15,18 +16,13 @@ from corestage_stages import (
     Context,
     Description,
     Finish,
-    Inbox,
     InvalidRequest,
-    Message,
     Request,
     StageSpec,
     State,
     Text,
     run_stage,
 )
-
-_MAX_TOKENS = 1024
-_CHARACTERS_PER_TOKEN = 16  # far more than any real text has, so past it we need not tokenize
 
 
 class ChatStage(LockstepStage):
@@ -63,10 +59,8 @@ class ChatStage(LockstepStage):
     def run(self, request: Request, context: Context) -> Script[None]:
         sampler, rng = Sampler.of(request, self._defaults), np.random.default_rng(request.seed)
         reply = Reply(self._prompter.tokenizer, parse_stops(request.options.get("stop", "")))
-        max_tokens = request.integer("max_tokens", _MAX_TOKENS, 1, 1_000_000)
-        messages = yield from self._read(context.inputs)
-        if (system := request.options.get("system")) and messages[0].role != "system":
-            messages.insert(0, Message("system", system))
+        max_tokens = request.integer("max_tokens", MAX_TOKENS, 1, 1_000_000)
+        messages = yield from read_messages(request, context.inputs, self._context)
         tokens = self._prompter.prompt(messages, request.flag("thinking", default=False))
         if (asked := len(tokens)) >= self._context:
             raise InvalidRequest(
@@ -93,24 +87,3 @@ class ChatStage(LockstepStage):
         if reply.held:
             yield Text(reply.held)
         yield Finish("stop" if ended else "length", asked, len(tokens) - asked)
-
-    def _read(self, inputs: Inbox) -> Script[list[Message]]:
-        """The whole input. A run of plain text is one message from the user."""
-        turns: list[tuple[str, list[str]]] = []
-        size, in_text = 0, False
-        while (item := (yield from next_input(inputs))) is not None:
-            role, text = (
-                (item.role, item.content) if isinstance(item, Message) else ("user", item.text)
-            )
-            if not (in_text and isinstance(item, Text)):
-                turns.append((role, []))
-            turns[-1][1].append(text)
-            size, in_text = size + len(text) + 1, isinstance(item, Text)
-            if size > _CHARACTERS_PER_TOKEN * self._context:
-                raise InvalidRequest(
-                    f"the prompt is far past the context of {self._context} tokens"
-                )
-        messages = [Message(role, "".join(pieces)) for role, pieces in turns]
-        if not any(message.content.strip() for message in messages):
-            raise InvalidRequest("there is nothing to answer: the prompt is empty")
-        return messages

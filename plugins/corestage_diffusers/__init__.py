@@ -1,20 +1,16 @@
 """Images, edits and video, on torch and diffusers."""
 
+import os
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
-from corestage_stages import Media, Stage, StageSpec, StageType, Text, hookimpl
+from corestage_runtime import diffusers_layout
+from corestage_runtime.cache import cache_folder
+from corestage_runtime.declarations import RENDERING_OPTIONS
+from corestage_stages import Media, Stage, StageSpec, StageType, Text, Unavailable, hookimpl
 
 _OPTIONS = {
-    "negative_prompt": "what to avoid, for models that use guidance",
-    "width": "in pixels; the model has a default",
-    "height": "in pixels; the model has a default",
-    "num_frames": "of a video: one more than a multiple of 4",
-    "seconds": "the length of a video, when num_frames is not given",
-    "fps": "frames per second of a video",
-    "num_inference_steps": "the default is the publisher's",
-    "guidance_scale": "the default is the publisher's",
-    "format": "png, jpeg or webp; for video, mp4",
     "lossless": "true keeps a video's exact pixels, in an MP4 that browsers cannot play",
     "previews": "true sends a small JPEG after each step",
     "vae_tiling": "true decodes in tiles, to save memory; the default depends on the size",
@@ -26,10 +22,15 @@ _SETTINGS = {
 }
 
 
-def _load(spec: StageSpec) -> Stage[Any]:
-    from corestage_diffusers.checkpoint import require_extra
+def _require_extra() -> None:
+    if missing := [name for name in ("torch", "diffusers", "transformers") if not find_spec(name)]:
+        raise Unavailable(f"{missing[0]} is not installed; run `make install-diffusion`")
 
-    require_extra()
+
+def _load(spec: StageSpec) -> Stage[Any]:
+    _require_extra()
+    # Or torch would keep what it compiles in a temporary folder, which goes with the server.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "torch"))
     from corestage_diffusers.stage import DiffusionStage
 
     return DiffusionStage(spec)
@@ -44,7 +45,7 @@ def corestage_stages() -> list[StageType]:
             gives=(Media,),
             load=_load,
             precisions=("auto", "float32", "bfloat16", "int8"),
-            options=_OPTIONS,
+            options=RENDERING_OPTIONS | _OPTIONS,
             settings=_SETTINGS,
             weight=4,
         )
@@ -58,7 +59,5 @@ def corestage_claims(config: Mapping[str, Any]) -> bool:
 
 @hookimpl
 def corestage_pull(model: str) -> None:
-    from corestage_diffusers.checkpoint import pull, require_extra
-
-    require_extra()
-    pull(model)
+    _require_extra()
+    diffusers_layout.pull(model)

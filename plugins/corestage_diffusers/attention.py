@@ -33,7 +33,8 @@ def _attend(
     """Each is [batch, heads, positions, width]."""
     special = more or any(torch.is_tensor(given) or given for given in how.values())
     if special or query.ndim != 4 or query.shape[:2] != key.shape[:2]:
-        return scaled_dot_product_attention(query, key, value, *more, scale=scale, **how)
+        how["scale"] = scale
+        return scaled_dot_product_attention(query, key, value, *more, **how)
     batch, heads, length, width = query.shape
     out = query.new_empty(batch, length, heads, value.shape[-1]).transpose(1, 2)
     rows = max(_FEWEST_ROWS, _SCORES // key.shape[2])

@@ -3,8 +3,8 @@
 Mapped weights are left out: when memory is short, the kernel drops them and reads them again.
 """
 
-from corestage_diffusers.checkpoint import DENOISERS, Checkpoint
 from corestage_diffusers.order import Order
+from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_runtime.machine.memory import available_bytes
 from corestage_runtime.tensors import Tensors
 from corestage_stages import Overloaded

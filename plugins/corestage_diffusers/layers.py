@@ -1,28 +1,14 @@
 """Layers that compute from weights as the checkpoint stores them, or from int8."""
 
 from functools import cache, reduce
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from corestage_stages import InvalidRequest
+from corestage_runtime.machine.instructions import cpu_flags
 
 _WIDENED = 1536  # outputs turned into float32 at a time. MKL is far slower on odd numbers
 _ROTATED = 64  # inputs that are mixed before they are rounded
-
-
-@cache
-def _cpu_flags() -> set[str]:
-    return set(Path("/proc/cpuinfo").read_text().split())
-
-
-def chosen_precision(asked: str) -> str:
-    """Without the instructions for it, bfloat16 is several times slower than float32."""
-    native = bool(_cpu_flags() & {"avx512_bf16", "amx_bf16", "bf16"})
-    if asked == "bfloat16" and not native:
-        raise InvalidRequest("this CPU has no bfloat16 instructions; use float32 or int8")
-    return asked if asked != "auto" else "bfloat16" if native else "float32"
 
 
 class _Replacement(nn.Module):
@@ -74,7 +60,7 @@ class Int8Linear(_Replacement):
     def __init__(self, stored: Tensor, bias: Tensor | None) -> None:
         super().__init__(stored, bias)
         # Without VNNI, x86 adds pairs of products in 16 bits, which full-range weights overflow.
-        levels = 127 if _cpu_flags() & {"avx512_vnni", "avx_vnni", "asimddp"} else 63
+        levels = 127 if cpu_flags() & {"avx512_vnni", "avx_vnni", "asimddp"} else 63
         parts = [_round(part.float(), levels) for part in stored.detach().split(256)]
         values = torch.cat([part.to(torch.int8) for part, _ in parts])
         self._packed = torch.ops.onednn.qlinear_prepack(values, None)

@@ -13,10 +13,11 @@ from torch import nn
 
 from corestage_diffusers import heap, layers
 from corestage_diffusers.attention import HalfAttention
-from corestage_diffusers.checkpoint import DENOISERS, Checkpoint
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.processor import PictureProcessor
 from corestage_diffusers.sharding import Sharding
+from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
+from corestage_runtime.machine.instructions import chosen_precision
 from corestage_runtime.tensors import Tensors
 from corestage_stages import InvalidRequest
 
@@ -51,7 +52,7 @@ class Loader:
         self, checkpoint: Checkpoint, precision: str, group: Group, compiled: bool
     ) -> None:
         self.checkpoint, self._group, self._compiled = checkpoint, group, compiled
-        self._precision = layers.chosen_precision(precision)
+        self._precision = chosen_precision(precision)
 
     def load(self, name: str) -> Any:
         library, class_name = self.checkpoint.components[name]
@@ -82,7 +83,7 @@ class Loader:
             with HalfAttention():
                 return forward(*arguments, **keywords)
 
-        halves = self._precision != "float32" and layers.chosen_precision("auto") == "bfloat16"
+        halves = self._precision != "float32" and chosen_precision("auto") == "bfloat16"
         return in_halves if halves and not self._compiled else forward
 
     def _replace_layers(self, model: nn.Module, denoiser: bool) -> None:

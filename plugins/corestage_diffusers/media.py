@@ -1,39 +1,16 @@
-"""Read users' pictures, and write ours."""
+"""Write pictures and videos."""
 
 import io
 import tempfile
 from collections.abc import Sequence
 
 import av
-from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, PngImagePlugin
 
-from corestage_stages import InvalidRequest, Media, Overloaded
+from corestage_runtime.picture_input import FORMATS
+from corestage_stages import Media
 
-FORMATS = {"png": "image/png", "jpeg": "image/jpeg", "webp": "image/webp", "mp4": "video/mp4"}
-_READABLE = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")  # not EPS, which runs a program
-_MOST_PIXELS = 80_000_000
 _BT601 = 5  # FFmpeg's number for the colour space that it converts RGB to
-_LARGEST = (2048, 2048)  # no model looks more closely
-
-
-def read_image(data: bytes) -> Image.Image:
-    """Upright and in RGB, with what was transparent made white."""
-    try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=_READABLE)
-        if image.width * image.height > _MOST_PIXELS:
-            raise Image.DecompressionBombError
-        image = ImageOps.exif_transpose(image)
-        if image.mode.startswith("I;16"):
-            image = image.convert("I").point(lambda value: value / 257)
-        image = image.convert("RGBA")
-    except Image.DecompressionBombError:
-        raise Overloaded(f"an image may have {_MOST_PIXELS // 10**6} million pixels") from None
-    except UnidentifiedImageError:
-        raise InvalidRequest(f"the image is none of {', '.join(_READABLE)}") from None
-    except (OSError, SyntaxError, ValueError) as error:
-        raise InvalidRequest(f"the image is damaged: {error}") from None
-    image.thumbnail(_LARGEST)
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 
 
 def write_image(image: Image.Image, form: str, seed: int | None = None) -> Media:

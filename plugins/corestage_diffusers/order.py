@@ -8,12 +8,10 @@ from typing import Self
 
 from PIL import Image
 
-from corestage_diffusers.media import FORMATS
 from corestage_diffusers.recipes import Recipe
+from corestage_runtime.picture_input import FORMATS, LONGEST_SIDE, MOST_FRAMES
 from corestage_stages import InvalidRequest, Request, not_found
 
-_LONGEST_SIDE = 4096  # pixels
-_MOST_FRAMES = 1001
 _FRAME_STEP = 4  # the video VAEs' stride in time
 _UNTILED_PIXELS = {False: 1024 * 1024, True: 512 * 512}  # at most, by whether it is a video
 
@@ -40,8 +38,6 @@ class Order:
     @classmethod
     def of(cls, request: Request, prompt: str, images: Sequence[Image.Image], how: Recipe) -> Self:
         given = request.options
-        if not prompt.strip():
-            raise InvalidRequest("the prompt is empty")
         if len(images) not in how.images:
             most = how.images[-1]
             takes = "needs an image to edit" if not images else f"takes {most} image(s) at most"
@@ -77,13 +73,13 @@ class Order:
 
 def _size(request: Request, how: Recipe, images: Sequence[Image.Image]) -> tuple[int, int]:
     """With an image, sides that are not given follow its shape, at the model's usual area."""
-    width, height = (request.integer(side, 0, 16, _LONGEST_SIDE) for side in ("width", "height"))
+    width, height = (request.integer(side, 0, 16, LONGEST_SIDE) for side in ("width", "height"))
     for name, side in (("width", width), ("height", height)):
         if side % how.multiple:
             near = max(1, round(side / how.multiple)) * how.multiple
             raise InvalidRequest(
                 f"{name} must be a multiple of {how.multiple}, such as {near}, "
-                f"and {_LONGEST_SIDE} at most; the model's own size is {how.width}x{how.height}"
+                f"and {LONGEST_SIDE} at most; the model's own size is {how.width}x{how.height}"
             )
     if not images:
         return width or how.width, height or how.height
@@ -91,15 +87,15 @@ def _size(request: Request, how: Recipe, images: Sequence[Image.Image]) -> tuple
     wide = width or height * shape or math.sqrt(how.width * how.height * shape)
 
     def fitted(side: float) -> int:
-        return min(_LONGEST_SIDE, max(1, round(side / how.multiple)) * how.multiple)
+        return min(LONGEST_SIDE, max(1, round(side / how.multiple)) * how.multiple)
 
     return fitted(wide), height or fitted(wide / shape)
 
 
 def _frames(request: Request, how: Recipe, fps: int) -> int:
-    seconds = request.number("seconds", 0, 0.1, (_MOST_FRAMES - 1) / fps)
+    seconds = request.number("seconds", 0, 0.1, (MOST_FRAMES - 1) / fps)
     lasting = math.ceil(seconds * fps / _FRAME_STEP) * _FRAME_STEP + 1 if seconds else how.frames
-    frames = request.integer("num_frames", lasting, 1, _MOST_FRAMES)
+    frames = request.integer("num_frames", lasting, 1, MOST_FRAMES)
     if not how.frames:
         if frames > 1:
             raise InvalidRequest("this model makes pictures, so num_frames must be 1")

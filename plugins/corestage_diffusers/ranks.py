@@ -8,15 +8,15 @@ import signal
 import subprocess
 import sys
 import weakref
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 
 from corestage_diffusers.order import Order
 from corestage_diffusers.seat import CANCEL, DONE, READY, Seat
-from corestage_runtime.machine.topology import Core, read_topology
-from corestage_stages import CorestageError, InvalidRequest, Item, StageSpec, State
+from corestage_runtime.machine.topology import read_topology, share_out
+from corestage_stages import CorestageError, Item, StageSpec, State
 
 _PATIENCE = 0.1  # seconds that a step waits for news
 
@@ -25,13 +25,6 @@ _PATIENCE = 0.1  # seconds that a step waits for news
 class _Rank:
     process: subprocess.Popen[bytes]
     line: Connection
-
-
-def share_out(cores: Sequence[Core], size: int) -> list[Sequence[Core]]:
-    """Equal runs of cores. They come sorted by node, so a run keeps to one if it can."""
-    if not (each := len(cores) // size):
-        raise InvalidRequest(f"tp_size is {size}, but the stage has {len(cores)} core(s)")
-    return [cores[len(cores) * rank // size :][:each] for rank in range(size)]
 
 
 class Ranks:

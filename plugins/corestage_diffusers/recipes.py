@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from corestage_diffusers.checkpoint import Checkpoint
+from corestage_runtime.diffusers_layout import Checkpoint
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ import torch
 import xxhash
 from PIL import ImageOps
 
-from corestage_diffusers.checkpoint import DENOISERS, Checkpoint
 from corestage_diffusers.dmd import DmdScheduler
 from corestage_diffusers.loading import blocks_of, class_named, release
 from corestage_diffusers.media import write_image, write_video
@@ -20,6 +19,7 @@ from corestage_diffusers.order import Order
 from corestage_diffusers.previews import Previewer
 from corestage_diffusers.recipes import recipe_for
 from corestage_diffusers.watching import Meter, StepCache
+from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_runtime.machine.memory import available_bytes
 from corestage_stages import InvalidRequest, Item, Notice
 

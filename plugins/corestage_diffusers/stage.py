@@ -2,30 +2,21 @@
 
 from collections import deque
 
-from PIL import Image
-
 from corestage_diffusers import footprint
-from corestage_diffusers.checkpoint import Checkpoint
-from corestage_diffusers.media import FORMATS, read_image
 from corestage_diffusers.order import Order
 from corestage_diffusers.ranks import Ranks
 from corestage_diffusers.recipes import recipe_for
-from corestage_runtime.lockstep import LockstepStage, Script, next_input
+from corestage_runtime.diffusers_layout import Checkpoint
+from corestage_runtime.lockstep import LockstepStage, Script
+from corestage_runtime.picture_input import FORMATS, read_order
 from corestage_stages import (
     Context,
     Description,
-    Inbox,
-    Overloaded,
     Progress,
     Request,
     StageSpec,
     State,
-    Text,
 )
-
-_LONGEST_PROMPT = 20_000  # characters
-_MOST_IMAGE_BYTES = 64 << 20
-_MOST_IMAGES = 8
 
 
 class DiffusionStage(LockstepStage):
@@ -49,7 +40,7 @@ class DiffusionStage(LockstepStage):
         return Description(media_types=tuple(made))
 
     def run(self, request: Request, context: Context) -> Script[None]:
-        prompt, images = yield from _gather(context.inputs)
+        prompt, images = yield from read_order(context.inputs)
         order = Order.of(request, prompt, images, self._recipe)
         self._queue.append(turn := object())
         try:
@@ -63,20 +54,3 @@ class DiffusionStage(LockstepStage):
             yield from self.ranks.render(order)
         finally:
             self._queue.remove(turn)
-
-
-def _gather(inputs: Inbox) -> Script[tuple[str, list[Image.Image]]]:
-    prompt, file = "", bytearray()
-    images: list[Image.Image] = []
-    while (item := (yield from next_input(inputs))) is not None:
-        if isinstance(item, Text):
-            if len(prompt := prompt + item.text) > _LONGEST_PROMPT:
-                raise Overloaded(f"a prompt may have {_LONGEST_PROMPT} characters at most")
-            continue
-        file += item.data
-        if len(file) > _MOST_IMAGE_BYTES or len(images) == _MOST_IMAGES:
-            raise Overloaded(f"send {_MOST_IMAGES} images of {_MOST_IMAGE_BYTES >> 20} MiB at most")
-        if not item.more:
-            images.append(read_image(bytes(file)))
-            file.clear()
-    return prompt, images + ([read_image(bytes(file))] if file else [])

@@ -8,11 +8,11 @@ from multiprocessing.connection import Connection
 import torch
 
 from corestage_diffusers import heap
-from corestage_diffusers.checkpoint import DENOISERS, Checkpoint
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.loading import Loader, blocks_of
 from corestage_diffusers.renderer import Renderer
 from corestage_diffusers.seat import CANCEL, DONE, READY, Seat
+from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_stages import CorestageError, InvalidRequest
 
 log = logging.getLogger(__name__)

@@ -3,11 +3,12 @@
 import builtins
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import pairwise
 from typing import Self
 
-from corestage.config import Config, LimitsConfig, PipelineConfig, StageConfig
+from corestage.config import Config, LimitsConfig, PipelineConfig, ServerConfig, StageConfig
+from corestage.foreign import plugin_under
 from corestage.host.launch import Launch
 from corestage.info import StageInfo
 from corestage.models import plugin_for
@@ -35,6 +36,8 @@ class StagePlan:
     config: StageConfig
     plugin: Plugin
     type: StageType
+    server: ServerConfig
+    logs_requests: bool = False
 
     @property
     def info(self) -> StageInfo:
@@ -63,6 +66,7 @@ class StagePlan:
     def launch(
         self, placement: Placement, address: str, parent: int | None, claims: str | None = None
     ) -> Launch:
+        security = self.server.security_at(address)
         return Launch(
             name=self.name,
             plugin=self.plugin.name,
@@ -80,7 +84,14 @@ class StagePlan:
             background=placement.background,
             parent=parent,
             claims=claims,
+            python=self.config.python,
+            security=asdict(security) if security else None,
+            drain_seconds=self.server.drain_seconds,
+            log_format=self.server.log_format if self.logs_requests else "",
         )
+
+    def pull(self) -> None:
+        self.plugin.pull(self.config.model, self.config.settings)
 
 
 @dataclass(frozen=True)
@@ -88,19 +99,23 @@ class Blueprint:
     stages: Mapping[str, StagePlan]
     pipelines: Mapping[str, PipelineConfig]
     limits: LimitsConfig
+    server: ServerConfig
 
     @classmethod
-    def of(cls, config: Config) -> Self:
+    def of(cls, config: Config, *, logs_requests: bool = False) -> Self:
         stages = {}
         for name, stage in config.stages.items():
             with _blame(f"stage {name!r}"):
-                stages[name] = _resolve(name, stage)
+                stages[name] = StagePlan(
+                    name, stage, *_resolve(stage), config.server, logs_requests
+                )
         for name, pipeline in config.pipelines.items():
             with _blame(f"pipeline {name!r}"):
                 _check_chain(pipeline.stages, stages)
                 types = [(stage, stages[stage].type) for stage in pipeline.stages]
                 requests_for(types, Request(), pipeline.options)
-        return cls(stages, config.pipelines | _implied(stages, config.pipelines), config.limits)
+        pipelines = config.pipelines | _implied(stages, config.pipelines)
+        return cls(stages, pipelines, config.limits, config.server)
 
     @property
     def local_stages(self) -> list[StagePlan]:
@@ -111,11 +126,16 @@ class Blueprint:
 
     def pull(self) -> None:
         for stage in self.local_stages:
-            stage.plugin.pull(stage.config.model)
+            stage.pull()
 
 
-def _resolve(name: str, config: StageConfig) -> StagePlan:
-    plugin = plugin_named(config.plugin) if config.plugin else plugin_for(config.model)
+def _resolve(config: StageConfig) -> tuple[Plugin, StageType]:
+    if config.python and config.plugin:
+        plugin = plugin_under(config.python, config.plugin)
+    elif config.python:
+        raise InvalidRequest("a stage with a python of its own must name its plugin")
+    else:
+        plugin = plugin_named(config.plugin) if config.plugin else plugin_for(config.model)
     stage_type = plugin.stage(config.kind)
     if config.precision and config.precision not in stage_type.precisions:
         raise not_found("precision", config.precision, stage_type.precisions)
@@ -125,7 +145,7 @@ def _resolve(name: str, config: StageConfig) -> StagePlan:
         raise not_found("setting", key, stage_type.settings)
     if config.address and (config.lazy or config.unload_after):
         raise InvalidRequest("a stage that runs elsewhere cannot be loaded or unloaded from here")
-    return StagePlan(name, config, plugin, stage_type)
+    return plugin, stage_type
 
 
 def _implied(

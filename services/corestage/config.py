@@ -2,9 +2,10 @@
 
 import os
 import tomllib
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
@@ -16,15 +17,19 @@ from pydantic import (
     model_validator,
 )
 
+from corestage.logs import LogFormat
+from corestage.wire.security import Security
 from corestage_runtime.machine.cpu_list import parse_cpus
 from corestage_stages import InvalidRequest, Kind, not_found
 
 DEFAULT_PRESET = "starter"
+_SECURITY_FILES = {"api_key_file", "tls_certificate", "tls_key", "tls_authority"}
 
 
 def _cpus(given: object) -> tuple[int, ...]:
     """From "0-3,8", from one number, or from a list of either."""
-    return parse_cpus(",".join(map(str, given)) if isinstance(given, list) else str(given))
+    parts = given if isinstance(given, list | tuple) else [given]
+    return parse_cpus(",".join(map(str, parts)))
 
 
 def _option(given: object) -> object:
@@ -53,7 +58,7 @@ _Port = Annotated[int, Field(ge=0, le=65535)]
 
 
 class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, str_strip_whitespace=True)
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -68,8 +73,32 @@ class ServerConfig(_Table):
     host: str = Field(default="127.0.0.1", min_length=1)
     grpc_port: _Port = 50051
     http_port: _Port = 8000
+    wyoming_port: _Port | None = None
+    allowed_hosts: tuple[str, ...] = ()
     jobs: str | None = None
     keep_jobs_hours: float = Field(default=168, gt=0)
+    api_key_file: str | None = None
+    allow_keyless: bool = False
+    tls_certificate: str | None = None
+    tls_key: str | None = None
+    tls_authority: str | None = None
+    drain_seconds: float = Field(default=30, ge=0)
+    log_format: LogFormat = "text"
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        given = (self.tls_certificate, self.tls_key)
+        if any((*given, self.tls_authority)) and not all(given):
+            raise ValueError("TLS needs both tls_certificate and tls_key")
+        return self
+
+    @cached_property
+    def security(self) -> Security:
+        return Security(**self.model_dump(include=_SECURITY_FILES))
+
+    def security_at(self, address: str) -> Security | None:
+        """A Unix socket is guarded by its folder's permissions."""
+        return None if address.startswith("unix:") else self.security
 
 
 class StageConfig(_Table):
@@ -87,6 +116,7 @@ class StageConfig(_Table):
     unload_after: float | None = Field(default=None, gt=0)
     max_requests: int = Field(default=32, ge=1)
     address: str | None = Field(default=None, pattern=r"^(unix:.+|.+:\d+)$")
+    python: str | None = None
 
 
 class PipelineConfig(_Table):
@@ -97,6 +127,11 @@ class PipelineConfig(_Table):
 class LimitsConfig(_Table):
     queue: int = Field(default=64, ge=0)
     queue_seconds: float = Field(default=30, gt=0)
+    streams: int = Field(default=256, ge=1)
+    idle_seconds: float = Field(default=300, gt=0)
+    text_characters: int = Field(default=1_000_000, ge=1)
+    upload_bytes: int = Field(default=4 << 30, ge=1)
+    audio_seconds: float = Field(default=86_400, gt=0)
 
 
 class Config(_Table):
@@ -126,14 +161,21 @@ def load_config(path: Path) -> Config:
         raise InvalidRequest(f"{path}: not UTF-8 text, which TOML must be") from None
     except (tomllib.TOMLDecodeError, InvalidRequest) as error:
         raise InvalidRequest(f"{path}: {error}") from None
-    stages = {
-        name: stage.model_copy(update={"model": locate_model(stage.model, path.parent)})
-        for name, stage in config.stages.items()
-    }
-    jobs = config.server.jobs and os.path.abspath(
-        path.parent / os.path.expanduser(config.server.jobs)
-    )
-    server = config.server.model_copy(update={"jobs": jobs})
+
+    def paths(table: _Table, keys: set[str]) -> dict[str, str]:
+        given = table.model_dump(include=keys).items()
+        return {k: os.path.abspath(path.parent / os.path.expanduser(v)) for k, v in given if v}
+
+    def located(stage: StageConfig) -> StageConfig:
+        settings = {
+            key: locate_model(value, path.parent) if value.startswith((".", "~")) else value
+            for key, value in stage.settings.items()
+        }
+        found = {"model": locate_model(stage.model, path.parent), "settings": settings}
+        return stage.model_copy(update=found | paths(stage, {"python"}))
+
+    stages = {name: located(stage) for name, stage in config.stages.items()}
+    server = config.server.model_copy(update=paths(config.server, {"jobs", *_SECURITY_FILES}))
     return config.model_copy(update={"stages": stages, "server": server})
 
 

@@ -41,3 +41,4 @@ class StageStatus:
     queued: int
     load: float
     restarts: int
+    replicas: int

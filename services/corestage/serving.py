@@ -5,43 +5,67 @@ import logging
 import os
 import signal
 import socket
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from corestage.blueprint import Blueprint
-from corestage.config import ServerConfig
 from corestage.jobs.store import JobStore, default_folder
 from corestage.stack import Stack
+from corestage.tasks import first_of
 from corestage.text.numbers import read_numbers
 from corestage_stages import Unavailable
 
 log = logging.getLogger(__name__)
 
 
-async def serve(blueprint: Blueprint, server: ServerConfig) -> None:
-    """Serve until SIGINT or SIGTERM."""
-    serving = asyncio.create_task(_serve(blueprint, server))
-    for stop_signal in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(
-            stop_signal, lambda: serving.cancelling() or serving.cancel()
-        )
+async def serve(blueprint: Blueprint) -> None:
+    """Serve until SIGTERM, and drain. SIGINT, or a second SIGTERM, stops at once."""
+    ending, loop = asyncio.Event(), asyncio.get_running_loop()
+    serving = asyncio.create_task(_serve(blueprint, ending))
+
+    def halt() -> None:
+        if not serving.cancelling():
+            serving.cancel()
+
+    loop.add_signal_handler(signal.SIGINT, halt)
+    loop.add_signal_handler(signal.SIGTERM, lambda: halt() if ending.is_set() else ending.set())
     with suppress(asyncio.CancelledError):
         await serving
 
 
-async def _serve(blueprint: Blueprint, server: ServerConfig) -> None:
+async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
+    server = blueprint.server
     host = f"[{server.host}]" if ":" in server.host else server.host
     store = JobStore(Path(server.jobs or default_folder()), server.keep_jobs_hours)
-    with _listen(server.host, server.http_port) as listener:
-        async with Stack.start(blueprint, f"{host}:{server.grpc_port}", store) as stack:
-            await asyncio.sleep(0)  # the stages start loading while we import
-            from corestage.web import serve_http
+    async with AsyncExitStack() as running:
+        http = running.enter_context(_listen(server.host, server.http_port))
+        stack = await running.enter_async_context(
+            Stack.start(blueprint, f"{host}:{server.grpc_port}", store)
+        )
+        await asyncio.sleep(0)  # the stages start loading while we import
+        from corestage.web.app import create_app
+        from corestage.web.server import serve_http
 
-            async with serve_http(stack, listener):
-                await stack.wait_until_ready(_warm_up)
-                http_port = listener.getsockname()[1]
-                log.info("ready: gRPC on %s, HTTP on http://%s:%d", stack.address, host, http_port)
-                await stack.run_forever()
+        app = create_app(stack, server)
+        await running.enter_async_context(serve_http(app, http, server.security))
+        scheme = "https" if server.tls_certificate else "http"
+        doors = f"gRPC on {stack.address}, HTTP on {scheme}://{host}:{http.getsockname()[1]}"
+        if server.wyoming_port is not None:
+            from corestage.wyoming.server import serve_wyoming
+
+            wyoming = running.enter_context(_listen(server.host, server.wyoming_port))
+            await running.enter_async_context(serve_wyoming(stack.router, wyoming))
+            doors += f", Wyoming (which takes no key) on {host}:{wyoming.getsockname()[1]}"
+
+        async def work() -> None:
+            await stack.wait_until_ready(_warm_up)
+            log.info("ready: %s", doors)
+            await stack.run_forever()
+
+        await first_of(work(), ending.wait())
+        if open := stack.router.traffic.open:
+            log.info("waiting up to %g s for %d request(s)", server.drain_seconds, open)
+        await stack.drain(server.drain_seconds)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -14,6 +14,7 @@ from corestage.jobs.runner import Jobs
 from corestage.jobs.service import JobService
 from corestage.jobs.store import JobStore
 from corestage.orchestrator.link import Link
+from corestage.orchestrator.metrics import Metrics
 from corestage.orchestrator.router import Router
 from corestage.orchestrator.service import OrchestratorService
 from corestage.placement.planner import Placement
@@ -22,25 +23,33 @@ from corestage.tasks import stop
 from corestage.wire.endpoint import Endpoint
 from corestage_runtime.machine.topology import read_topology
 
+_LAST_WORDS = 1.5  # seconds, for a request that has ended to be told its status
+
 
 class Stack:
-    def __init__(self, blueprint: Blueprint, sockets: str, store: JobStore | None) -> None:
-        placements = blueprint.place(read_topology())
-        links = {
-            name: Link(stage, stage.config.address or f"unix:{sockets}/{i}", placements.get(name))
-            for i, (name, stage) in enumerate(blueprint.stages.items())
-        }
+    def __init__(
+        self, blueprint: Blueprint, sockets: str, address: str, store: JobStore | None
+    ) -> None:
+        placements, self.metrics = blueprint.place(read_topology()), Metrics(self.statuses)
+        links = {}
+        for i, (name, stage) in enumerate(blueprint.stages.items()):
+            place = stage.config.address or f"unix:{sockets}/{i}"
+            links[name] = Link(stage, place, placements.get(name), self.metrics)
         self.supervisors = [
             Supervisor(link, _claims_file(link.placement, sockets), self._changed)
             for link in links.values()
         ]
-        self.address = f"unix:{sockets}/front"
+        self.address = address
         self.router = Router(blueprint, links)
         self.jobs = Jobs(store) if store else None
         self._endpoint = Endpoint(
-            OrchestratorService(self.router, self.statuses).handlers()
-            | ConversationService(self.router).handlers()
-            | (JobService(self.router, self.jobs).handlers() if self.jobs else {})
+            {
+                **OrchestratorService(self.router, self.statuses).handlers(),
+                **ConversationService(self.router).handlers(),
+                **(JobService(self.router, self.jobs).handlers() if self.jobs else {}),
+            },
+            blueprint.server.security_at(address),
+            idle_seconds=blueprint.limits.idle_seconds,
         )
         self._became_ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._warm = False
@@ -54,10 +63,10 @@ class Stack:
         """Listen on `address`, or a private socket, and start every stage at once."""
         async with AsyncExitStack() as cleanup:
             sockets = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="corestage-"))
-            stack = cls(blueprint, sockets, store)
+            stack = cls(blueprint, sockets, address or f"unix:{sockets}/front", store)
             for supervisor in stack.supervisors:
                 cleanup.push_async_callback(supervisor.link.close)
-            port = await stack._endpoint.start(address or stack.address)
+            port = await stack._endpoint.start(stack.address)
             if address:
                 stack.address = f"{address.rpartition(':')[0]}:{port}"
             stack._watching = [asyncio.create_task(s.run()) for s in stack.supervisors]
@@ -69,7 +78,15 @@ class Stack:
 
     @property
     def ready(self) -> bool:
-        return self._warm and all(supervisor.link.serving for supervisor in self.supervisors)
+        stages = all(supervisor.link.serving for supervisor in self.supervisors)
+        return stages and self._warm and not self.router.traffic.draining
+
+    async def drain(self, seconds: float) -> None:
+        """Refuse new requests, and give the open ones so long to end."""
+        self.router.traffic.draining = True
+        await self._changed()
+        await self.router.traffic.drain(seconds)
+        await self._endpoint.stop(_LAST_WORDS)
 
     def statuses(self) -> list[StageStatus]:
         return [s.status(self.router.admission.queued(s.link)) for s in self.supervisors]

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import signal
+import tempfile
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -24,6 +25,7 @@ _CHECK_EVERY = 10.0
 _ANSWER_WITHIN = 10.0
 _FIRST_BACK_OFF = 0.25
 _LONGEST_BACK_OFF = 30.0
+_LOOK_AGAIN = 2.0  # for a stage that runs elsewhere
 _STABLE_AFTER = 30.0
 
 
@@ -53,6 +55,7 @@ class Supervisor:
             queued=queued,
             load=link.load,
             restarts=self.restarts,
+            replicas=link.replicas if link.state == "ready" else 0,
         )
 
     async def run(self) -> None:
@@ -75,7 +78,7 @@ class Supervisor:
             self.restarts += bool(link.placement)
             await self._become("restarting" if link.placement else "unreachable", cause)
             await asyncio.sleep(back_off)
-            back_off = min(2 * back_off, _LONGEST_BACK_OFF)
+            back_off = min(2 * back_off, _LONGEST_BACK_OFF if link.placement else _LOOK_AGAIN)
 
     async def _become(self, state: State, trouble: str = "") -> None:
         self.link.become(state, trouble)
@@ -83,6 +86,10 @@ class Supervisor:
 
     async def _live(self, placement: Placement) -> str:
         """One life of the stage's process. Gives the cause of its end."""
+        with tempfile.TemporaryDirectory(prefix="stage-", ignore_cleanup_errors=True) as scratch:
+            return await self._live_in(scratch, placement)
+
+    async def _live_in(self, scratch: str, placement: Placement) -> str:
         process = await asyncio.create_subprocess_exec(
             *self.link.plan.launch(
                 placement, self.link.address, os.getpid(), self._claims
@@ -92,6 +99,7 @@ class Supervisor:
             # Its own group keeps Ctrl-C for us. A new session would also give it a scheduler
             # group of its own, and priorities do not cross those.
             process_group=0,
+            env=os.environ | {"TMPDIR": scratch},
         )
         self.pid = process.pid
 
@@ -114,11 +122,15 @@ class Supervisor:
 
     async def _follow(self) -> str:
         """Returns once the stage does not answer."""
-        if await self.link.connect(_ANSWER_WITHIN):
+        while not (trouble := await self.link.survey(_ANSWER_WITHIN)):
             await self._changed()
-            while await self.link.healthy(_ANSWER_WITHIN):  # noqa: ASYNC110
-                await asyncio.sleep(_CHECK_EVERY)
-        return "no answer to health checks"
+            await first_of(asyncio.sleep(_CHECK_EVERY), self._suspect())
+        return trouble
+
+    async def _suspect(self) -> None:
+        """Of a stage that runs elsewhere, a lost call is the first sign of its end."""
+        link, known = self.link, self.link.losses
+        await link.until(lambda: link.losses > known and not link.placement)
 
     async def _unload_when_idle(self) -> str:
         """A request that comes after this has returned waits for the next process."""

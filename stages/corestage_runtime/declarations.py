@@ -1,4 +1,4 @@
-"""Help for the options and settings that stages on the C core share. Cheap to import."""
+"""Help for the options and settings that several plugins share. Cheap to import."""
 
 SAMPLING_OPTIONS = {
     "temperature": "0 always takes the likeliest token; the model has a default",
@@ -6,5 +6,31 @@ SAMPLING_OPTIONS = {
     "top_p": "sample among the likeliest tokens that hold this much probability",
     "repetition_penalty": "above 1, discourages tokens already used",
 }
+CHAT_OPTIONS = SAMPLING_OPTIONS | {
+    "max_tokens": "the longest reply; 1024",
+    "stop": 'a text that ends the reply, or a JSON list of them: ["a", "b"]',
+    "system": "the system prompt, when the messages have none",
+    "thinking": "true lets a model that can think aloud do so",
+}
+RENDERING_OPTIONS = {
+    "negative_prompt": "what to avoid, for models that use guidance",
+    "width": "in pixels; the model has a default",
+    "height": "in pixels; the model has a default",
+    "num_frames": "of a video: one more than a multiple of 4",
+    "seconds": "the length of a video, when num_frames is not given",
+    "fps": "frames per second of a video",
+    "num_inference_steps": "the default is the publisher's",
+    "guidance_scale": "the default is the publisher's",
+    "format": "png, jpeg or webp; for video, mp4",
+}
 KERNEL_SETTINGS = {"kernels": "avx512, avx2, neon or portable; the default is the CPU's fastest"}
 DECODER_SETTINGS = KERNEL_SETTINGS | {"kv_bytes": "the most memory for keys and values; 1 GiB"}
+ENGINE_SETTINGS = {
+    "environment": "the Python environment in which to start the engine",
+    "url": "where the engine already runs, if it is not to be started",
+    "api_key_file": "the key of the engine at the url",
+    "tp_size": "how many processes share each layer, each on its own cores; 1 by default",
+    "compile": "true lets the engine use torch.compile",
+    "arguments": "more flags for the engine's own command",
+}
+ENGINE_PRECISIONS = ("auto", "float32", "bfloat16")

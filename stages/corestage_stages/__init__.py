@@ -6,11 +6,12 @@ from corestage_stages.errors import (
     DeadlineExceeded,
     InvalidRequest,
     Overloaded,
+    Unauthenticated,
     Unavailable,
     not_found,
 )
 from corestage_stages.generator import GeneratorStage, Steps
-from corestage_stages.hooks import Kind, StageSpec, StageType, hookimpl
+from corestage_stages.hooks import API_VERSION, Kind, StageSpec, StageType, hookimpl
 from corestage_stages.items import (
     Audio,
     Finish,
@@ -31,6 +32,7 @@ from corestage_stages.request import Context, Inbox, Priority, Request
 from corestage_stages.stage import Description, Session, Stage, State, Step, Voice
 
 __all__ = [
+    "API_VERSION",
     "Audio",
     "Context",
     "CorestageError",
@@ -62,6 +64,7 @@ __all__ = [
     "Step",
     "Steps",
     "Text",
+    "Unauthenticated",
     "Unavailable",
     "Voice",
     "Word",

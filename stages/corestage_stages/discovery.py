@@ -1,6 +1,7 @@
 """Find the installed plugins, keeping each one's failures to itself."""
 
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
@@ -31,8 +32,8 @@ class Plugin:
             log.warning("plugin %r failed when asked about %s: %r", self.name, model, error)
             return False
 
-    def pull(self, model: str) -> None:
-        self._hooks.corestage_pull(model=model)
+    def pull(self, model: str, settings: Mapping[str, str] = {}) -> None:
+        self._hooks.corestage_pull(model=model, settings=settings)
 
     def stage(self, kind: str | None) -> StageType:
         """Its stage of this kind. The kind may be left out when it has only one."""
@@ -62,17 +63,33 @@ def plugin_named(name: str) -> Plugin:
     return plugin
 
 
+def _mismatch(wanted: object) -> str:
+    if not isinstance(wanted, str) or not re.fullmatch(r"\d+\.\d+", wanted):
+        return f'CORESTAGE_API must be a version such as "{hooks.API_VERSION}", not {wanted!r}'
+    theirs, ours = (tuple(map(int, version.split("."))) for version in (wanted, hooks.API_VERSION))
+    if theirs[0] == ours[0] and theirs <= ours:
+        return ""
+    return (
+        f"it is written for plugin API {wanted}, and this Corestage has {hooks.API_VERSION}; "
+        f"upgrade {'Corestage' if theirs > ours else 'the plugin'}"
+    )
+
+
 def _load(entry: EntryPoint) -> Plugin:
     distribution = f"{entry.dist.name} {entry.dist.version}" if entry.dist else ""
     manager = pluggy.PluginManager(hooks.GROUP)
     manager.add_hookspecs(hooks)
     try:
-        manager.register(entry.load(), entry.name)
+        if mismatch := _mismatch(getattr(module := entry.load(), "CORESTAGE_API", "1.0")):
+            return Plugin(entry.name, distribution, error=mismatch)
+        manager.register(module, entry.name)
         manager.check_pending()
         stages = tuple(manager.hook.corestage_stages() or ())
         kinds = [stage.kind for stage in stages]
         if not kinds or len(set(kinds) & set(get_args(Kind))) != len(kinds):
             raise ValueError(f"corestage_stages must give distinct, known kinds, not {kinds}")
     except (Exception, SystemExit) as error:
-        return Plugin(entry.name, distribution, error=f"{type(error).__name__}: {error}")
+        newer = isinstance(error, ImportError) and (error.name or "").startswith("corestage_stages")
+        hint = f"; it may need a plugin API newer than this one, {hooks.API_VERSION}" * newer
+        return Plugin(entry.name, distribution, error=f"{type(error).__name__}: {error}{hint}")
     return Plugin(entry.name, distribution, stages, _hooks=manager.hook)

@@ -14,6 +14,15 @@ class InvalidRequest(CorestageError):
     """The request, config or input is wrong, and sending it again will not help."""
 
 
+class NotFound(InvalidRequest):
+    """The request names something that is not there."""
+
+    def __init__(self, message: str, what: str = "") -> None:
+        super().__init__(message)
+        self.what = what
+        """The kind of thing, such as `model`."""
+
+
 class Unavailable(CorestageError):
     """A stage or a model cannot be reached now; trying later may work."""
 
@@ -21,12 +30,18 @@ class Unavailable(CorestageError):
 class Overloaded(CorestageError):
     """The request is past a limit, or there is no room for it (RESOURCE_EXHAUSTED)."""
 
-    retry_after: int = 0
-    """Seconds after which there may be room. Zero when waiting will not help."""
+    def __init__(self, message: str, retry_after: int = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """Seconds after which there may be room. Zero when waiting will not help."""
 
 
 class DeadlineExceeded(CorestageError):
     """The caller's deadline passed before the work was done."""
+
+
+class Unauthenticated(CorestageError):
+    """The server needs an API key, and was not given a right one."""
 
 
 def not_found(what: str, name: str, known: Iterable[str]) -> InvalidRequest:
@@ -37,4 +52,4 @@ def not_found(what: str, name: str, known: Iterable[str]) -> InvalidRequest:
     listed = ", ".join(names[:_MOST_LISTED]) or "none"
     if len(names) > _MOST_LISTED:
         listed += f" and {len(names) - _MOST_LISTED} more"
-    return InvalidRequest(f"{what} {name[:100]!r} not found{hint} Available: {listed}")
+    return NotFound(f"{what} {name[:100]!r} not found{hint} Available: {listed}", what)

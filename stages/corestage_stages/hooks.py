@@ -9,6 +9,8 @@ import pluggy
 from corestage_stages.items import Item
 from corestage_stages.stage import Stage
 
+API_VERSION = "1.0"
+"""The second number rises with each addition, and the first with a change that breaks plugins."""
 GROUP = "corestage"
 hookimpl = pluggy.HookimplMarker(GROUP)
 _hookspec = pluggy.HookspecMarker(GROUP)
@@ -63,5 +65,5 @@ def corestage_claims(model: str, config: Mapping[str, Any]) -> bool:
 
 
 @_hookspec(firstresult=True)
-def corestage_pull(model: str) -> None:
+def corestage_pull(model: str, settings: Mapping[str, str]) -> None:
     """Download whatever `model` lacks. With nothing lacking, make no connection."""

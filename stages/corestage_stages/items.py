@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from corestage_stages.errors import InvalidRequest
+
 Samples: TypeAlias = NDArray[np.float32]
 
 
@@ -73,6 +75,16 @@ class Audio:
     @property
     def seconds(self) -> float:
         return len(self.samples) / self.sample_rate
+
+    @classmethod
+    def from_pcm16(cls, data: bytes, sample_rate: int, channels: int = 1) -> "Audio":
+        """From little-endian 16-bit integers. Channels are averaged."""
+        if not 4_000 <= sample_rate <= 384_000:
+            raise InvalidRequest(f"the sample rate must be 4000 to 384000, not {sample_rate}")
+        if channels < 1 or len(data) % (2 * channels):
+            raise InvalidRequest(f"{len(data)} bytes are not whole samples of {channels} channels")
+        samples = np.frombuffer(data, "<i2").reshape(-1, channels).mean(axis=1, dtype=np.float32)
+        return cls(samples / np.float32(32768), sample_rate)
 
     def pcm16(self) -> bytes:
         """The samples as little-endian 16-bit integers."""

@@ -84,6 +84,12 @@ class Stage(ABC, Generic[S]):
     def warm_up(self) -> None:
         """Do whatever would make the first request slow. The stage is ready only after this."""
 
+    def check(self) -> None:
+        """Called every few seconds. Raise if the stage is broken for good, and it is restarted."""
+
+    def close(self) -> None:
+        """End any process that the stage started. The host need not call this: it ends them all."""
+
     def tokenize(self, text: str, request: Request) -> Sequence[int]:
         """The ids that an `ar` stage's model would read for this text."""
         raise InvalidRequest("this stage has no tokenizer")

@@ -1,8 +1,22 @@
+import tomllib
+
 import pytest
+import tomli_w
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from corestage.blueprint import Blueprint
-from corestage.config import load_config, load_preset
+from corestage.config import (
+    LimitsConfig,
+    PipelineConfig,
+    ServerConfig,
+    StageConfig,
+    load_config,
+    load_preset,
+    parse_config,
+)
 from corestage_stages import InvalidRequest
+from tests.support.servers import toy_config
 
 PIPER = 'plugin = "piper", model = "en_US-ljspeech-medium"'
 STAGES = f"""
@@ -87,6 +101,35 @@ def test_mistakes_are_named_at_load(load, content, message):
 
 
 def test_a_long_chain_is_accepted(load):
-    assert load(STAGES + "[pipelines.p]\nstages = ['hear', 'talk', 'sound', 'hear']").pipelines == {
-        "p": ("hear", "talk", "sound", "hear")
-    }
+    blueprint = load(STAGES + "[pipelines.p]\nstages = ['hear', 'talk', 'sound', 'hear']")
+    assert blueprint.pipelines["p"].stages == ("hear", "talk", "sound", "hear")
+
+
+VALUES = st.recursive(
+    st.booleans() | st.integers() | st.floats() | st.text(max_size=8) | st.dates(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner),
+    max_leaves=4,
+)
+TABLES = {
+    ("server",): ServerConfig,
+    ("limits",): LimitsConfig,
+    ("stages", "the-ar"): StageConfig,
+    ("pipelines", "speak"): PipelineConfig,
+}
+KEYS = [(*path, key) for path, table in TABLES.items() for key in table.model_fields]
+
+
+@settings(max_examples=1500)
+@given(st.sampled_from(KEYS), VALUES)
+def test_any_value_of_any_key_is_refused_by_name_or_survives_being_saved(path, value):
+    table = tables = tomllib.loads(toy_config())
+    for name in path[:-1]:
+        table = table.setdefault(name, {})
+    table[path[-1]] = value
+    try:
+        config = parse_config(tables)
+    except InvalidRequest as error:
+        assert str(error).startswith(path[0])
+    else:
+        saved = tomli_w.dumps(config.model_dump(exclude_unset=True))
+        assert parse_config(tomllib.loads(saved)) == config

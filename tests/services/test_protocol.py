@@ -16,6 +16,14 @@ from corestage.v1.orchestrator_pb2 import SpeakRequest, TranscribeRequest
 from corestage.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
 from corestage.v1.vocoder_pb2 import VocodeRequest
 from corestage.v1.vocoder_pb2_grpc import VocoderServiceStub
+from corestage.wire.methods import (
+    DESCRIBE_STAGE,
+    FRONT_CALLS,
+    JOB_CALLS,
+    STAGE_CALLS,
+    TALK,
+    request_type,
+)
 from tests.support.servers import Journal
 
 
@@ -110,3 +118,26 @@ def test_a_vocoder_refuses_frames_that_are_not_its_own(toys, frames, message):
 def test_an_ar_stage_tokenizes(toys):
     with grpc.insecure_channel(toys.stage_address("the-ar")) as channel:
         assert ArServiceStub(channel).Tokenize(TokenizeRequest(text="Hi")).ids == [72, 105]
+
+
+def every_call():
+    for method in (*FRONT_CALLS.values(), TALK, *JOB_CALLS.values()):
+        yield pytest.param(None, method, id=method.name)
+    for kind, stream in STAGE_CALLS.items():
+        for method in (*stream.containing_service.methods, DESCRIBE_STAGE):
+            yield pytest.param(f"the-{kind}", method, id=f"{kind}-{method.name}")
+
+
+@pytest.mark.parametrize(("stage", "method"), list(every_call()))
+def test_every_call_refuses_malformed_and_out_of_order_messages(toys, stage, method):
+    streams = [[b"\xff\xff\xff"]]
+    if method.client_streaming:
+        kind = request_type(method)
+        route = {"route": {"pipeline": "speak"}} if method.name == "Run" else {}
+        opening = kind(start={}, **route).SerializeToString()
+        speedy = kind(start={"params": {"speed": float("nan")}}, **route).SerializeToString()
+        streams += [[], [opening, b"\xff"], [opening, opening], [speedy]]
+    with grpc.insecure_channel(toys.stage_address(stage) if stage else toys.address) as channel:
+        call = channel.stream_stream(f"/{method.containing_service.full_name}/{method.name}")
+        for messages in streams:
+            assert_refused(call(iter(messages)), "")

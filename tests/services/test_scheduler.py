@@ -44,7 +44,7 @@ def schedule(priorities, max_batch=1):
         for item in ():
             yield item
 
-    async def discard(item):
+    async def discard(item, busy):
         pass
 
     async def run():

@@ -52,7 +52,7 @@ def test_stages_warm_up_in_parallel_and_only_then_is_the_server_ready(tmp_path):
 def test_only_the_front_door_has_ports_and_they_are_on_loopback(toys):
     parent = psutil.Process(toys.process.pid)
     listening = [c.laddr.ip for c in parent.net_connections() if c.status == psutil.CONN_LISTEN]
-    assert [ip.removeprefix("::ffff:") for ip in listening] == ["127.0.0.1"] * 2
+    assert [ip.removeprefix("::ffff:") for ip in listening] == ["127.0.0.1"] * 3
     assert sorted(child.pid for child in parent.children()) == sorted(
         stage["pid"] for stage in toys.stages().values()
     )

@@ -7,6 +7,8 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from tests.support.servers import free_port, wait_for
 
 VLLM, SGLANG = (Path(sys.prefix, name) for name in ("vllm", "sglang"))
@@ -24,7 +26,8 @@ def sglang_server(model, precision="fp32"):
     """Gives its URL."""
     url = f"http://127.0.0.1:{(port := free_port())}"
     flags = f"--host 127.0.0.1 --port {port} --warmup-mode off --log-level error"
-    flags += f" --dit-precision {precision} --vae-precision fp32 --text-encoder-precisions fp32"
+    flags += f" --dit-precision {precision} --text-encoder-precisions {precision}"
+    flags += " --vae-precision fp32 --sleep-on-idle"
     command = [SGLANG / "bin/sglang", "serve", "--model-path", model, *flags.split()]
 
     def answers():
@@ -39,3 +42,22 @@ def sglang_server(model, precision="fp32"):
             yield url
         finally:
             process.terminate()
+
+
+def engine_stage(name, engine, model, more="", **settings):
+    """A stage's table. Without a `url`, it starts its engine from our environment."""
+    if "url" not in settings:
+        settings["environment"] = {"vllm": VLLM, "sglang": SGLANG}[engine]
+    listed = ", ".join(f'{key} = "{value}"' for key, value in settings.items())
+    head = f'[stages.{name}]\nplugin = "{engine}"\nmodel = "{model}"'
+    return f"{head}\nsettings = {{{listed}}}\n{more}\n"
+
+
+def engine_processes(server, stage):
+    """The engine's server comes first."""
+    return psutil.Process(server.stages()[stage]["pid"]).children(recursive=True)
+
+
+def engine_url(server, stage):
+    flags = engine_processes(server, stage)[0].cmdline()
+    return "http://127.0.0.1:" + next(flag[7:] for flag in flags if flag.startswith("--port="))

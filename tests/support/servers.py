@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -9,11 +10,13 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from corestage import Client
+from corestage_stages import Unavailable
 
 TOY_SITE = Path(__file__).parent / "site"
 CORESTAGE = [sys.executable, "-m", "corestage"]
@@ -78,11 +81,24 @@ class Server:
     address: str
     http_port: int
     client: Client
+    wyoming_port: int
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.http_port}"
+
+    @cached_property
+    def openai(self):
+        """The official client. It checks every reply against its own types."""
+        import openai
+
+        how = {"max_retries": 0, "_strict_response_validation": True}
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", **how)
 
     def get(self, path):
         """The status and the JSON body, or zero when nothing is listening."""
         try:
-            with urllib.request.urlopen(f"http://127.0.0.1:{self.http_port}{path}") as response:
+            with urllib.request.urlopen(self.url + path) as response:
                 return response.status, json.load(response)
         except urllib.error.HTTPError as error:
             return error.code, json.load(error)
@@ -103,23 +119,42 @@ class Server:
 
 
 @contextmanager
-def serve(config=None, *, wait=True, prefix=(), env=None):
+def serve(
+    config=None, *, wait=True, prefix=(), env=None, flags=(), program=CORESTAGE, patience=280
+):
     """`corestage serve` on free ports, with this config's text or else the default preset."""
-    grpc_port, http_port = free_port(), free_port()
-    command = [*prefix, *CORESTAGE, "serve", f"--grpc-port={grpc_port}", f"--http-port={http_port}"]
+    grpc_port, http_port, wyoming_port = free_port(), free_port(), free_port()
+    command = [*prefix, *program, "serve", f"--grpc-port={grpc_port}", f"--http-port={http_port}"]
+    command += [f"--wyoming-port={wyoming_port}", *flags]
     address = f"127.0.0.1:{grpc_port}"
     with tempfile.TemporaryDirectory() as folder, Client(address) as client:
         if config:
             Path(folder, "config.toml").write_text(config)
             command += ["--config", f"{folder}/config.toml"]
-        with subprocess.Popen(command, env=with_toys(TMPDIR=folder, **env or {})) as process:
-            try:
-                server = Server(process, address, http_port, client)
-                if wait:
-                    wait_for(server.ready, seconds=280)
-                yield server
-            finally:
-                process.terminate()
+        with running(command, **{"TMPDIR": folder} | (env or {})) as process:
+            server = Server(process, address, http_port, client, wyoming_port)
+            if wait:
+                wait_for(server.ready, patience)
+            yield server
+
+
+@contextmanager
+def running(command, **variables):
+    """A process, for the length of the block."""
+    with subprocess.Popen(command, env=with_toys(**variables)) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+            process.send_signal(signal.SIGINT)  # a request that the test left open is not awaited
+
+
+def answers(address, **how):
+    """Whether a server or a stage there is ready."""
+    with Client(address, **how) as client, suppress(Unavailable):
+        return client.ready()
 
 
 @dataclass

@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from importlib import import_module
+from timeit import repeat
 from typing import Any
 
 import soxr
@@ -16,7 +17,7 @@ from corestage_stages import Audio, Unavailable
 
 
 def peer(config: Config, tokens: int) -> Callable[[Audio], dict[str, Any]]:
-    """faster-whisper in int8, transformers and piper-tts, on the models of the `talk` pipeline."""
+    """faster-whisper, transformers at its faster precision and piper-tts, on `talk`'s models."""
     onnx_runtime()
     try:
         names = ("ctranslate2", "faster_whisper", "piper", "torch", "transformers")
@@ -33,7 +34,14 @@ def peer(config: Config, tokens: int) -> Callable[[Audio], dict[str, Any]]:
         whisper = faster_whisper.WhisperModel(folder, compute_type="int8", cpu_threads=threads)
     torch.set_num_threads(threads)
     tokenizer = transformers.AutoTokenizer.from_pretrained(writer)
-    model = transformers.AutoModelForCausalLM.from_pretrained(writer, dtype=torch.float32)
+    load = transformers.AutoModelForCausalLM.from_pretrained
+    trial = tokenizer(talk.options["system"], return_tensors="pt")
+    model = min(
+        (load(writer, dtype=dtype) for dtype in (torch.float32, torch.bfloat16)),
+        key=lambda model: min(
+            repeat(lambda: model.generate(**trial, min_new_tokens=8, max_new_tokens=8), number=1)
+        ),
+    )
     locale, name, quality = voice.split("-")
     graph = f"{locale[:2]}/{locale}/{name}/{quality}/{voice}.onnx"
     speaker = piper.PiperVoice.load(model_files.require("rhasspy/piper-voices", graph))

@@ -28,6 +28,7 @@ for command in (
     talk.talk,
     run.run,
     looking.status,
+    serving.health,
     looking.plan,
     looking.plugins,
     serving.pull,

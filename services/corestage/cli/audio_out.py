@@ -1,6 +1,5 @@
 """Write speech to a file or a pipe as it arrives."""
 
-import struct
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,13 +9,13 @@ from typing import BinaryIO, TypeAlias
 import numpy as np
 import soundfile
 
-from corestage.cli.whole_file import draft_of, is_stream
+from corestage.audio_encoding import wav_header
+from corestage.whole_file import draft_of, is_stream
 from corestage_stages import Audio, CorestageError, InvalidRequest, not_found
 
 Write: TypeAlias = Callable[[Audio], None]
 
 _FORMATS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
-_UNKNOWN_SIZE = 0xFFFFFFFF
 
 
 @contextmanager
@@ -40,10 +39,8 @@ def _streamed_wav(pipe: BinaryIO) -> Write:
     def write(audio: Audio) -> None:
         nonlocal started
         if not started:
-            started, rate = True, audio.sample_rate
-            pipe.write(struct.pack("<4sI4s", b"RIFF", _UNKNOWN_SIZE, b"WAVE"))
-            pipe.write(struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 1, rate, 2 * rate, 2, 16))
-            pipe.write(struct.pack("<4sI", b"data", _UNKNOWN_SIZE))
+            started = True
+            pipe.write(wav_header(audio.sample_rate))
         pipe.write(audio.pcm16())
         pipe.flush()
 

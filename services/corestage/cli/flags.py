@@ -54,9 +54,14 @@ def chosen_config(file: Path | None, preset: str | None) -> "Config":
 def parse_options(given: list[str] | None, **flags: object) -> dict[str, str]:
     """Those given with -O, and those that have `flags` of their own."""
     options = {key: str(value) for key, value in flags.items() if value is not None}
-    for option in given or ():
-        key, equals, value = option.partition("=")
+    return options | parse_pairs("-O", given)
+
+
+def parse_pairs(flag: str, given: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for pair in given or ():
+        key, equals, value = pair.partition("=")
         if not equals:
-            raise InvalidRequest(f"-O takes KEY=VALUE, not {option!r}")
-        options[key.strip()] = value.strip()
-    return options
+            raise InvalidRequest(f"{flag} takes KEY=VALUE, not {pair!r}")
+        pairs[key.strip()] = value.strip()
+    return pairs

@@ -47,12 +47,23 @@ def plan(
     config: flags.ConfigFile = None,
     preset: flags.Preset = None,
     as_json: _Json = False,
+    compose: Annotated[
+        bool, typer.Option("--compose", help="Print an override file for compose.yaml.")
+    ] = False,
 ) -> None:
     """Show which cores each stage would get on this machine."""
     from corestage.blueprint import Blueprint
+    from corestage.config import DEFAULT_PRESET
+    from corestage.placement import planner
+    from corestage.placement.compose import override
     from corestage_runtime.machine.topology import read_topology
 
     blueprint, topology = Blueprint.of(flags.chosen_config(config, preset)), read_topology()
+    if compose:
+        demands = {name: stage.demand for name, stage in blueprint.stages.items()}
+        profile = config.stem if config else preset or DEFAULT_PRESET
+        print(override(profile, planner.plan(topology, demands)), end="")
+        return
     placements = blueprint.place(topology)
     cpus = sorted(cpu for core in topology.cores for cpu in core.cpus)
     if as_json:

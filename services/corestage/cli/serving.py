@@ -1,13 +1,39 @@
-"""`corestage serve`, `stage` and `pull`."""
+"""`corestage serve`, `stage`, `health` and `pull`."""
 
 import asyncio
 import os
-from typing import Annotated
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from corestage.cli import flags
 from corestage_stages import InvalidRequest, not_found
+
+if TYPE_CHECKING:
+    from corestage.config import Config
+
+_AllowKeyless = Annotated[
+    bool | None, typer.Option(help="Listen beyond loopback even if no API key is set.")
+]
+_LogFormat = Annotated[
+    str | None, typer.Option(envvar="CORESTAGE_LOG_FORMAT", help="text or json.  [default: text]")
+]
+
+
+def _overridden(config: "Config", addresses: dict[str, str], **server: Any) -> "Config":
+    """With the flags that were given, checked as the file's own keys are."""
+    from corestage.config import parse_config
+
+    tables = config.model_dump(exclude_unset=True)
+    given = {key: value for key, value in server.items() if value not in (None, "")}
+    tables["server"] = tables.get("server", {}) | given
+    for name, address in addresses.items():
+        if name not in config.stages:
+            raise not_found("stage", name, config.stages)
+        tables["stages"][name]["address"] = address
+    return parse_config(tables)
 
 
 def serve(
@@ -18,27 +44,58 @@ def serve(
         int | None, typer.Option(min=0, max=65535, help="[default: 50051]")
     ] = None,
     http_port: Annotated[int | None, typer.Option(min=0, max=65535, help="[default: 8000]")] = None,
+    wyoming_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="For Home Assistant.  [default: off]")
+    ] = None,
+    remote: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STAGE=ADDRESS", help="A stage that runs elsewhere; may be repeated."),
+    ] = None,
+    allow_keyless: _AllowKeyless = None,
+    log_format: _LogFormat = None,
 ) -> None:
     """Download any missing models, start every stage, and serve until stopped."""
-    from corestage import serving
+    from corestage import logs, serving
     from corestage.blueprint import Blueprint
     from corestage_runtime.machine.topology import read_topology
 
-    chosen = flags.chosen_config(config, preset)
-    given = {"host": host or None, "grpc_port": grpc_port, "http_port": http_port}
-    server = chosen.server.model_copy(update={k: v for k, v in given.items() if v is not None})
-    blueprint = Blueprint.of(chosen)
+    chosen = _overridden(
+        flags.chosen_config(config, preset),
+        flags.parse_pairs("--remote", remote),
+        host=host,
+        grpc_port=grpc_port,
+        http_port=http_port,
+        wyoming_port=wyoming_port,
+        allow_keyless=allow_keyless,
+        log_format=log_format,
+    )
+    logs.configure((server := chosen.server).log_format)
+    server.security.check_listener(server.host, server.allow_keyless)
+    blueprint = Blueprint.of(chosen, logs_requests=True)
     blueprint.place(read_topology())  # a config that cannot be placed fails before any download
     blueprint.pull()
-    asyncio.run(serving.serve(blueprint, server))
+    asyncio.run(serving.serve(blueprint))
 
 
 def stage(
-    name: Annotated[str, typer.Argument(help="A stage of the config that has an address.")],
+    name: Annotated[str, typer.Argument(help="A stage of the config.")],
     config: flags.ConfigFile = None,
     preset: flags.Preset = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="[default: the stage's address]")
+    ] = None,
+    shared_cores: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            envvar="CORESTAGE_SHARED_CORES",
+            help="Stages that are given the same file share their cores, and take turns by it.",
+        ),
+    ] = None,
+    allow_keyless: _AllowKeyless = None,
+    log_format: _LogFormat = None,
 ) -> None:
-    """Run one stage alone, listening on its address."""
+    """Run one stage alone, for an orchestrator elsewhere."""
     from corestage.blueprint import Blueprint
     from corestage.placement.planner import plan
     from corestage_runtime.machine.topology import read_topology
@@ -46,14 +103,30 @@ def stage(
     chosen = flags.chosen_config(config, preset)
     if name not in chosen.stages:
         raise not_found("stage", name, chosen.stages)
-    if not (address := chosen.stages[name].address):
-        raise InvalidRequest(f'stage {name!r} needs an address to listen on, as "127.0.0.1:50061"')
+    if not (address := listen or chosen.stages[name].address):
+        raise InvalidRequest(f"stage {name!r} needs an address, or --listen 127.0.0.1:50061")
     alone = chosen.model_copy(update={"stages": {name: chosen.stages[name]}, "pipelines": {}})
-    planned = Blueprint.of(alone).stages[name]
-    placement = plan(read_topology(), {name: planned.demand})[name]
-    planned.plugin.pull(planned.config.model)
-    command = planned.launch(placement, address, parent=None).command()
+    alone = _overridden(alone, {name: address}, allow_keyless=allow_keyless, log_format=log_format)
+    if security := alone.server.security_at(address):
+        security.check_listener(address.rpartition(":")[0], alone.server.allow_keyless)
+    planned = Blueprint.of(alone, logs_requests=True).stages[name]
+    placement = replace(
+        plan(read_topology(), {name: planned.demand})[name], shared=bool(shared_cores)
+    )
+    planned.pull()
+    claims = None if placement.background else shared_cores or None
+    command = planned.launch(placement, address, parent=None, claims=claims).command()
     os.execv(command[0], command)
+
+
+def health(server: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:50051") -> None:
+    """Exit with 0 if a server or a lone stage is ready, and else with 1."""
+    from corestage.client import Client
+
+    with Client(server) as client:
+        ready = client.ready(timeout=10)
+    print("ready" if ready else "not ready")
+    raise typer.Exit(0 if ready else 1)
 
 
 def pull(
@@ -68,10 +141,11 @@ def pull(
     from corestage.config import locate_model
     from corestage.models import plugin_for
 
-    wanted = {model: plugin_for(model) for model in map(locate_model, models or ())}
+    wanted = [(m, partial(plugin_for(m).pull, m)) for m in map(locate_model, models or ())]
     if config or preset or not models:
         stages = Blueprint.of(flags.chosen_config(config, preset)).stages.values()
-        wanted |= {stage.config.model: stage.plugin for stage in stages}
-    for model, plugin in wanted.items():
-        plugin.pull(model)
+        wanted += [(stage.config.model, partial(stage.pull)) for stage in stages]
+    for _, download in wanted:
+        download()
+    for model in dict(wanted):
         print(f"{model} is ready")

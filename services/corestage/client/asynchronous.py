@@ -13,7 +13,7 @@ from corestage.client.calls import Choices, File, Output
 from corestage.conversation.events import Event, Played
 from corestage.info import ServerInfo, StageStatus
 from corestage.wire import duplex
-from corestage.wire.endpoint import CHANNEL_OPTIONS, caller, request_type
+from corestage.wire.methods import request_type
 from corestage_stages import Audio, Item, Media, Message, Segment, Text
 
 T = TypeVar("T")
@@ -23,9 +23,15 @@ _Stream: TypeAlias = Iterable[T] | AsyncIterable[T]
 class AsyncClient:
     """`Client` with async generators. Inputs may be ordinary or asynchronous iterables."""
 
-    def __init__(self, server: str = calls.DEFAULT_SERVER) -> None:
+    def __init__(
+        self,
+        server: str = calls.DEFAULT_SERVER,
+        *,
+        api_key: str | None = None,
+        tls_authority: str | None = None,
+    ) -> None:
         self._server = server
-        self._channel = grpc.aio.insecure_channel(server, CHANNEL_OPTIONS)
+        self._channel = calls.channel(grpc.aio, server, api_key, tls_authority)
 
     async def __aenter__(self) -> Self:
         return self
@@ -94,10 +100,14 @@ class AsyncClient:
     async def status(self, *, timeout: float | None = None) -> list[StageStatus]:
         return calls.statuses(await self._ask("Status", timeout))
 
+    async def ready(self, *, timeout: float | None = None) -> bool:
+        reply = await self._ask("Check", timeout)
+        return bool(reply.status == reply.SERVING)
+
     async def _ask(self, name: str, timeout: float | None) -> Any:
         method = calls.CALLS[name]
         try:
-            return await caller(self._channel, method)(request_type(method)(), timeout=timeout)
+            return await self._channel.caller(method)(request_type(method)(), timeout=timeout)
         except grpc.RpcError as error:
             raise calls.failure(error, self._server) from None
 
@@ -109,7 +119,7 @@ class AsyncClient:
         intermediate: bool = False,
     ) -> AsyncGenerator[Output, None]:
         opening = calls.opening(name, choices, intermediate=intermediate)
-        stream = caller(self._channel, calls.CALLS[name])(timeout=choices.get("timeout"))
+        stream = self._channel.caller(calls.CALLS[name])(timeout=choices.get("timeout"))
         try:
             async with duplex.call(stream, opening, _items(inputs)) as outputs:
                 async for item in outputs:

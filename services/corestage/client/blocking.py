@@ -16,7 +16,7 @@ from corestage.conversation.events import Event, Played
 from corestage.info import ServerInfo, StageStatus
 from corestage.wire import codec
 from corestage.wire.duplex import WINDOW
-from corestage.wire.endpoint import CHANNEL_OPTIONS, caller, request_type
+from corestage.wire.methods import request_type
 from corestage_stages import Audio, Item, Media, Message, Segment, Text
 
 T = TypeVar("T")
@@ -28,9 +28,19 @@ class Client:
     A failed call raises a subclass of `corestage_stages.CorestageError`.
     """
 
-    def __init__(self, server: str = calls.DEFAULT_SERVER) -> None:
+    def __init__(
+        self,
+        server: str = calls.DEFAULT_SERVER,
+        *,
+        api_key: str | None = None,
+        tls_authority: str | None = None,
+    ) -> None:
+        """`server` is `HOST:PORT`, or `tls://HOST:PORT`. `tls_authority` is a PEM file to trust.
+
+        The defaults of the last two are in CORESTAGE_API_KEY and CORESTAGE_TLS_AUTHORITY.
+        """
         self._server = server
-        self._channel = grpc.insecure_channel(server, CHANNEL_OPTIONS)
+        self._channel = calls.channel(grpc, server, api_key, tls_authority)
         self.jobs = Jobs(self._channel, server)
 
     def __enter__(self) -> Self:
@@ -103,10 +113,14 @@ class Client:
     def status(self, *, timeout: float | None = None) -> list[StageStatus]:
         return calls.statuses(self._ask("Status", timeout))
 
+    def ready(self, *, timeout: float | None = None) -> bool:
+        reply = self._ask("Check", timeout)
+        return bool(reply.status == reply.SERVING)
+
     def _ask(self, name: str, timeout: float | None) -> Any:
         method = calls.CALLS[name]
         try:
-            return caller(self._channel, method)(request_type(method)(), timeout=timeout)
+            return self._channel.caller(method)(request_type(method)(), timeout=timeout)
         except grpc.RpcError as error:
             raise calls.failure(error, self._server) from None
 
@@ -123,7 +137,7 @@ class Client:
         outbox.put(opening)
         credits = threading.Semaphore(WINDOW)
         input_errors: list[Exception] = []
-        start_call = caller(self._channel, calls.CALLS[name])
+        start_call = self._channel.caller(calls.CALLS[name])
         call = start_call(iter(outbox.get, None), timeout=choices.get("timeout"))
 
         def feed() -> None:

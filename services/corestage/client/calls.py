@@ -12,8 +12,10 @@ from corestage.conversation.events import Event
 from corestage.info import ServerInfo, StageStatus
 from corestage.v1 import orchestrator_pb2, stream_pb2
 from corestage.wire import codec
+from corestage.wire.channel import Channel
 from corestage.wire.duplex import WINDOW
-from corestage.wire.endpoint import FRONT_CALLS, TALK, request_type
+from corestage.wire.methods import CHECK_HEALTH, FRONT_CALLS, TALK, request_type
+from corestage.wire.security import checked_key, key_from_environment
 from corestage.wire.status import error_from
 from corestage_stages import (
     Audio,
@@ -30,7 +32,7 @@ from corestage_stages import (
 
 DEFAULT_SERVER = "127.0.0.1:50051"
 
-CALLS = {**FRONT_CALLS, TALK.name: TALK}
+CALLS = {**FRONT_CALLS, TALK.name: TALK, CHECK_HEALTH.name: CHECK_HEALTH}
 
 File: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO
 
@@ -47,6 +49,8 @@ class Choices(TypedDict, total=False):
     seed: int | None
     options: Mapping[str, str | float | bool]
     priority: Literal["background", "normal", "live"]
+    request_id: str
+    """Names the request in the server's logs."""
     timeout: float | None
     """Seconds for the whole call."""
     on_progress: Callable[[Progress], None] | None
@@ -68,6 +72,16 @@ class InputWarning(UserWarning):
     """Part of the input could not be used."""
 
 
+def channel(library: Any, server: str, api_key: str | None, tls_authority: str | None) -> Channel:
+    return Channel(
+        library,
+        server.removeprefix("tls://"),
+        key=key_from_environment() if api_key is None else checked_key(api_key, "api_key"),
+        tls=server.startswith("tls://"),
+        authority=tls_authority or os.environ.get("CORESTAGE_TLS_AUTHORITY"),
+    )
+
+
 def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
     if unknown := choices.keys() - Choices.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
@@ -82,7 +96,10 @@ def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
     priority = f"PRIORITY_{choices.get('priority', 'normal').upper()}"
     return request_type(CALLS[call])(
         start=stream_pb2.Start(
-            params=codec.pack_request(request), window=WINDOW, priority=priority
+            params=codec.pack_request(request),
+            window=WINDOW,
+            priority=priority,
+            request_id=choices.get("request_id"),
         ),
         route=orchestrator_pb2.Route(
             pipeline=choices.get("pipeline"), model=choices.get("model"), intermediate=intermediate

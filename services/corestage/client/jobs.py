@@ -11,14 +11,15 @@ from corestage.client.calls import Choices, File
 from corestage.jobs.record import Job
 from corestage.v1 import jobs_pb2
 from corestage.wire import codec
-from corestage.wire.endpoint import JOB_CALLS, caller, request_type
+from corestage.wire.channel import Channel
+from corestage.wire.methods import JOB_CALLS, request_type
 from corestage_stages import Media
 
 
 class Jobs:
     """`Client.jobs`."""
 
-    def __init__(self, channel: grpc.Channel, server: str) -> None:
+    def __init__(self, channel: Channel, server: str) -> None:
         self._channel, self._server = channel, server
 
     def submit(
@@ -30,7 +31,7 @@ class Jobs:
         messages = [kind(start=opening.start, route=opening.route)]
         messages += (codec.pack(kind, item) for item in items)
         with self._errors():
-            start = caller(self._channel, JOB_CALLS["SubmitJob"])
+            start = self._channel.caller(JOB_CALLS["SubmitJob"])
             return codec.unpack_job(start(iter(messages), timeout=choices.get("timeout")).job)
 
     def list(self) -> list[Job]:
@@ -61,7 +62,7 @@ class Jobs:
             return codec.unpack_job(self._call("CancelJob", id=id).job)
 
     def _call(self, name: str, **fields: str) -> Any:
-        return caller(self._channel, JOB_CALLS[name])(request_type(JOB_CALLS[name])(**fields))
+        return self._channel.caller(JOB_CALLS[name])(request_type(JOB_CALLS[name])(**fields))
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

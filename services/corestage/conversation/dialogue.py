@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 
 from corestage.conversation.events import Event, Played, SpeechStarted
 from corestage.conversation.history import History
@@ -17,14 +18,15 @@ from corestage_stages import Audio, Item, Priority
 
 _SILENCE = 0.6  # seconds
 _HISTORY_TOKENS = 4096  # a longer one slows every word
+_Send = Callable[[Item | Event, int], Awaitable[None]]
 
 
-async def converse(
-    chain: Chain,
-    inputs: AsyncIterable[Audio | Played],
-    send: Callable[[Item | Event, int], Awaitable[None]],
-) -> None:
+async def converse(chain: Chain, inputs: AsyncIterable[Audio | Played], send: _Send) -> None:
     """`chain` listens, answers and speaks. `send` is given each event with its turn's number."""
+    await chain.serve(partial(_converse, replace(chain, inner=True)), inputs, send)
+
+
+async def _converse(chain: Chain, inputs: AsyncIterable[Audio | Played], send: _Send) -> None:
     listener, writer, speaker, *rest = chain.hops
     silence = listener.request.number("turn_silence", _SILENCE, 0.1, 10)
     early = replace(speaker.request, options={"first_clause": "true", **speaker.request.options})

@@ -1,8 +1,9 @@
 """What a stage process is told when it starts. Only the standard library may be imported here."""
 
 import json
-import sys
 from dataclasses import asdict, dataclass
+
+from corestage.host.guest import python_command
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,10 @@ class Launch:
     """The supervisor, which the process must not outlive. It reads our standard output."""
     claims: str | None
     """The file through which the stages on these cores give way to each other."""
+    python: str | None
+    security: dict[str, str | None] | None
+    drain_seconds: float
+    log_format: str
 
     def command(self) -> list[str]:
-        return [sys.executable, "-P", "-m", "corestage.host", json.dumps(asdict(self))]
+        return [*python_command(self.python, "corestage.host"), json.dumps(asdict(self))]

@@ -1,9 +1,10 @@
-"""The life of a stage process: load, warm up, serve."""
+"""The life of a stage process: load, warm up, serve, drain."""
 
 import asyncio
 import json
 import logging
 import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, TextIO
@@ -12,7 +13,9 @@ from corestage.host.launch import Launch
 from corestage.host.right_of_way import RightOfWay
 from corestage.host.scheduler import Scheduler
 from corestage.host.service import StageService
+from corestage.tasks import first_of
 from corestage.wire.endpoint import Endpoint
+from corestage.wire.security import Security
 from corestage.wire.status import explain
 from corestage_runtime.machine.pinning import yield_to_others
 from corestage_stages import Audio, CorestageError, Description, Frames, Stage, StageSpec
@@ -20,10 +23,13 @@ from corestage_stages.discovery import plugin_named
 
 log = logging.getLogger(__name__)
 
+_CHECK_EVERY = 2.0  # seconds
+
 
 def run(launch: Launch, report: TextIO) -> NoReturn:
     try:
-        asyncio.run(_serve(launch, report))
+        asyncio.new_event_loop().run_until_complete(_serve(launch, report))
+        os._exit(0)
     except KeyboardInterrupt:
         os._exit(130)
     except Exception as error:
@@ -57,8 +63,25 @@ async def _serve(launch: Launch, report: TextIO) -> None:
     speaks = Audio in stage_type.gives or Frames in stage_type.gives
     scheduler = Scheduler(stage, compute, launch.step_timeout, speaks, RightOfWay(launch.claims))
     service = StageService(launch, stage_type, stage, description, scheduler)
-    endpoint = Endpoint(service.handlers())
+    security = Security(**launch.security) if launch.security else None
+    endpoint = Endpoint(service.handlers(), security, replicated=bool(security))
     await endpoint.start(launch.address)
     await endpoint.set_serving(True)
-    print("ready", json.dumps(phases) if launch.parent else f"on {launch.address}", file=report)
-    await scheduler.run()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, (ending := asyncio.Event()).set)
+    if launch.parent:
+        print("ready", json.dumps(phases), file=report)
+    else:
+        log.warning("ready on %s", launch.address)
+
+    async def drain() -> None:
+        await ending.wait()
+        await endpoint.set_serving(False)
+        await endpoint.stop(launch.drain_seconds)
+
+    async def watch() -> None:
+        while type(stage).check is not Stage.check:  # or an idle stage need never wake
+            await asyncio.sleep(_CHECK_EVERY)
+            await scheduler.call(stage.check)
+        await asyncio.Future()
+
+    await first_of(scheduler.run(), drain(), watch())

@@ -50,6 +50,8 @@ class _Job:
     due: float = field(default_factory=time.monotonic)
     """When its listener will run dry, or for other work, when it last stepped."""
     playing: bool = False
+    busy: float = 0
+    """Its share of the seconds that its steps took."""
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -111,9 +113,12 @@ class Scheduler:
         request: Request,
         context: Context,
         inputs: AsyncIterable[Item],
-        send: Callable[[Item], Awaitable[None]],
+        send: Callable[[Item, float], Awaitable[None]],
     ) -> None:
-        """Run one request to its end. While `send` waits, the session is not stepped."""
+        """Run one request to its end. While `send` waits, the session is not stepped.
+
+        `send` is also told for how many seconds the stage has computed for the request.
+        """
         job = _Job(request, context)
         self._jobs.append(job)
         feeding = asyncio.create_task(self._feed(job, inputs))
@@ -122,7 +127,7 @@ class Scheduler:
                 self._changed.set()
                 step = await job.results.get()
                 for item in step.outputs:
-                    await send(item)
+                    await send(item, job.busy)
                 if step.error:
                     raise step.error
                 if step.state is State.DONE:
@@ -190,6 +195,7 @@ class Scheduler:
         elif batch[0].context.priority is Priority.LIVE:
             self._measure(began, heard)
         for i, job in enumerate(batch):
+            job.busy += (time.monotonic() - began) / len(batch)
             if not job.context.abandoned:  # or it may have returned early, with a short result
                 job.record(Step(error=steps) if isinstance(steps, Exception) else steps[i])
         if any(job.state is not State.BLOCKED for job in batch):

@@ -2,20 +2,23 @@
 
 import time
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
+from uuid import uuid4
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
 
+from corestage import logs
 from corestage.host.launch import Launch
 from corestage.host.scheduler import Scheduler
 from corestage.info import StageInfo
 from corestage.v1 import ar_pb2, stage_pb2, stream_pb2
 from corestage.wire import codec
-from corestage.wire.duplex import Duplex, answer
-from corestage.wire.endpoint import DESCRIBE_STAGE, STAGE_CALLS, response_type
-from corestage.wire.status import errors_as_status
+from corestage.wire.duplex import Duplex
+from corestage.wire.endpoint import Handlers
+from corestage.wire.methods import DESCRIBE_STAGE, STAGE_CALLS
+from corestage_runtime.machine.topology import machine_id
 from corestage_stages import (
     Audio,
     Context,
@@ -42,8 +45,9 @@ class StageService:
     stage: Stage[Any]
     description: Description
     scheduler: Scheduler
+    replica: str = field(default_factory=lambda: uuid4().hex)
 
-    def handlers(self) -> dict[MethodDescriptor, Callable[..., Any]]:
+    def handlers(self) -> Handlers:
         stream = STAGE_CALLS[self.type.kind]
         handlers: dict[MethodDescriptor, Callable[..., Any]] = {
             stream: self._stream,
@@ -63,33 +67,33 @@ class StageService:
             options=self.type.options,
             description=self.description,
         )
-        return stage_pb2.DescribeStageResponse(stage=codec.pack_info(info))
+        return stage_pb2.DescribeStageResponse(
+            stage=codec.pack_info(info),
+            replica=self.replica,
+            machine=machine_id(),
+            cpus=self.launch.cpus,
+        )
 
-    async def _tokenize(
-        self, asked: ar_pb2.TokenizeRequest, call: _Call
-    ) -> ar_pb2.TokenizeResponse:
-        async with errors_as_status(call):
-            request = self._request(asked.params)
-            ids = await self.scheduler.call(lambda: self.stage.tokenize(asked.text, request))
-            return ar_pb2.TokenizeResponse(ids=ids)
+    async def _tokenize(self, asked: ar_pb2.TokenizeRequest, _: _Call) -> ar_pb2.TokenizeResponse:
+        request = self._request(asked.params)
+        ids = await self.scheduler.call(lambda: self.stage.tokenize(asked.text, request))
+        return ar_pb2.TokenizeResponse(ids=ids)
 
-    async def _stream(self, _: object, call: _Call) -> None:
-        async def handle(first: Any, duplex: Duplex) -> None:
-            async def send(item: Item) -> None:
-                if not isinstance(item, (*self.type.gives, Progress, Finish, Notice)):
-                    raise TypeError(f"the stage gave {type(item).__name__} without declaring it")
-                await duplex.send(item, flow={"load": self.scheduler.load})
+    async def _stream(self, first: Any, duplex: Duplex, call: _Call) -> None:
+        async def send(item: Item, busy: float) -> None:
+            if not isinstance(item, (*self.type.gives, Progress, Finish, Notice)):
+                raise TypeError(f"the stage gave {type(item).__name__} without declaring it")
+            await duplex.send(item, flow={"load": self.scheduler.load, "busy_seconds": busy})
 
-            remaining = call.time_remaining()
-            context = Context(
-                request_id=first.start.request_id,
-                priority=codec.unpack_priority(first.start),
-                deadline=None if remaining is None else time.monotonic() + remaining,
-            )
+        remaining = call.time_remaining()
+        context = Context(
+            request_id=logs.request_id(first.start.request_id),
+            priority=codec.unpack_priority(first.start),
+            deadline=None if remaining is None else time.monotonic() + remaining,
+        )
+        with logs.logged(context.request_id):
             request = self._request(first.start.params)
             await self.scheduler.serve(request, context, self._checked(duplex), send)
-
-        await answer(call, response_type(STAGE_CALLS[self.type.kind]), handle)
 
     def _request(self, params: stream_pb2.Params) -> Request:
         request = codec.unpack_request(params)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +16,8 @@ from corestage.wire.status import explain
 from corestage_stages import CorestageError, InvalidRequest, Item, Media, Overloaded, Progress, Text
 
 _MOST_RUNNING = 32
+_MOST_INPUT_BYTES = 64 << 20
+_RETRY_AFTER = 60  # seconds
 _ACCEPTED_AFTER = 2.0  # seconds without a refusal
 _WATCH_EVERY = 0.25  # seconds
 
@@ -42,14 +44,21 @@ class _Running:
 
 class Jobs:
     def __init__(self, store: JobStore) -> None:
-        self._store = store
+        self.store = store
         self._running: dict[str, _Running] = {}
 
-    async def submit(self, chain: Chain, items: Sequence[Item]) -> Job:
+    async def submit(self, chain: Chain, inputs: AsyncIterable[Item]) -> Job:
         """A request that the stage refuses at once fails here."""
+        items, size = [], 0
+        async for item in inputs:
+            size += 100 + len(item.data if isinstance(item, Media) else str(item))
+            if size > _MOST_INPUT_BYTES:
+                raise Overloaded(f"a job's input may have {_MOST_INPUT_BYTES >> 20} MiB")
+            items.append(item)
         if len(self._running) >= _MOST_RUNNING:
-            raise Overloaded(f"{_MOST_RUNNING} jobs are running; try again when one has ended")
-        self._store.all()  # expires old ones
+            cause = f"{_MOST_RUNNING} jobs are running; try again when one has ended"
+            raise Overloaded(cause, retry_after=_RETRY_AFTER)
+        self.store.all()  # expires old ones
         prompt = "".join(item.text for item in items if isinstance(item, Text))[:200]
         id, last = uuid4().hex[:12], chain.hops[-1]
         job = Job(id=id, model=last.link.info.model, prompt=prompt, created_seconds=time.time())
@@ -63,10 +72,10 @@ class Jobs:
         return running.job
 
     def get(self, id: str) -> Job:
-        return self._running[id].job if id in self._running else self._store.get(id)
+        return self._running[id].job if id in self._running else self.store.get(id)
 
     def all(self) -> list[Job]:
-        return [self._running[j.id].job if j.id in self._running else j for j in self._store.all()]
+        return [self._running[j.id].job if j.id in self._running else j for j in self.store.all()]
 
     async def watch(self, id: str) -> AsyncIterator[tuple[Job, Media | None]]:
         """The job now and at each change, with any new preview."""
@@ -79,11 +88,16 @@ class Jobs:
                 yield job, preview
             told, shown = job, preview or shown
 
-    async def fetch(self, id: str) -> Media:
+    def finished(self, id: str) -> Job:
+        """A job that has a result."""
         if (job := self.get(id)).state != "done":
             cause = f": {job.error}" if job.error else ""
             raise InvalidRequest(f"job {job.id} has no result, as it is {job.state}{cause}")
-        return Media(await asyncio.to_thread(self._store.result(job).read_bytes), job.mime_type)
+        return job
+
+    async def fetch(self, id: str) -> Media:
+        job = self.finished(id)
+        return Media(await asyncio.to_thread(self.store.result(job).read_bytes), job.mime_type)
 
     async def cancel(self, id: str) -> Job:
         if (running := self._running.get(id)) and running.job.state == "running":
@@ -98,10 +112,10 @@ class Jobs:
 
     async def _run(self, running: _Running, chain: Chain, items: Sequence[Item]) -> None:
         try:
-            with self._store.running(running.job):
+            with self.store.running(running.job):
                 try:
                     await chain.run(items, running.take)
-                    await asyncio.to_thread(self._store.save_result, running.job, running.result)
+                    await asyncio.to_thread(self.store.save_result, running.job, running.result)
                     self._end(running, state="done")
                 except Exception as error:
                     self._end(running, state="failed", error=explain(error))
@@ -116,4 +130,4 @@ class Jobs:
 
     def _end(self, running: _Running, **how: Any) -> None:
         running.job = replace(running.job, ended_seconds=time.time(), progress=None, **how)
-        self._store.save(running.job)
+        self.store.save(running.job)

@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import BinaryIO
 
 from corestage.jobs.record import Job
-from corestage_stages import InvalidRequest
+from corestage.whole_file import draft_of
+from corestage_stages.errors import NotFound
 
 log = logging.getLogger(__name__)
 
@@ -46,20 +46,27 @@ class JobStore:
     def save(self, job: Job) -> None:
         fields = {"schema": SCHEMA} | asdict(job)
         del fields["progress"]
-        with _whole(self._folder / job.id / "job.json") as file:
-            file.write(json.dumps(fields, indent=1).encode())
+        with draft_of(self._folder / job.id / "job.json") as draft:
+            draft.write_text(json.dumps(fields, indent=1))
 
     def save_result(self, job: Job, data: bytes | bytearray) -> None:
-        with _whole(self.result(job)) as file:
-            file.write(data)
+        with draft_of(self.result(job)) as draft:
+            draft.write_bytes(data)
 
     def result(self, job: Job) -> Path:
         return self._folder / job.id / "result"
 
     def get(self, id: str) -> Job:
         if not (_ID.fullmatch(id) and (job := self._read(self._folder / id))):
-            raise InvalidRequest(f"there is no job {id[:40]!r}; it may have expired")
+            raise NotFound(f"there is no job {id[:40]!r}; it may have expired", "job")
         return job
+
+    def delete(self, job: Job) -> None:
+        shutil.rmtree(self._folder / job.id, ignore_errors=True)
+
+    def expiry(self, job: Job) -> float:
+        """When a job that has ended is deleted."""
+        return job.ended_seconds + self._keep_seconds
 
     def all(self) -> list[Job]:
         folders = (path for path in self._folder.glob("*") if _ID.fullmatch(path.name))
@@ -79,7 +86,7 @@ class JobStore:
         if job.state == "running" and not owned:
             cause = "the server stopped before it was done"
             self.save(job := replace(job, state="failed", error=cause, ended_seconds=time.time()))
-        if job.state != "running" and time.time() > job.ended_seconds + self._keep_seconds:
+        if job.state != "running" and time.time() > self.expiry(job):
             shutil.rmtree(folder, ignore_errors=True)
             return None
         return job
@@ -101,12 +108,3 @@ def _opened(folder: Path) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-@contextmanager
-def _whole(path: Path) -> Iterator[BinaryIO]:
-    with (draft := path.with_suffix(f".{os.getpid()}")).open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

@@ -96,6 +96,4 @@ class Admission:
     def _refusal(self, link: Link, cause: str) -> Overloaded:
         running = max(1, sum(link in ticket.links for ticket in self._running))
         wait = min(300, math.ceil(self._typical_seconds * self.queued(link) / running) or 1)
-        error = Overloaded(f"stage {link.plan.name!r} is busy: {cause}; try again in {wait} s")
-        error.retry_after = wait
-        return error
+        return Overloaded(f"stage {link.plan.name!r} is busy: {cause}; try again in {wait} s", wait)

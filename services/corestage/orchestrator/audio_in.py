@@ -10,25 +10,29 @@ from typing import IO
 import numpy as np
 import soxr
 
-from corestage_stages import Audio, InvalidRequest, Item, Media, Overloaded, Text
+from corestage.config import LimitsConfig
+from corestage.orchestrator.limits import past_limit
+from corestage_stages import Audio, InvalidRequest, Item, Media, Progress, Text
 
-MAX_FILE_BYTES = 4 << 30
 _IN_MEMORY_BYTES = 16 << 20
 
 
-async def decoded(items: AsyncIterable[Item]) -> AsyncGenerator[Item, None]:
+async def decoded(items: AsyncIterable[Item], limits: LimitsConfig) -> AsyncGenerator[Item, None]:
     """Each file among `items` as audio. It is gathered first, as its index may be at its end."""
+    heard = 0.0  # seconds
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         async for item in items:
             if not isinstance(item, Media):
                 yield item
                 continue
-            if file.tell() + len(item.data) > MAX_FILE_BYTES:
-                raise Overloaded(f"a file may have {MAX_FILE_BYTES >> 30} GiB at most")
             file.write(item.data)
             if not item.more:
                 async with aclosing(_decode(file)) as outputs:
                     async for output in outputs:
+                        heard += output.seconds if isinstance(output, Audio) else 0
+                        promised = output.total if isinstance(output, Progress) else 0
+                        if max(heard, promised) > limits.audio_seconds:
+                            raise past_limit(limits, "audio_seconds")
                         yield output
                 file.seek(0)
                 file.truncate()

@@ -5,15 +5,17 @@ the caller behind the output that preceded it, and leaving `run` cancels every s
 """
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
+from corestage.logs import logged
 from corestage.orchestrator import audio_in, text_in
 from corestage.orchestrator.admission import Admission
 from corestage.orchestrator.link import Link
+from corestage.orchestrator.traffic import Traffic
 from corestage.tasks import stop
 from corestage.v1 import stream_pb2
 from corestage.wire import codec
@@ -46,15 +48,34 @@ class Hop:
 
 @dataclass(frozen=True)
 class Chain:
+    pipeline: str
     hops: Sequence[Hop]
     admission: Admission
+    traffic: Traffic
     priority: Priority
     request_id: str
     deadline: float | None
     """On the clock of `time.monotonic`."""
+    inner: bool = False
+    """It is part of a request that is already being served, as a turn is of a conversation."""
 
     async def run(self, inputs: Inputs, emit: Emit, intermediate: bool = False) -> None:
         """With `intermediate`, also emit what each stage hands to the next."""
+        flow = partial(self._flow, intermediate=intermediate)
+        items = inputs if isinstance(inputs, AsyncIterable) else _each(inputs)
+        await (flow(items, emit) if self.inner else self.serve(flow, items, emit))
+
+    async def serve(
+        self,
+        work: Callable[..., Awaitable[None]],
+        inputs: AsyncIterable[Any],
+        send: Callable[..., Awaitable[None]],
+    ) -> None:
+        """Run `work(inputs, send)` as this request: counted, held to the limits, and logged."""
+        with logged(self.request_id, pipeline=self.pipeline):
+            await self.traffic.serve(work, inputs, send)
+
+    async def _flow(self, items: AsyncIterable[Item], emit: Emit, intermediate: bool) -> None:
         links = [hop.link for hop in self.hops]
         async with AsyncExitStack() as stack:
 
@@ -67,11 +88,10 @@ class Chain:
             for link in links:
                 await link.until_ready()
 
-            items = inputs if isinstance(inputs, AsyncIterable) else await owned(_each(inputs))
             for hop, following in zip(self.hops, [*links[1:], None], strict=True):
                 link, takes = hop.link, hop.link.plan.type.takes
                 if Audio in takes and Media not in takes:
-                    items = await owned(audio_in.decoded(items))
+                    items = await owned(audio_in.decoded(items, self.traffic.limits))
                 if rate := link.info.description.input_sample_rate:
                     items = await owned(audio_in.resampled(items, rate))
                 if Segment not in takes:
@@ -81,9 +101,8 @@ class Chain:
                         text_in.sentences(items, hop.request, link.info.description)
                     )
                 items = await owned(_inputs_for(items, link, emit))
-                timeout = None if self.deadline is None else self.deadline - time.monotonic()
                 items = await owned(
-                    link.call(self._start(hop), items, timeout, self.admission.review)
+                    link.call(self._start(hop), items, self.deadline, self.admission.review)
                 )
                 if following:
                     items = await owned(_onward(items, link, following, emit, intermediate))

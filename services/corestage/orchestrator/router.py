@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
-from uuid import uuid4
 
+from corestage import logs
 from corestage.blueprint import Blueprint, StagePlan
 from corestage.orchestrator.admission import Admission
 from corestage.orchestrator.chain import Chain, Hop
 from corestage.orchestrator.link import Link
 from corestage.orchestrator.options import requests_for
+from corestage.orchestrator.traffic import Traffic
 from corestage_stages import (
     Audio,
     InvalidRequest,
@@ -49,7 +50,7 @@ _TALK: tuple[Verb, ...] = ("transcribe", "chat", "speak")
 class Router:
     def __init__(self, blueprint: Blueprint, links: Mapping[str, Link]) -> None:
         self.links, self.pipelines, self.limits = links, blueprint.pipelines, blueprint.limits
-        self.admission = Admission(blueprint.limits)
+        self.admission, self.traffic = Admission(blueprint.limits), Traffic(blueprint.limits)
 
     def able_to(self, verb: Verb) -> dict[str, list[Link]]:
         """Each such pipeline's stages. The one named after the verb comes first."""
@@ -72,7 +73,8 @@ class Router:
         stages = [(link.plan.name, link.plan.type) for link in links]
         requests = requests_for(stages, request, self.pipelines[name].options)
         hops = [Hop(*pair) for pair in zip(links, requests, strict=True)]
-        return Chain(hops, self.admission, priority, request_id or uuid4().hex, deadline)
+        id = logs.request_id(request_id)
+        return Chain(name, hops, self.admission, self.traffic, priority, id, deadline)
 
     def choose(self, verb: Verb, pipeline: str = "", model: str = "") -> tuple[str, list[Link]]:
         chains = self.able_to(verb)

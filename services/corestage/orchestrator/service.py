@@ -14,8 +14,9 @@ from corestage.orchestrator.chain import Chain
 from corestage.orchestrator.router import Router, Verb
 from corestage.v1 import orchestrator_pb2 as pb
 from corestage.wire import codec
-from corestage.wire.duplex import Duplex, answer
-from corestage.wire.endpoint import FRONT_CALLS, response_type
+from corestage.wire.duplex import Duplex
+from corestage.wire.endpoint import Handlers
+from corestage.wire.methods import FRONT_CALLS
 from corestage_stages import Item
 
 _Call = grpc.aio.ServicerContext[Any, Any]
@@ -47,7 +48,7 @@ class OrchestratorService:
     router: Router
     statuses: Callable[[], list[StageStatus]]
 
-    def handlers(self) -> dict[MethodDescriptor, Callable[..., Any]]:
+    def handlers(self) -> Handlers:
         return {
             **{FRONT_CALLS[name]: partial(self._stream, FRONT_CALLS[name]) for name in _VERBS},
             FRONT_CALLS["Describe"]: self._describe,
@@ -63,17 +64,16 @@ class OrchestratorService:
     async def _status(self, _: object, call: _Call) -> pb.StatusResponse:
         return pb.StatusResponse(stages=map(asdict, self.statuses()))
 
-    async def _stream(self, method: MethodDescriptor, _: object, call: _Call) -> None:
+    async def _stream(
+        self, method: MethodDescriptor, first: Any, duplex: Duplex, call: _Call
+    ) -> None:
         carried = method.output_type.fields_by_name
 
-        async def handle(first: Any, duplex: Duplex) -> None:
-            async def emit(item: Item, stage: str) -> None:
-                if "stage" in carried:
-                    await duplex.send(item, stage=stage)
-                elif codec.FIELDS[type(item)] in carried:
-                    await duplex.send(item)
+        async def emit(item: Item, stage: str) -> None:
+            if "stage" in carried:
+                await duplex.send(item, pcm16=True, stage=stage)
+            elif codec.FIELDS[type(item)] in carried:
+                await duplex.send(item, pcm16=True)
 
-            chain = chain_for(self.router, _VERBS[method.name], first, call.time_remaining())
-            await chain.run(duplex, emit, first.route.intermediate and "stage" in carried)
-
-        await answer(call, response_type(method), handle, pcm16=True)
+        chain = chain_for(self.router, _VERBS[method.name], first, call.time_remaining())
+        await chain.run(duplex, emit, first.route.intermediate and "stage" in carried)

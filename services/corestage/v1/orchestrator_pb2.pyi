@@ -207,7 +207,7 @@ class StatusResponse(_message.Message):
     def __init__(self, stages: _Optional[_Iterable[_Union[StageStatus, _Mapping]]] = ...) -> None: ...
 
 class StageStatus(_message.Message):
-    __slots__ = ("name", "kind", "model", "state", "pid", "cpus", "background", "memory_bytes", "active", "queued", "load", "restarts")
+    __slots__ = ("name", "kind", "model", "state", "pid", "cpus", "background", "memory_bytes", "active", "queued", "load", "restarts", "replicas")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -220,6 +220,7 @@ class StageStatus(_message.Message):
     QUEUED_FIELD_NUMBER: _ClassVar[int]
     LOAD_FIELD_NUMBER: _ClassVar[int]
     RESTARTS_FIELD_NUMBER: _ClassVar[int]
+    REPLICAS_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: str
     model: str
@@ -232,4 +233,5 @@ class StageStatus(_message.Message):
     queued: int
     load: float
     restarts: int
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., model: _Optional[str] = ..., state: _Optional[str] = ..., pid: _Optional[int] = ..., cpus: _Optional[_Iterable[int]] = ..., background: bool = ..., memory_bytes: _Optional[int] = ..., active: _Optional[int] = ..., queued: _Optional[int] = ..., load: _Optional[float] = ..., restarts: _Optional[int] = ...) -> None: ...
+    replicas: int
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., model: _Optional[str] = ..., state: _Optional[str] = ..., pid: _Optional[int] = ..., cpus: _Optional[_Iterable[int]] = ..., background: bool = ..., memory_bytes: _Optional[int] = ..., active: _Optional[int] = ..., queued: _Optional[int] = ..., load: _Optional[float] = ..., restarts: _Optional[int] = ..., replicas: _Optional[int] = ...) -> None: ...

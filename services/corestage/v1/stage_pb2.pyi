@@ -10,10 +10,16 @@ class DescribeStageRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class DescribeStageResponse(_message.Message):
-    __slots__ = ("stage",)
+    __slots__ = ("stage", "replica", "machine", "cpus")
     STAGE_FIELD_NUMBER: _ClassVar[int]
+    REPLICA_FIELD_NUMBER: _ClassVar[int]
+    MACHINE_FIELD_NUMBER: _ClassVar[int]
+    CPUS_FIELD_NUMBER: _ClassVar[int]
     stage: StageInfo
-    def __init__(self, stage: _Optional[_Union[StageInfo, _Mapping]] = ...) -> None: ...
+    replica: str
+    machine: str
+    cpus: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, stage: _Optional[_Union[StageInfo, _Mapping]] = ..., replica: _Optional[str] = ..., machine: _Optional[str] = ..., cpus: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class StageInfo(_message.Message):
     __slots__ = ("name", "kind", "plugin", "model", "precision", "voices", "languages", "input_sample_rate_hz", "options", "context_tokens", "media_types")

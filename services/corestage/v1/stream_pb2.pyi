@@ -53,11 +53,13 @@ class Params(_message.Message):
     def __init__(self, voice: _Optional[str] = ..., speaker: _Optional[str] = ..., language: _Optional[str] = ..., speed: _Optional[float] = ..., seed: _Optional[int] = ..., options: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Flow(_message.Message):
-    __slots__ = ("credits", "end", "load")
+    __slots__ = ("credits", "end", "load", "busy_seconds")
     CREDITS_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
     LOAD_FIELD_NUMBER: _ClassVar[int]
+    BUSY_SECONDS_FIELD_NUMBER: _ClassVar[int]
     credits: int
     end: bool
     load: float
-    def __init__(self, credits: _Optional[int] = ..., end: bool = ..., load: _Optional[float] = ...) -> None: ...
+    busy_seconds: float
+    def __init__(self, credits: _Optional[int] = ..., end: bool = ..., load: _Optional[float] = ..., busy_seconds: _Optional[float] = ...) -> None: ...

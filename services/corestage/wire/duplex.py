@@ -11,8 +11,7 @@ import grpc
 from corestage.conversation.events import Event
 from corestage.tasks import stop
 from corestage.wire import codec
-from corestage.wire.status import errors_as_status
-from corestage_stages import InvalidRequest, Item, Unavailable
+from corestage_stages import DeadlineExceeded, InvalidRequest, Item, Unavailable
 
 WINDOW = 4  # items that our own callers let each side send ahead
 _MAX_WINDOW = 64
@@ -22,13 +21,15 @@ _CLOSING_SECONDS = 1.0
 class Duplex:
     """One end of a stream. Iterate over it to receive; each item taken earns the peer a credit."""
 
-    def __init__(self, stream: Any, outgoing: Any, window: int, *, pcm16: bool = False) -> None:
-        self._stream, self._outgoing, self._window, self._pcm16 = stream, outgoing, window, pcm16
+    def __init__(self, stream: Any, outgoing: Any, window: int) -> None:
+        self._stream, self._outgoing, self._window = stream, outgoing, window
         self._credits = window or math.inf
         self._credited = asyncio.Event()
         self._taken = 0  # items whose credits are not yet returned
         self._received: asyncio.Queue[Any] = asyncio.Queue()  # messages, an error, or None to end
         self._writing = asyncio.Lock()
+        self._writes: set[asyncio.Task[None]] = set()
+        stream.add_done_callback(self._drop_writes)
         self._closed = False
         self.last: Any = None
         """The message that carried the item most recently taken."""
@@ -51,9 +52,9 @@ class Duplex:
         return codec.unpack(message)
 
     async def send(self, item: Item | Event, **fields: Any) -> None:
-        """Waits until the peer has room. `fields` are set beside the item."""
+        """Waits until the peer has room. `fields` are as for `codec.pack`."""
         for piece in codec.pieces(item):
-            message = codec.pack(self._outgoing, piece, pcm16=self._pcm16, **fields)
+            message = codec.pack(self._outgoing, piece, **fields)
             while self._credits < 1:
                 self._credited.clear()
                 await self._credited.wait()
@@ -79,7 +80,14 @@ class Duplex:
                         )
 
         # Cancelling a write would break the whole call, and with it the status still to come.
-        await asyncio.shield(write())
+        self._writes.add(writing := asyncio.create_task(write()))
+        writing.add_done_callback(self._writes.discard)
+        await asyncio.wait([writing])
+
+    def _drop_writes(self, _: object) -> None:
+        """One that is under way when the call ends may never return."""
+        for writing in self._writes:
+            writing.cancel()
 
     async def accept(self, message: Any) -> None:
         """Take in a message from the peer."""
@@ -144,31 +152,33 @@ async def call(
 async def answer(
     context: grpc.aio.ServicerContext[Any, Any],
     response_type: Any,
-    handle: Callable[[Any, Duplex], Awaitable[None]],
-    *,
-    pcm16: bool = False,
+    handle: Callable[[Any, Duplex, Any], Awaitable[None]],
+    idle_seconds: float,
 ) -> None:
-    """The server's end: run `handle` on the first message and the stream, then give the status."""
-    async with errors_as_status(context):
-        if (first := await context.read()) is grpc.aio.EOF:
-            raise InvalidRequest("the stream ended before its first message")
-        if (window := first.start.window) > _MAX_WINDOW:
-            raise InvalidRequest(f"window may be {_MAX_WINDOW} at most, not {window}")
-        duplex = Duplex(context, response_type, window, pcm16=pcm16)
-        listening = asyncio.create_task(_listen_to_caller(context, first, duplex))
-        handling = asyncio.ensure_future(handle(first, duplex))
-        try:
-            await asyncio.wait([listening, handling], return_when=asyncio.FIRST_COMPLETED)
-            if listening.done():
-                listening.result()
-            await asyncio.wait([handling])
-            if window:
-                # grpc.aio loses the status if it arrives during a write, so have writes stop first.
-                await duplex.send_end()
-                await asyncio.wait([listening], timeout=_CLOSING_SECONDS)
-            handling.result()
-        finally:
-            await stop(listening, handling)
+    """The server's end: run `handle` on the first message, the stream and the context."""
+    try:
+        first = await asyncio.wait_for(context.read(), idle_seconds)
+    except TimeoutError:
+        raise DeadlineExceeded(f"no message came for idle_seconds = {idle_seconds:g}") from None
+    if first is grpc.aio.EOF:
+        raise InvalidRequest("the stream ended before its first message")
+    if (window := first.start.window) > _MAX_WINDOW:
+        raise InvalidRequest(f"window may be {_MAX_WINDOW} at most, not {window}")
+    duplex = Duplex(context, response_type, window)
+    listening = asyncio.create_task(_listen_to_caller(context, first, duplex))
+    handling = asyncio.ensure_future(handle(first, duplex, context))
+    try:
+        await asyncio.wait([listening, handling], return_when=asyncio.FIRST_COMPLETED)
+        if listening.done():
+            listening.result()
+        await asyncio.wait([handling])
+        if window:
+            # grpc.aio loses the status if it arrives during a write, so have writes stop first.
+            await duplex.send_end()
+            await asyncio.wait([listening], timeout=_CLOSING_SECONDS)
+        handling.result()
+    finally:
+        await stop(listening, handling)
 
 
 async def _listen_to_caller(

@@ -1,80 +1,51 @@
-"""gRPC servers and channels, set up the same way everywhere."""
+"""gRPC servers, set up the same way everywhere."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from corestage.v1 import (
-    ar_pb2,
-    asr_pb2,
-    conversation_pb2,
-    diffusion_pb2,
-    jobs_pb2,
-    orchestrator_pb2,
-    stage_pb2,
-    vocoder_pb2,
-)
-from corestage_stages import Kind, Unavailable
+from corestage.wire.duplex import answer
+from corestage.wire.methods import request_type, response_type, shape
+from corestage.wire.security import Security
+from corestage.wire.status import errors_as_status
+from corestage_stages import InvalidRequest, Unavailable
 
-# The streaming call of each kind of stage.
-STAGE_CALLS: Mapping[Kind, MethodDescriptor] = {
-    "ar": ar_pb2.DESCRIPTOR.services_by_name["ArService"].methods[0],
-    "vocoder": vocoder_pb2.DESCRIPTOR.services_by_name["VocoderService"].methods[0],
-    "asr": asr_pb2.DESCRIPTOR.services_by_name["AsrService"].methods[0],
-    "diffusion": diffusion_pb2.DESCRIPTOR.services_by_name["DiffusionService"].methods[0],
-}
-DESCRIBE_STAGE = stage_pb2.DESCRIPTOR.services_by_name["StageService"].methods[0]
-FRONT_CALLS = orchestrator_pb2.DESCRIPTOR.services_by_name["OrchestratorService"].methods_by_name
-TALK = conversation_pb2.DESCRIPTOR.services_by_name["ConversationService"].methods[0]
-JOB_CALLS = jobs_pb2.DESCRIPTOR.services_by_name["JobService"].methods_by_name
+_Call = grpc.aio.ServicerContext[Any, Any]
+Handlers = Mapping[MethodDescriptor, Callable[..., Awaitable[Any]]]
+"""One that streams both ways is given the first message, a `Duplex` and the call. The others are
+given the request, or an iterator of them, and the call."""
 
-CHANNEL_OPTIONS = (
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.use_local_subchannel_pool", 1),
-    # A restarted peer is found again at once, and a vanished one fails its calls within 30 s.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 500),
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 20_000),
-    ("grpc.http2.max_pings_without_data", 0),
-)
-_SERVER_OPTIONS = (
+_OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second server would silently share the first one's port
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
 )
-
-
-def request_type(method: MethodDescriptor) -> Any:
-    return GetMessageClass(method.input_type)
-
-
-def response_type(method: MethodDescriptor) -> Any:
-    return GetMessageClass(method.output_type)
-
-
-def caller(channel: Any, method: MethodDescriptor) -> Any:
-    """What starts a call on a channel, synchronous or not."""
-    return getattr(channel, _shape(method))(
-        f"/{method.containing_service.full_name}/{method.name}",
-        request_type(method).SerializeToString,
-        response_type(method).FromString,
-    )
+# Callers then look our name up again, and find new replicas. Calls under way are left to finish.
+_REPLICATED = (("grpc.max_connection_age_ms", 10_000),)
 
 
 class Endpoint:
     """A server with standard health and reflection. It reports NOT_SERVING until told otherwise."""
 
-    def __init__(self, handlers: Mapping[MethodDescriptor, Callable[..., Any]]) -> None:
-        self._server = grpc.aio.server(options=_SERVER_OPTIONS)
+    def __init__(
+        self,
+        handlers: Handlers,
+        security: Security | None = None,
+        *,
+        idle_seconds: float = 300,
+        replicated: bool = False,
+    ) -> None:
+        self._security, self._idle_seconds = security, idle_seconds
+        self._server = grpc.aio.server(options=[*_OPTIONS, *_REPLICATED * replicated])
         self._health = health.aio.HealthServicer()
-        services: list[ServiceDescriptor] = [method.containing_service for method in handlers]
-        self._names = sorted({service.full_name for service in services})
-        self._server.add_generic_rpc_handlers([_route(*pair) for pair in handlers.items()])
+        self._names = sorted({method.containing_service.full_name for method in handlers})
+        self._server.add_generic_rpc_handlers([self._route(*pair) for pair in handlers.items()])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         listed = [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(listed, self._server)
@@ -82,7 +53,11 @@ class Endpoint:
     async def start(self, address: str) -> int:
         """Listen on `HOST:PORT` or `unix:PATH`, and give the port."""
         try:
-            port = self._server.add_insecure_port(address)
+            if (tls := self._security) and tls.tls_key and tls.tls_certificate:
+                pair = Path(tls.tls_key).read_bytes(), Path(tls.tls_certificate).read_bytes()  # noqa: ASYNC240
+                port = self._server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+            else:
+                port = self._server.add_insecure_port(address)
         except RuntimeError as error:
             raise Unavailable(f"cannot listen on {address}; is it already in use?") from error
         await self.set_serving(False)
@@ -94,20 +69,36 @@ class Endpoint:
         for name in ("", *self._names):
             await self._health.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
 
-    async def stop(self) -> None:
-        await self._server.stop(grace=None)
+    async def stop(self, grace: float | None = None) -> None:
+        """Callers are sent elsewhere at once. Calls under way have `grace` seconds to finish."""
+        await self._server.stop(grace)
+
+    def _route(self, method: MethodDescriptor, handler: Any) -> grpc.GenericRpcHandler:
+        async def checked(*arguments: Any) -> Any:
+            if self._security:
+                metadata = dict(arguments[-1].invocation_metadata())
+                self._security.check_key(metadata.get("authorization", ""))
+            return await handler(*arguments)
+
+        async def handle(request: Any, call: _Call) -> Any:
+            async with errors_as_status(call):
+                if method.client_streaming and method.server_streaming:
+                    return await answer(call, response_type(method), checked, self._idle_seconds)
+                return await checked(request if method.client_streaming else parse(request), call)
+
+        # gRPC would parse a lone request before `handle`, and give a failure the wrong status.
+        parse = partial(_parse, request_type(method))
+        wrapped = getattr(grpc, f"{shape(method)}_rpc_method_handler")(
+            handle,
+            parse if method.client_streaming else None,
+            response_type(method).SerializeToString,
+        )
+        service = method.containing_service.full_name
+        return grpc.method_handlers_generic_handler(service, {method.name: wrapped})
 
 
-def _shape(method: MethodDescriptor) -> str:
-    """As gRPC names it: `unary_stream` and so on."""
-    sides = (method.client_streaming, method.server_streaming)
-    return "_".join("stream" if streams else "unary" for streams in sides)
-
-
-def _route(method: MethodDescriptor, handler: Callable[..., Any]) -> grpc.GenericRpcHandler:
-    wrap = getattr(grpc, f"{_shape(method)}_rpc_method_handler")
-    wrapped = wrap(
-        handler, request_type(method).FromString, response_type(method).SerializeToString
-    )
-    service = method.containing_service.full_name
-    return grpc.method_handlers_generic_handler(service, {method.name: wrapped})
+def _parse(message_type: Any, data: bytes) -> Any:
+    try:
+        return message_type.FromString(data)
+    except DecodeError:
+        raise InvalidRequest(f"a message is not a valid {message_type.__name__}") from None

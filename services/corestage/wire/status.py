@@ -12,6 +12,7 @@ from corestage_stages import (
     DeadlineExceeded,
     InvalidRequest,
     Overloaded,
+    Unauthenticated,
     Unavailable,
 )
 
@@ -22,6 +23,7 @@ _ERRORS: dict[grpc.StatusCode, type[CorestageError]] = {
     grpc.StatusCode.UNAVAILABLE: Unavailable,
     grpc.StatusCode.RESOURCE_EXHAUSTED: Overloaded,
     grpc.StatusCode.DEADLINE_EXCEEDED: DeadlineExceeded,
+    grpc.StatusCode.UNAUTHENTICATED: Unauthenticated,
 }
 _RETRY_AFTER = "retry-after"  # a trailer, in whole seconds
 _MOST_BYTES = 1500  # a peer refuses trailers over 8 KiB, and escaping can swell them

@@ -24,9 +24,9 @@ def pin(cpus: Collection[int], threads: int, memory_node: int | None) -> None:
         _bind_memory(memory_node)
 
 
-def die_with_parent(parent: int) -> None:
+def die_with_parent(parent: int, by: signal.Signals = signal.SIGKILL) -> None:
     """The kernel sends the signal when the thread that started us ends, however it ends."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(by))
     if os.getppid() != parent:
         raise SystemExit(1)
 

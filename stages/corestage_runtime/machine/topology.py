@@ -2,11 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from corestage_runtime.machine.cpu_list import parse_cpus
+from corestage_stages import InvalidRequest
 
 
 @dataclass(frozen=True, order=True)
@@ -71,3 +72,15 @@ def read_text(path: Path) -> str:
         return path.read_text().strip()
     except OSError:
         return ""
+
+
+def share_out(cores: Sequence[Core], size: int) -> list[Sequence[Core]]:
+    """Equal runs of cores. They come sorted by node, so a run keeps to one if it can."""
+    if not (each := len(cores) // size):
+        raise InvalidRequest(f"tp_size is {size}, but the stage has {len(cores)} core(s)")
+    return [cores[len(cores) * rank // size :][:each] for rank in range(size)]
+
+
+def machine_id() -> str:
+    """The same in every container on one kernel."""
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()

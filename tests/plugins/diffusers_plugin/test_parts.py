@@ -10,16 +10,16 @@ from PIL import Image
 
 from corestage_diffusers import layers
 from corestage_diffusers.attention import HalfAttention
-from corestage_diffusers.checkpoint import Checkpoint, pull
 from corestage_diffusers.collectives import Group
-from corestage_diffusers.layers import chosen_precision
-from corestage_diffusers.media import read_image
 from corestage_diffusers.order import Order
-from corestage_diffusers.ranks import share_out
 from corestage_diffusers.recipes import Recipe
 from corestage_runtime import model_files
+from corestage_runtime.diffusers_layout import Checkpoint, pull
+from corestage_runtime.machine import instructions
+from corestage_runtime.machine.instructions import chosen_precision
 from corestage_runtime.machine.memory import available_bytes
-from corestage_runtime.machine.topology import Core
+from corestage_runtime.machine.topology import Core, share_out
+from corestage_runtime.picture_input import read_image
 from corestage_stages import InvalidRequest, Request
 
 
@@ -91,12 +91,12 @@ def test_mapped_layers_compute_from_the_stored_type(kind, error, monkeypatch):
 
 
 def test_bfloat16_is_used_only_where_the_cpu_has_it(monkeypatch):
-    monkeypatch.setattr(layers, "_cpu_flags", lambda: {"amx_bf16"})
-    assert layers.chosen_precision("auto") == "bfloat16"
-    monkeypatch.setattr(layers, "_cpu_flags", lambda: {"avx2"})
-    assert layers.chosen_precision("auto") == "float32"
+    monkeypatch.setattr(instructions, "cpu_flags", lambda: {"amx_bf16"})
+    assert instructions.chosen_precision("auto") == "bfloat16"
+    monkeypatch.setattr(instructions, "cpu_flags", lambda: {"avx2"})
+    assert instructions.chosen_precision("auto") == "float32"
     with pytest.raises(InvalidRequest, match="no bfloat16 instructions"):
-        layers.chosen_precision("bfloat16")
+        instructions.chosen_precision("bfloat16")
 
 
 @pytest.mark.parametrize("size", [2, 3])

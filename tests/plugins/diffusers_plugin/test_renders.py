@@ -19,14 +19,14 @@ from PIL import Image
 
 from corestage.client import AsyncClient, InputWarning
 from corestage_diffusers import renderer
-from corestage_diffusers.checkpoint import Checkpoint
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.dmd import DmdScheduler
-from corestage_diffusers.layers import chosen_precision
 from corestage_diffusers.loading import Loader, release
 from corestage_diffusers.media import write_video
 from corestage_diffusers.order import Order
 from corestage_diffusers.recipes import recipe_for
+from corestage_runtime.diffusers_layout import Checkpoint
+from corestage_runtime.machine.instructions import chosen_precision
 from corestage_stages import CorestageError, InvalidRequest, Media, Overloaded, Request
 from tests.support.diffusion import MAKERS, config_of, make_checkpoint, pixels
 from tests.support.servers import corestage, serve

@@ -28,12 +28,14 @@ from corestage_stages import (
 )
 
 RATE = 24_000
+PID = str(os.getpid())
 OPTIONS = {
     "journal": "a file in which each stage notes what it does",
     "repeat": "how many frames each word makes",
     "steps": "how many a picture takes",
     "pause": "seconds that each frame takes",
     "clock": "true starts each frame's span at the time at which it was made",
+    "fatal_to": "the process that exits in place of giving its first output",
     "fault": "KIND:raise, KIND:exit, KIND:hang or KIND:cap, on that stage's third output",
 }
 
@@ -71,7 +73,7 @@ class Toy(GeneratorStage):
                 fault = request.options.get("fault", "") if count == 3 else ""
                 if fault == f"{self.kind}:raise":
                     raise RuntimeError("out of cheese")
-                if fault == f"{self.kind}:exit":
+                if fault == f"{self.kind}:exit" or request.options.get("fatal_to") == PID:
                     os._exit(3)
                 if fault == f"{self.kind}:hang":
                     time.sleep(3600)

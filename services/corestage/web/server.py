@@ -1,32 +1,16 @@
-"""The HTTP side of a stack."""
+"""Run uvicorn as one task among the stack's others."""
 
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any
 
 import uvicorn
-from fastapi import FastAPI
-from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp
 
-from corestage.stack import Stack
+from corestage.wire.security import Security
 
-
-def create_app(stack: Stack) -> FastAPI:
-    app = FastAPI(openapi_url=None)  # its documentation pages would load scripts from outside
-
-    @app.get("/health")
-    async def health() -> JSONResponse:
-        if stack.ready:
-            return JSONResponse({"status": "ready"})
-        return JSONResponse({"status": "not ready"}, status_code=503)
-
-    @app.get("/v1/stages")
-    async def stages() -> dict[str, Any]:
-        return {"stages": stack.statuses()}
-
-    return app
+_LONGEST_MESSAGE = 1 << 20  # bytes, on a WebSocket
 
 
 class _Server(uvicorn.Server):
@@ -43,9 +27,20 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serve_http(stack: Stack, listener: socket.socket) -> AsyncIterator[None]:
+async def serve_http(
+    app: ASGIApp, listener: socket.socket, security: Security
+) -> AsyncIterator[None]:
+    # Connections inherit this. Without it, a first chunk would wait 40 ms behind the headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     config = uvicorn.Config(
-        create_app(stack), lifespan="off", log_config=None, timeout_graceful_shutdown=1
+        app,
+        lifespan="off",
+        log_config=None,
+        timeout_graceful_shutdown=1,
+        ssl_certfile=security.tls_certificate,
+        ssl_keyfile=security.tls_key,
+        ws_max_size=_LONGEST_MESSAGE,
+        ws_per_message_deflate=False,
     )
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))

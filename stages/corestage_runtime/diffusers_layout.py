@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,6 @@ DENOISERS = ("transformer", "transformer_2", "unet")
 _WANTED = re.compile(r"[^./]+\.(json|txt|model|jinja|safetensors|safetensors\.index\.json)")
 _WEIGHTS = re.compile(r"[^./]+\.safetensors")
 _LIBRARIES = ("diffusers", "transformers", "stable_diffusion")  # the last has the safety checker
-
-
-def require_extra() -> None:
-    if missing := [name for name in ("torch", "diffusers", "transformers") if not find_spec(name)]:
-        raise Unavailable(f"{missing[0]} is not installed; run `make install-diffusion`")
 
 
 class Checkpoint:

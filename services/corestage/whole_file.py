@@ -27,6 +27,8 @@ def draft_of(path: Path, keep: bool = True) -> Iterator[Path]:
             shutil.copymode(final, draft)
         yield draft
         if keep:
+            with draft.open("rb") as written:
+                os.fsync(written)
             draft.replace(final)
     finally:
         draft.unlink(missing_ok=True)

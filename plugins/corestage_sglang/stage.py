@@ -1,0 +1,150 @@
+"""The `diffusion` stage.
+
+SGLang stops a video after its current step, and cannot stop a picture. So it is given one request
+at a time, and those that are cancelled as they wait cost nothing.
+"""
+
+import base64
+import io
+import math
+import secrets
+import time
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import httpx2
+from PIL import Image
+
+from corestage_runtime.engine.process import EngineProcess
+from corestage_runtime.engine.stage import EngineStage
+from corestage_runtime.lockstep import Script
+from corestage_runtime.picture_input import FORMATS, LONGEST_SIDE, MOST_FRAMES, read_order
+from corestage_sglang import server
+from corestage_stages import (
+    Context,
+    Description,
+    InvalidRequest,
+    Media,
+    Progress,
+    Request,
+    StageSpec,
+    State,
+    not_found,
+)
+
+_WHOLE_NUMBERS = {
+    "width": (16, LONGEST_SIDE),
+    "height": (16, LONGEST_SIDE),
+    "num_frames": (1, MOST_FRAMES),
+    "fps": (1, 120),
+    "num_inference_steps": (1, 1000),
+}
+_FPS = 24  # SGLang's default
+_ASK_EVERY = 0.5  # seconds
+
+
+class SglangStage(EngineStage):
+    engine = "SGLang"
+
+    def __init__(self, spec: StageSpec) -> None:
+        super().__init__(spec)
+        info = self.client.send("GET", "/model_info").result().json()
+        self._video, self._sees = not info["is_image_gen"], info["has_image_understanding"]
+        self._formats = [form for form in FORMATS if (form == "mp4") == self._video]
+        self._queue: deque[object] = deque()
+
+    def start(self, spec: StageSpec, ports: Sequence[int], key: str) -> EngineProcess:
+        return server.start(spec, ports)
+
+    def describe(self) -> Description:
+        return Description(media_types=tuple(FORMATS[form] for form in self._formats))
+
+    def run(self, request: Request, context: Context) -> Script[None]:
+        form = request.options.get("format", self._formats[0]).lower().replace("jpg", "jpeg")
+        if form not in self._formats:
+            raise not_found("format for this model", form, self._formats)
+        fields = _fields(request)
+        prompt, images = yield from read_order(context.inputs)
+        if len(images) > (most := self._sees * (1 if self._video else len(images))):
+            raise InvalidRequest(f"this model takes {most} image(s) at most")
+        if fields.get("num_frames", 1) > 1 and not self._video:
+            raise InvalidRequest("this model makes pictures, so num_frames must be 1")
+        self._queue.append(turn := object())
+        try:
+            yield Progress(0, 100, "percent")
+            while self._queue[0] is not turn:
+                yield State.BLOCKED
+            render = self._film if self._video else self._draw
+            data = yield from render(fields | {"prompt": prompt}, images, form)
+            self._sweep()
+            yield Media(data, FORMATS[form])
+        finally:
+            self._queue.remove(turn)
+
+    def _draw(self, fields: dict[str, Any], images: list[Image.Image], form: str) -> Script[bytes]:
+        fields |= {"output_format": form, "response_format": "b64_json"}
+        path = "/v1/images/edits" if images else "/v1/images/generations"
+        reply = yield from self.client.call("POST", path, **_body(fields, "image", images))
+        return base64.b64decode(reply.json()["data"][0]["b64_json"])
+
+    def _film(self, fields: dict[str, Any], images: list[Image.Image], _: str) -> Script[bytes]:
+        def delete(created: Future[httpx2.Response]) -> None:
+            if not created.exception():
+                self.client.send("DELETE", f"/v1/videos/{created.result().json()['id']}")
+
+        creating = self.client.send(
+            "POST", "/v1/videos", **_body(fields, "input_reference", images)
+        )
+        try:
+            while not creating.done():
+                yield State.RUNNING
+            job, told = creating.result().json(), 0
+            while job["status"] != "completed":
+                if job["status"] == "failed":
+                    raise self.client.error(500, job["error"])
+                if job["progress"] != told:
+                    yield Progress(told := job["progress"], 100, "percent")
+                due = time.monotonic() + _ASK_EVERY
+                while time.monotonic() < due:
+                    yield State.RUNNING
+                job = (yield from self.client.call("GET", f"/v1/videos/{job['id']}")).json()
+            return (yield from self.client.call("GET", f"/v1/videos/{job['id']}/content")).content
+        finally:
+            creating.add_done_callback(delete)
+
+    def _sweep(self) -> None:
+        """It would keep every input and result."""
+        for file in self.process.folder.rglob("*") if self.process else ():
+            if not file.is_dir():
+                file.unlink(missing_ok=True)
+
+
+def _fields(request: Request) -> dict[str, Any]:
+    given = request.options
+    fields: dict[str, Any] = {
+        key: request.integer(key, 0, *span) for key, span in _WHOLE_NUMBERS.items() if key in given
+    }
+    if sides := [fields.pop(side) for side in ("width", "height") if side in fields]:
+        if len(sides) == 1:
+            raise InvalidRequest("SGLang needs both width and height, or neither")
+        fields["size"] = f"{sides[0]}x{sides[1]}"
+    fps = fields.get("fps", _FPS)
+    if seconds := request.number("seconds", 0, 0.1, (MOST_FRAMES - 1) / fps):
+        fields.setdefault("num_frames", math.ceil(seconds * fps / 4) * 4 + 1)
+    if "guidance_scale" in given:
+        fields["guidance_scale"] = request.number("guidance_scale", 0, 0, 100)
+    if negative := given.get("negative_prompt"):
+        fields["negative_prompt"] = negative
+    seed = secrets.randbits(32) if request.seed is None else request.seed
+    return fields | {"seed": seed, "generator_device": "cpu"}
+
+
+def _body(fields: dict[str, Any], name: str, images: Sequence[Image.Image]) -> dict[str, Any]:
+    """The engine is sent only pictures that we have decoded ourselves."""
+    files = []
+    for number, image in enumerate(images):
+        image.save(file := io.BytesIO(), "png", compress_level=1)
+        files.append((name, (f"{number}.png", file.getvalue(), "image/png")))
+    return {"data": fields, "files": files} if files else {"json": fields}

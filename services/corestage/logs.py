@@ -1,0 +1,74 @@
+"""The log of a serving process. Nothing that a user said, wrote or was told goes into it."""
+
+import asyncio
+import json
+import logging
+import re
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any, Literal, TypeAlias
+from uuid import uuid4
+
+from corestage_stages import InvalidRequest
+
+LogFormat: TypeAlias = Literal["text", "json"]
+
+current_request: ContextVar[str] = ContextVar("current_request", default="")
+_requests = logging.getLogger("corestage_requests")
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, stage: str, form: str) -> None:
+        super().__init__()
+        self._stage, self._form = stage, form
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields: dict[str, Any] = getattr(record, "fields", {})
+        trace = ""
+        if record.exc_info and (error := record.exc_info[1]):
+            # Without its message, which may quote the request. The caller is told that.
+            trace = "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
+        if self._form == "json":
+            line = {
+                "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
+                "level": record.levelname.lower(),
+                "stage": self._stage,
+                "message": record.getMessage(),
+                "traceback": trace,
+            }
+            return json.dumps({key: value for key, value in line.items() if value} | fields)
+        words = [record.getMessage(), *(f"{key}={value}" for key, value in fields.items())]
+        return f"[{self._stage}] " * bool(self._stage) + f"{' '.join(words)}\n{trace}".rstrip()
+
+
+def configure(form: str, stage: str = "") -> None:
+    """Without a `form`, as under a command that starts its own stages, requests are not logged."""
+    (handler := logging.StreamHandler()).setFormatter(_Formatter(stage, form))
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("corestage_runtime").setLevel(logging.INFO)
+    _requests.setLevel(logging.INFO if form else logging.WARNING)
+
+
+def request_id(given: str) -> str:
+    """The caller's name for a request, or else one of ours."""
+    if not re.fullmatch(r"[\w.:=+/-]{0,128}", given, re.ASCII):
+        raise InvalidRequest("a request id may have 128 letters, digits and marks of _.:=+/-")
+    return given or current_request.get() or uuid4().hex
+
+
+@contextmanager
+def logged(id: str, **fields: str) -> Iterator[None]:
+    """One line for a request, when it ends."""
+    began, outcome = time.monotonic(), "ok"
+    try:
+        yield
+    except BaseException as error:
+        outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else type(error).__name__
+        raise
+    finally:
+        ending = {"outcome": outcome, "seconds": round(time.monotonic() - began, 3)}
+        _requests.info("request", extra={"fields": {"request_id": id, **fields, **ending}})

@@ -1,0 +1,1 @@
+"""OpenAI's routes. Fields and events are named as in the types of its Python SDK."""

@@ -1,0 +1,48 @@
+"""What we offer, in Wyoming's terms."""
+
+from importlib.metadata import version
+from typing import Any
+
+from wyoming.info import (
+    AsrModel,
+    AsrProgram,
+    Attribution,
+    Info,
+    TtsProgram,
+    TtsVoice,
+    TtsVoiceSpeaker,
+)
+
+from corestage.orchestrator.catalogue import Catalogue
+from corestage_stages import Voice
+
+
+def describe(catalogue: Catalogue) -> Info:
+    models = [
+        AsrModel(**_artifact(model.id), languages=list(model.languages))
+        for model in catalogue.models(["transcribe"])
+    ]
+    voices = {
+        voice.name: TtsVoice(
+            **_artifact(voice.name),
+            languages=[voice.language] if voice.language else list(model.languages),
+            speakers=list(map(TtsVoiceSpeaker, voice.speakers)) or None,
+        )
+        for model in catalogue.models(["speak"])
+        for voice in model.voices or [Voice(model.id)]
+    }
+    ours = _artifact("Corestage", version("corestage"))
+    speech = TtsProgram(**ours, voices=[*voices.values()], supports_synthesize_streaming=True)
+    return Info(
+        asr=[AsrProgram(**ours, models=models)] if models else [], tts=[speech] if voices else []
+    )
+
+
+def _artifact(name: str, release: str | None = None) -> dict[str, Any]:
+    return {
+        "name": name,
+        "description": name,
+        "attribution": Attribution(name=name, url=""),
+        "installed": True,
+        "version": release,
+    }

@@ -1,0 +1,1 @@
+"""Drive another inference engine through its own HTTP server."""

@@ -1,0 +1,83 @@
+"""A stage whose work an engine does: one that it starts, or one at a URL."""
+
+import secrets
+import time
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from corestage_runtime.engine.client import EngineClient
+from corestage_runtime.engine.process import EngineProcess, free_ports
+from corestage_runtime.lockstep import LockstepStage
+from corestage_stages import InvalidRequest, StageSpec, State, Step, Unavailable
+
+# All in seconds.
+_PATIENCE = 0.02  # for which a step waits for news
+_ASK_EVERY = 10.0
+_ANSWER_WITHIN = 120.0  # a background engine may be starved for a while
+_START_WITHIN = 3600.0
+
+
+class EngineStage(LockstepStage):
+    max_batch = 256  # the engine does the batching
+    engine: ClassVar[str]
+
+    def __init__(self, spec: StageSpec) -> None:
+        given = spec.settings
+        if ("url" in given) == ("environment" in given):
+            raise InvalidRequest(f"give {self.engine} one of the settings environment and url")
+        self.process: EngineProcess | None = None
+        if "url" in given:
+            unread = given.keys() - {"url", "api_key_file"} | {spec.precision} - {"", "auto"}
+            if unread:
+                raise InvalidRequest(f"{min(unread)} cannot change an engine that already runs")
+            file = given.get("api_key_file")
+            url, key = given["url"], Path(file).read_text("utf-8-sig").strip() if file else ""
+        else:
+            ports, key = free_ports(3), secrets.token_hex()
+            self.process, url = self.start(spec, ports, key), f"http://127.0.0.1:{ports[0]}"
+        self.client = EngineClient(
+            self.engine, url, key, self.process.errors if self.process else list
+        )
+        self._wait_until_healthy()
+
+    @abstractmethod
+    def start(self, spec: StageSpec, ports: Sequence[int], key: str) -> EngineProcess:
+        """It is to listen on the first of the ports, and may use the rest."""
+
+    def step(self, sessions: Sequence[Any]) -> list[Step]:
+        self.client.news.clear()
+        steps = super().step(sessions)
+        if all(step.state is State.RUNNING and not (step.outputs or step.error) for step in steps):
+            self.client.news.wait(_PATIENCE)
+        return steps
+
+    def check(self) -> None:
+        if self.process and (ending := self.process.ending()):
+            raise Unavailable(f"{self.engine} has stopped: {ending}")
+        if self._health.done():
+            self._health.result()
+            if time.monotonic() > self._asked + _ASK_EVERY:
+                self._ask()
+
+    def close(self) -> None:
+        if self.process:
+            self.process.stop()
+
+    def _ask(self) -> None:
+        self._asked = time.monotonic()
+        self._health = self.client.send("GET", "/health", timeout=_ANSWER_WITHIN)
+
+    def _wait_until_healthy(self) -> None:
+        """One at a URL is waited for only briefly: the address may be wrong."""
+        deadline = time.monotonic() + (_START_WITHIN if self.process else _ASK_EVERY)
+        while True:
+            self._ask()
+            if not (trouble := self._health.exception()):
+                return
+            if self.process and (ending := self.process.ending()):
+                raise Unavailable(f"{self.engine} did not start: {ending}")
+            if time.monotonic() > deadline:
+                raise trouble
+            time.sleep(0.5)

@@ -1,0 +1,57 @@
+"""What a diffusion stage is asked: a prompt, and users' pictures."""
+
+import io
+
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from corestage_runtime.lockstep import Script, next_input
+from corestage_stages import Inbox, InvalidRequest, Overloaded, Text
+
+FORMATS = {"png": "image/png", "jpeg": "image/jpeg", "webp": "image/webp", "mp4": "video/mp4"}
+LONGEST_SIDE = 4096  # pixels, of a result
+MOST_FRAMES = 1001
+_READABLE = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")  # not EPS, which runs a program
+_MOST_PIXELS = 80_000_000
+_LARGEST = (2048, 2048)  # no model looks more closely
+_LONGEST_PROMPT = 20_000  # characters
+_MOST_IMAGE_BYTES = 64 << 20
+_MOST_IMAGES = 8
+
+
+def read_order(inputs: Inbox) -> Script[tuple[str, list[Image.Image]]]:
+    prompt, file = "", bytearray()
+    images: list[Image.Image] = []
+    while (item := (yield from next_input(inputs))) is not None:
+        if isinstance(item, Text):
+            if len(prompt := prompt + item.text) > _LONGEST_PROMPT:
+                raise Overloaded(f"a prompt may have {_LONGEST_PROMPT} characters at most")
+            continue
+        file += item.data
+        if len(file) > _MOST_IMAGE_BYTES or len(images) == _MOST_IMAGES:
+            raise Overloaded(f"send {_MOST_IMAGES} images of {_MOST_IMAGE_BYTES >> 20} MiB at most")
+        if not item.more:
+            images.append(read_image(bytes(file)))
+            file.clear()
+    if not prompt.strip():
+        raise InvalidRequest("the prompt is empty")
+    return prompt, images + ([read_image(bytes(file))] if file else [])
+
+
+def read_image(data: bytes) -> Image.Image:
+    """Upright and in RGB, with what was transparent made white."""
+    try:
+        image: Image.Image = Image.open(io.BytesIO(data), formats=_READABLE)
+        if image.width * image.height > _MOST_PIXELS:
+            raise Image.DecompressionBombError
+        image = ImageOps.exif_transpose(image)
+        if image.mode.startswith("I;16"):
+            image = image.convert("I").point(lambda value: value / 257)
+        image = image.convert("RGBA")
+    except Image.DecompressionBombError:
+        raise Overloaded(f"an image may have {_MOST_PIXELS // 10**6} million pixels") from None
+    except UnidentifiedImageError:
+        raise InvalidRequest(f"the image is none of {', '.join(_READABLE)}") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InvalidRequest(f"the image is damaged: {error}") from None
+    image.thumbnail(_LARGEST)
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")

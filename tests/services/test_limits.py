@@ -1,0 +1,110 @@
+import io
+import socket
+import threading
+from contextlib import ExitStack, closing
+
+import grpc
+import httpx2
+import numpy as np
+import pytest
+import soundfile
+
+from corestage.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
+from corestage_stages import Audio, DeadlineExceeded, Overloaded
+from tests.support.servers import TOY_CHAT, Journal, serve, toy_config, wait_for
+
+LIMITS = """
+[limits]
+text_characters = 100
+upload_bytes = 100_000
+audio_seconds = 10
+streams = 2
+idle_seconds = 2
+"""
+
+
+@pytest.fixture(scope="module")
+def server():
+    with serve(toy_config(kinds=("asr", "ar", "vocoder")) + TOY_CHAT + LIMITS) as server:
+        yield server
+
+
+def silence(seconds):
+    return Audio(np.zeros(16_000 * seconds, np.float32), 16_000)
+
+
+def flac(seconds):
+    soundfile.write(file := io.BytesIO(), silence(seconds).samples, 16_000, format="FLAC")
+    return file.getvalue()
+
+
+def test_what_is_at_a_limit_is_served(server):
+    assert len(list(server.client.speak("word " * 20))) == 20
+    for recording in (silence(10), flac(10)):
+        assert list(server.client.transcribe(recording))[-1].end == 10
+
+
+@pytest.mark.parametrize(
+    ("call", "given", "limit"),
+    [
+        ("speak", ["word "] * 21, "text_characters = 100"),
+        ("chat", "a" * 101, "text_characters = 100"),
+        ("transcribe", bytes(100_001), "upload_bytes = 100000"),
+        ("transcribe", silence(11), "audio_seconds = 10"),
+        ("transcribe", flac(600), "audio_seconds = 10"),
+        ("talk", [silence(11)], "audio_seconds = 10"),
+    ],
+    ids=range(6),
+)
+def test_a_refusal_names_the_limit(server, call, given, limit):
+    with pytest.raises(Overloaded, match=limit) as refusal:
+        list(getattr(server.client, call)(given))
+    assert not refusal.value.retry_after
+
+
+def test_an_upload_is_refused_by_its_stated_length_before_it_is_read(server):
+    with socket.create_connection(("127.0.0.1", server.http_port)) as connection:
+        connection.sendall(
+            b"POST /v1/audio/transcriptions HTTP/1.1\r\nHost: localhost\r\n"
+            b"Content-Type: multipart/form-data; boundary=x\r\nContent-Length: 9000000\r\n\r\n"
+        )
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_streams_are_counted_across_front_doors(server):
+    with ExitStack() as held:
+        for _ in range(2):
+            chatter = server.client.chat("Hi", options={"reply": "word " * 1000})
+            next(held.enter_context(closing(chatter)))
+        reply = httpx2.post(f"{server.url}/v1/audio/speech", json={"input": "Hello."})
+        assert (reply.status_code, reply.headers["retry-after"]) == (429, "1")
+        assert "streams = 2" in reply.text
+    wait_for(lambda: not server.stages()["the-chat"]["active"])
+
+
+def test_a_client_that_neither_sends_nor_reads_is_dropped(server, tmp_path):
+    over = threading.Event()
+    nothing = lambda: iter(over.wait, True)  # noqa: E731
+    for call in (server.client.speak, server.client.talk):
+        with pytest.raises(DeadlineExceeded, match="idle_seconds = 2"):
+            list(call(nothing()))
+    with grpc.insecure_channel(server.address) as channel:
+        with pytest.raises(grpc.RpcError, match="idle_seconds = 2"):
+            list(OrchestratorServiceStub(channel).Speak(nothing()))
+        over.set()
+    journal = Journal(tmp_path / "journal")
+    with closing(server.client.speak("a", options=journal.option | {"repeat": 1e9})) as unread:
+        next(unread)
+        wait_for(lambda: journal.count("ar close"))
+    with socket.create_connection(("127.0.0.1", server.wyoming_port)) as connection:
+        assert b"idle_seconds = 2" in connection.makefile("rb").read()
+
+
+def test_a_slow_stage_is_not_taken_for_an_idle_client(server):
+    assert len(list(server.client.speak("one", options={"pause": 3}))) == 1
+
+
+def test_a_wyoming_event_has_a_size_limit(server):
+    with socket.create_connection(("127.0.0.1", server.wyoming_port)) as connection:
+        connection.sendall(b'{"type": "audio-chunk", "payload_length": 4000000000}\n')
+        assert b"16 MiB" in connection.makefile("rb").read()

@@ -1,0 +1,105 @@
+"""Wyoming, through its makers' client, in the order of events that Home Assistant uses."""
+
+import asyncio
+
+import numpy as np
+import pytest
+from wyoming.asr import Transcribe, Transcript
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.client import AsyncTcpClient
+from wyoming.error import Error
+from wyoming.info import Describe, Info
+from wyoming.tts import (
+    Synthesize,
+    SynthesizeChunk,
+    SynthesizeStart,
+    SynthesizeStop,
+    SynthesizeVoice,
+)
+
+from tests.support.servers import serve, toy_config, wait_for
+
+
+def exchange(server, *script):
+    """Sends each message. At the name of a type, reads until such an event has come."""
+
+    async def run():
+        events = []
+        async with AsyncTcpClient("127.0.0.1", server.wyoming_port) as client:
+            for line in script:
+                if not isinstance(line, str):
+                    await client.write_event(line.event())
+                    continue
+                while (event := await client.read_event()).type != line:
+                    events.append(event)
+                events.append(event)
+        return events
+
+    return asyncio.run(run())
+
+
+def seconds(events):
+    return sum(AudioChunk.from_event(e).seconds for e in events if e.type == "audio-chunk")
+
+
+def test_it_describes_the_loaded_models(starter):
+    info = Info.from_event(*exchange(starter, Describe(), "info"))
+    assert [model.name for model in info.asr[0].models] == ["openai/whisper-base"]
+    assert "de" in info.asr[0].models[0].languages
+    assert info.tts[0].supports_synthesize_streaming
+    assert info.tts[0].voices[0].name == "en_US-ljspeech-medium"
+    assert info.tts[0].voices[0].languages[0].startswith("en")
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_it_transcribes_one_request_after_another(starter, question, channels):
+    data, rate = np.frombuffer(question.pcm16(), "<i2").repeat(channels), question.sample_rate
+    chunks = [
+        AudioChunk(rate, 2, channels, part.tobytes()) for part in np.split(data, [2000, 9000])
+    ]
+    request = [Transcribe(language="en"), AudioStart(rate, 2, channels), *chunks, AudioStop()]
+    first, second = exchange(starter, *request, "transcript", *request[1:], "transcript")
+    assert "capital of France" in Transcript.from_event(first).text
+    assert first == second
+
+
+def test_a_whole_text_is_spoken(starter):
+    voice = SynthesizeVoice(name="en_US-ljspeech-medium")
+    events = exchange(starter, Synthesize("The kettle is on.", voice), "audio-stop")
+    assert AudioStart.from_event(events[0]).rate == 22_050
+    assert 0.8 < seconds(events) < 2.5
+
+
+def test_streamed_text_is_spoken_before_it_ends_and_only_once(toys):
+    events = exchange(
+        toys,
+        SynthesizeStart(),
+        SynthesizeChunk("One two. Thr"),
+        "audio-chunk",
+        SynthesizeChunk("ee."),
+        Synthesize("One two. Three."),
+        SynthesizeStop(),
+        "synthesize-stopped",
+    )
+    assert seconds(events) == pytest.approx(0.3)
+    marks = [event.type for event in events if event.type != "audio-chunk"]
+    assert marks == ["audio-start", "audio-stop", "synthesize-stopped"]
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ([Synthesize("Hello.", SynthesizeVoice(name="nobody"))], "voice 'nobody' not found"),
+        ([Synthesize("<speak/>", text_format="ssml")], "text_format"),
+        ([Transcribe(language="xx"), AudioStart(16_000, 2, 1)], "language 'xx' not found"),
+        ([AudioChunk(16_000, 2, 1, b"odd")], "whole samples"),
+    ],
+)
+def test_an_error_names_its_cause(starter, script, cause):
+    assert cause in Error.from_event(exchange(starter, *script, "error")[-1]).text
+
+
+def test_leaving_stops_the_stages():
+    with serve(toy_config(extra="options.repeat = 100_000_000")) as server:
+        exchange(server, Synthesize("Hello."), "audio-chunk")
+        wait_for(lambda: not any(stage["active"] for stage in server.stages().values()))

@@ -1,0 +1,113 @@
+"""A full disk, an interrupted download and a damaged file."""
+
+import hashlib
+import shutil
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from corestage_runtime import model_files
+from corestage_stages import CorestageError
+from tests.support.servers import CORESTAGE, corestage, serve, toy_config, with_toys
+
+MODEL = "openai/whisper-tiny"
+
+
+def on_a_small_disk(folder):
+    """What to put before a command, for it to see a disk of 256 KiB at the folder."""
+    script = f'mount -t tmpfs -o size=256k none {folder} && exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "-"]
+    if subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("this sandbox refuses mount namespaces")
+    return prefix
+
+
+def test_a_full_disk_is_named_by_the_cache_and_by_an_output_file(tmp_path):
+    for arguments, variables in (
+        (
+            [
+                "speak",
+                "The kettle is on. " * 20,
+                "--model=en_US-ljspeech-medium",
+                "-o",
+                tmp_path / "a.wav",
+            ],
+            {},
+        ),
+        (["transcribe", __file__, f"--model={MODEL}"], {"CORESTAGE_CACHE": str(tmp_path)}),
+    ):
+        command = [*on_a_small_disk(tmp_path), *CORESTAGE, *arguments]
+        result = subprocess.run(command, env=with_toys(**variables), capture_output=True, text=True)
+        assert result.returncode == 1
+        assert "No space left" in result.stderr.splitlines()[-1]
+        assert "Traceback" not in result.stderr
+
+
+def test_a_job_that_fills_the_disk_fails_by_name_and_leaves_room_for_the_next(tmp_path):
+    config = f'server.jobs = "{tmp_path}"\n' + toy_config(kinds=("diffusion",))
+    with serve(config, prefix=on_a_small_disk(tmp_path)) as server:
+
+        def result(size):
+            job = server.client.jobs.submit("x", options={"repeat": size, "steps": 50})
+            list(server.client.jobs.watch(job.id))
+            return server.client.jobs.fetch(job.id).data
+
+        with pytest.raises(CorestageError, match="No space left"):
+            result(1_000_000)
+        assert result(100_000) == b"x" * 100_000
+
+
+@contextmanager
+def hub(files, cut):
+    """A hub on loopback. While `cut` is set, it breaks off in the middle of the weights."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            name = self.path.rpartition("/")[2]
+            listing = ",".join(f'{{"type":"file","path":"{n}","size":1,"oid":"0"}}' for n in files)
+            content = files.get(name, f"[{listing}]".encode())
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(content)))
+            self.send_header("ETag", hashlib.sha1(content).hexdigest())
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.end_headers()
+            return content[: len(content) // 2 if cut.is_set() and "safetensors" in name else None]
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_an_interrupted_download_says_what_to_do_and_that_heals_it(tmp_path):
+    weights, cut = bytes(range(256)) * 1000, threading.Event()
+    files = {"config.json": b'{"model_type": "whisper"}', "tokenizer.json": b"{}"}
+    with hub(files | {"model.safetensors": weights}, cut) as url:
+        variables = {"HF_ENDPOINT": url, "HF_HUB_CACHE": str(tmp_path)}
+        cut.set()
+        failed = corestage("pull", "some/model", env=variables)
+        assert (failed.returncode, list(tmp_path.rglob("model.safetensors"))) == (1, [])
+        assert "then run `corestage pull some/model`" in failed.stderr
+        cut.clear()
+        assert corestage("pull", "some/model", env=variables).returncode == 0
+    assert next(tmp_path.rglob("model.safetensors")).read_bytes() == weights
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json", "tokenizer.json"])
+def test_a_damaged_model_file_is_named(tmp_path, name):
+    assert corestage("pull", MODEL).returncode == 0
+    shutil.copytree(model_files.require(MODEL, name).parent, model := tmp_path / "model")
+    with (model / name).open("r+b") as file:
+        file.truncate(1000)
+    result = corestage(
+        "transcribe", __file__, "--model", model, env={"CORESTAGE_CACHE": str(tmp_path)}
+    )
+    assert result.returncode == 1
+    assert str(model / name) in result.stderr.splitlines()[-1]
+    assert "Traceback" not in result.stderr
