@@ -41,6 +41,7 @@ _WHOLE_NUMBERS = {
     "fps": (1, 120),
     "num_inference_steps": (1, 1000),
 }
+_MULTIPLE = 16
 _FPS = 24  # SGLang's default
 _ASK_EVERY = 0.5  # seconds
 
@@ -129,6 +130,8 @@ def _fields(request: Request) -> dict[str, Any]:
     if sides := [fields.pop(side) for side in ("width", "height") if side in fields]:
         if len(sides) == 1:
             raise InvalidRequest("SGLang needs both width and height, or neither")
+        if any(side % _MULTIPLE for side in sides):  # it would round them without a word
+            raise InvalidRequest(f"width and height must be multiples of {_MULTIPLE}")
         fields["size"] = f"{sides[0]}x{sides[1]}"
     fps = fields.get("fps", _FPS)
     if seconds := request.number("seconds", 0, 0.1, (MOST_FRAMES - 1) / fps):

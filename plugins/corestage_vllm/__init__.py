@@ -12,7 +12,7 @@ _HEARING = {
     "task": "transcribe, or translate into English",
     "prompt": "text that might have come before: names, terms, a style of punctuation",
     "temperature": "0 by default",
-    "timestamps": "false gives one segment for each two minutes, and is faster",
+    "timestamps": "false gives one segment for each window, and is faster",
 }
 _OPTIONAL_FILES = (
     "chat_template.jinja",

@@ -1,7 +1,7 @@
-"""The `asr` stage. vLLM takes whole files, so a long recording is sent in pieces."""
+"""The `asr` stage. vLLM loses words where it cuts a recording itself, so we send it windows."""
 
 import io
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import soundfile
@@ -20,8 +20,10 @@ from corestage_stages import (
 from corestage_vllm.server import VllmStage, signed
 
 _RATE = 16_000
-_PIECE = 120 * _RATE  # vLLM cuts that into windows, and decodes them together
-_LEEWAY = 10 * _RATE  # a piece ends at the quietest moment of its last seconds
+# All in samples.
+_WINDOW = 28 * _RATE
+_LEEWAY = 8 * _RATE  # a window ends at the quietest moment of its last seconds
+_UNHEARD = 2 * _RATE  # less than this after the last segment is taken for silence
 _MOMENT = _RATE // 5
 _ROUTES = {"transcribe": "/v1/audio/transcriptions", "translate": "/v1/audio/translations"}
 
@@ -46,33 +48,42 @@ class WhisperStage(VllmStage):
             "response_format": "verbose_json" if request.flag("timestamps", True) else "json",
         }
         form = {name: str(value) for name, value in fields.items() if value not in (None, "")}
-        held, length, start = [np.zeros(0, np.float32)], 0, 0
-        while audio := (yield from next_input(context.inputs)):
-            held.append(audio.samples)
-            length += len(audio.samples)
-            while length > _PIECE:
-                samples = np.concatenate(held)
-                cut = _quietest(samples)
-                yield from self._recognise(_ROUTES[task], form, samples[:cut], start / _RATE)
-                held, length, start = [samples[cut:]], length - cut, start + cut
-        yield from self._recognise(_ROUTES[task], form, np.concatenate(held), start / _RATE)
+        held, start = np.zeros(0, np.float32), 0
+        while True:
+            parts = [held]
+            while sum(map(len, parts)) <= _WINDOW and (
+                audio := (yield from next_input(context.inputs))
+            ):
+                parts.append(audio.samples)
+            if len(held := np.concatenate(parts)) < _MOMENT:
+                return
+            window = held[: _quietest(held) if len(held) > _WINDOW else None]
+            segments = yield from self._recognise(_ROUTES[task], form, window)
+            for segment in segments:
+                yield replace(
+                    segment, start=start / _RATE + segment.start, end=start / _RATE + segment.end
+                )
+            # Whisper may stop early, and expects to be given the rest again.
+            heard = round(_RATE * segments[-1].end) if segments else 0
+            used = heard if _RATE <= heard < len(window) - _UNHEARD else len(window)
+            held, start = held[used:], start + used
 
     def _recognise(
-        self, route: str, form: dict[str, str], samples: Samples, start: float
-    ) -> Script[None]:
-        if len(samples) < _MOMENT or not samples.any():
-            return
+        self, route: str, form: dict[str, str], samples: Samples
+    ) -> Script[list[Segment]]:
+        if not samples.any():
+            return []
         soundfile.write(file := io.BytesIO(), samples, _RATE, "FLOAT", format="WAV")
-        files = {"file": ("audio.wav", file.getvalue())}
+        files, seconds = {"file": ("audio.wav", file.getvalue())}, len(samples) / _RATE
         reply = (yield from self.client.call("POST", route, data=form, files=files)).json()
-        whole: dict[str, Any] = {"text": reply["text"], "start": 0, "end": len(samples) / _RATE}
         language = reply.get("language") or form.get("language", "")
-        for part in reply.get("segments") or [whole]:
-            if text := part["text"].strip():
-                times = (start + min(part[edge], whole["end"]) for edge in ("start", "end"))
-                yield Segment(text, next(times), next(times), language)
+        return [
+            Segment(text, min(part["start"], seconds), min(part["end"], seconds), language)
+            for part in reply.get("segments") or [reply | {"start": 0, "end": seconds}]
+            if (text := part["text"].strip())
+        ]
 
 
 def _quietest(samples: Samples) -> int:
-    moments = samples[_PIECE - _LEEWAY : _PIECE].reshape(-1, _MOMENT)
-    return _PIECE - _LEEWAY + _MOMENT * int(np.square(moments).sum(axis=1).argmin()) + _MOMENT // 2
+    moments = samples[_WINDOW - _LEEWAY : _WINDOW].reshape(-1, _MOMENT)
+    return _WINDOW - _LEEWAY + _MOMENT * int(np.square(moments).sum(axis=1).argmin()) + _MOMENT // 2

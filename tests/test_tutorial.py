@@ -1,0 +1,51 @@
+"""The code of docs/plugins.md, as it is written there."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import soundfile
+
+from tests.support.servers import corestage, serve
+
+PAGE = (Path(__file__).parents[1] / "docs/plugins.md").read_text()
+INSTALLING, ELSEWHERE = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, content in re.findall(r"```\w+\n# (\w+\.\w+)\n(.*?)```", PAGE, re.DOTALL):
+        (tmp_path / name).write_text(content)
+    return tmp_path
+
+
+def shell(script, folder, **variables):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = os.environ | {"PATH": path} | variables
+    subprocess.run(["bash", "-ec", script], cwd=folder, env=env, check=True)
+
+
+def test_the_tutorial_goes_from_an_empty_folder_to_sound(folder):
+    site = str(folder / "site")  # so that our own environment stays as it is
+    shell('pip() { command pip "$@" --target site; }\n' + INSTALLING, folder, PYTHONPATH=site)
+    assert soundfile.info(folder / "beep.wav").duration == 0.5
+
+
+def test_a_plugin_runs_under_a_python_that_has_only_what_the_host_needs(folder):
+    config = (folder / "corestage.toml").read_text().replace("other/", f"{folder}/other/")
+    shell(ELSEWHERE.splitlines()[0], folder)
+    lacking = corestage("plan", "--config", folder / "corestage.toml")
+    assert "install these there: grpcio" in lacking.stderr
+    shell(ELSEWHERE, folder)
+    assert "beeper" not in corestage("plugins").stdout
+    with serve(config) as server:
+        assert len(list(server.client.speak("One two three.", options={"pitch": 99}))) == 3
+        speech = server.openai.audio.speech.create(
+            model="beeper", voice="alloy", input="One.", response_format="pcm"
+        )
+        assert len(speech.read()) == 12_000
+        command = Path(f"/proc/{server.stages()['beeps']['pid']}/cmdline").read_text()
+        assert command.startswith(f"{folder}/other/bin/python")
