@@ -19,7 +19,8 @@ generate = $(PROTOC) --python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1)
 export HF_HUB_DISABLE_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: install install-diffusion serve test test-engines test-endurance lint protos bench qwen-reference
+.PHONY: install install-diffusion serve test test-engines test-endurance lint protos released-protos \
+	bench qwen-reference
 
 install: $(VENV)/.installed
 
@@ -43,6 +44,7 @@ lint: $(VENV)/.lint $(VENV)/.protoc
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/buf lint protos
+	$(BIN)/buf breaking protos --against tests/released/protos.binpb
 	$(BIN)/buf format --diff --exit-code protos
 	rm -rf build/protos && mkdir -p build/protos
 	$(call generate,build/protos)
@@ -50,6 +52,9 @@ lint: $(VENV)/.lint $(VENV)/.protoc
 
 protos: $(VENV)/.protoc
 	$(call generate,services)
+
+released-protos: lint
+	$(BIN)/buf build protos --exclude-source-info --output tests/released/protos.binpb
 
 bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m benchmarks.transcribe
@@ -65,6 +70,7 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m benchmarks.engines
 	$(BIN)/python -m benchmarks.qwen3_tts_limits $(QWEN)
 	$(BIN)/python -m benchmarks.qwen3_tts $(VENV)/qwen/bin/python $(QWEN)
+	$(BIN)/python -m benchmarks.page
 
 qwen-reference: $(VENV)/.qwen
 	$(VENV)/qwen/bin/python -m tests.support.qwen3_tts.makers

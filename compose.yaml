@@ -3,7 +3,6 @@
 name: corestage
 
 x-container: &container
-  image: corestage:speech
   build: {context: ., target: speech}
   pull_policy: build
   init: true
@@ -41,7 +40,6 @@ x-rendering: &rendering
 
 x-renderer: &renderer
   <<: [*rendering, *container]
-  image: corestage:diffusion
   build: {context: ., target: diffusion}
 
 x-engine: &engine

@@ -8,29 +8,44 @@
 
 #include "kernels.h"
 
+typedef float floats __attribute__((vector_size(64)));
+typedef int32_t ints __attribute__((vector_size(64)));
+
 /* dpbusd multiplies unsigned bytes by signed ones. So add 128 to each weight, and start the sum
- * at the inputs' offset. */
-CS_INLINE void int8_group(int rows, const cs_weight_group *w, const cs_input_group *x, int groups,
-                          cs_tile out) {
-    __m512i dots[CS_TILE];
-    for (int r = 0; r < rows; r++) dots[r] = _mm512_set1_epi32(x[r * groups].offset);
-    for (int quad = 0; quad < CS_GROUP / 4; quad++) {
-        __m512i weights = _mm512_xor_si512(_mm512_loadu_si512(w->values[quad]), _mm512_set1_epi8(-128));
-        for (int r = 0; r < rows; r++) {
-            __m512i inputs = _mm512_set1_epi32(cs_quad(&x[r * groups], quad));
-            dots[r] = _mm512_dpbusd_epi32(dots[r], weights, inputs);
+ * at the inputs' offset. Both panels share each input, which gives its latency eight sums to hide
+ * behind, and there are registers enough to keep the whole of both tiles. */
+CS_INLINE void int8_tiles(int rows, bool narrow, const cs_weight_group *panels[2],
+                          const cs_input_group *x, int groups, cs_tile out[2]) {
+    (void)narrow;
+    const cs_weight_group *w[] = {panels[0], panels[1]};
+    floats sums[2][CS_TILE] = {0};
+    for (int g = 0; g < groups; g++, x++) {
+        __m512i dots[2][CS_TILE];
+        for (int r = 0; r < rows; r++) dots[0][r] = dots[1][r] = _mm512_set1_epi32(x[r * groups].offset);
+#pragma GCC unroll 8
+        for (int quad = 0; quad < CS_GROUP / 4; quad++) {
+            __m512i weights[2];
+            for (int i = 0; i < 2; i++)
+                weights[i] = _mm512_xor_si512(_mm512_loadu_si512(w[i][g].values[quad]), _mm512_set1_epi8(-128));
+            for (int r = 0; r < rows; r++) {
+                __m512i inputs = _mm512_set1_epi32(cs_quad(&x[r * groups], quad));
+                for (int i = 0; i < 2; i++) dots[i][r] = _mm512_dpbusd_epi32(dots[i][r], weights[i], inputs);
+            }
+        }
+        for (int i = 0; i < 2; i++) {
+            ints halves;
+            for (int j = 0; j < CS_PANEL; j++) halves[j] = w[i][g].scales[j];
+            floats scales = (floats)(halves << 16);
+            for (int r = 0; r < rows; r++)
+                sums[i][r] += __builtin_convertvector((ints)dots[i][r], floats) * (scales * x[r * groups].scale);
         }
     }
-    for (int r = 0; r < rows; r++) {
-        int32_t lanes[CS_PANEL];
-        _mm512_storeu_si512(lanes, dots[r]);
-#pragma GCC unroll 1 /* left as a loop, it becomes one vector operation */
-        for (int j = 0; j < CS_PANEL; j++)
-            out[r][j] += lanes[j] * (cs_from_bfloat16(w->scales[j]) * x[r * groups].scale);
-    }
+    for (int i = 0; i < 2; i++)
+        for (int r = 0; r < rows; r++) memcpy(out[i][r], &sums[i][r], sizeof(floats));
 }
 
 #define LANES 16
+#define OWN_INT8_TILES
 #include "floats.h"
 
 const cs_kernels cs_avx512 = CS_KERNELS("avx512");

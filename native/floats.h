@@ -2,7 +2,8 @@
  *
  * A file defines LANES (floats in a register) and int8_group, and then includes this. int8_group
  * adds to a tile the product of one group of weights with the same group of each row of x.
- * It may also define NARROW_GROUP, a faster int8_group for narrow inputs.
+ * It may also define NARROW_GROUP, a faster int8_group for narrow inputs, or OWN_INT8_TILES and
+ * int8_tiles in place of both.
  */
 #include <math.h>
 
@@ -75,6 +76,7 @@ static void float_panel(const cs_matrix *matrix, int panel, const float *x, int 
     }
 }
 
+#ifndef OWN_INT8_TILES
 #ifndef NARROW_GROUP
 #define NARROW_GROUP int8_group
 #endif
@@ -88,6 +90,7 @@ CS_INLINE void int8_tiles(int rows, bool narrow, const cs_weight_group *panels[2
             if (narrow) NARROW_GROUP(rows, (i ? b : a) + g, x + g, groups, out[i]);
             else int8_group(rows, (i ? b : a) + g, x + g, groups, out[i]);
 }
+#endif
 
 static void int8_panels(const cs_weight_group *panels[2], const cs_input_group *x, bool narrow,
                         int groups, int rows, cs_tile out[2]) {

@@ -24,11 +24,11 @@ spec:
           resources:
             requests: {cpu: 500m, memory: 512Mi}
             limits: {memory: 2Gi}
-          startupProbe:
-            httpGet: {path: /health, port: http}
-            periodSeconds: 5
-            failureThreshold: 720
           # Not /health: with one stage down, the pipelines without it still work.
+          startupProbe:
+            httpGet: {path: /, port: http}
+            periodSeconds: 2
+            failureThreshold: 150
           readinessProbe: &answers
             httpGet: {path: /, port: http}
             timeoutSeconds: 5

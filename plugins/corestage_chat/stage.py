@@ -8,10 +8,12 @@ from corestage_runtime import model_files
 from corestage_runtime.cache_budget import CacheBudget
 from corestage_runtime.chat_input import MAX_TOKENS, parse_stops, read_messages
 from corestage_runtime.decoder import Decoder
-from corestage_runtime.lockstep import LockstepStage, Script, admit, prefill
+from corestage_runtime.decoding import admit, prefill
+from corestage_runtime.lockstep import LockstepStage, Script
 from corestage_runtime.matrices import Weights
 from corestage_runtime.native import Pool
 from corestage_runtime.sampling import Sampler
+from corestage_runtime.tensors import widened
 from corestage_stages import (
     Context,
     Description,
@@ -74,7 +76,7 @@ class ChatStage(LockstepStage):
         try:
             seen, ended = set(tokens), False
             while not ended and len(tokens) < limit:
-                rows = self.embedding[tokens[cache.length :]]
+                rows = widened(self.embedding[tokens[cache.length :]])
                 _, logits = yield from prefill(self.decoder, self.head, cache, rows)
                 tokens.append(token := sampler.choose(logits, rng, seen))
                 seen.add(token)

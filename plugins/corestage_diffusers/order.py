@@ -9,10 +9,9 @@ from typing import Self
 from PIL import Image
 
 from corestage_diffusers.recipes import Recipe
-from corestage_runtime.picture_input import FORMATS, LONGEST_SIDE, MOST_FRAMES
-from corestage_stages import InvalidRequest, Request, not_found
+from corestage_runtime.picture_input import FORMATS, LONGEST_SIDE, chosen_format, chosen_frames
+from corestage_stages import InvalidRequest, Request
 
-_FRAME_STEP = 4  # the video VAEs' stride in time
 _UNTILED_PIXELS = {False: 1024 * 1024, True: 512 * 512}  # at most, by whether it is a video
 
 
@@ -44,14 +43,12 @@ class Order:
             raise InvalidRequest(f"this model {takes}")
         width, height = _size(request, how, images)
         fps = request.integer("fps", how.fps, 1, 120)
-        frames = _frames(request, how, fps)
+        frames = chosen_frames(request, fps, video=how.frames > 0) or how.frames
         steps = request.integer("num_inference_steps", how.steps or 1, 1, 1000)
         if how.dmd and steps != how.steps:
             raise InvalidRequest(f"this model's sampler has exactly {how.steps} steps")
         guidance = request.number("guidance_scale", how.guidance or 0, 0, 100)
         formats = ["mp4"] if frames > 1 else [name for name in FORMATS if frames or name != "mp4"]
-        if (form := given.get("format", formats[0]).lower().replace("jpg", "jpeg")) not in formats:
-            raise not_found("format for this model", form, formats)
         return cls(
             prompt=prompt,
             negative_prompt=given.get("negative_prompt") or how.negative_prompt,
@@ -63,7 +60,7 @@ class Order:
             steps=steps if "num_inference_steps" in given else how.steps,
             guidance=guidance if "guidance_scale" in given else how.guidance,
             seed=secrets.randbits(32) if request.seed is None else request.seed,
-            format=form,
+            format=chosen_format(request, formats),
             lossless=request.flag("lossless", default=False),
             previews=request.flag("previews", default=False),
             tiled=request.flag("vae_tiling", width * height > _UNTILED_PIXELS[frames > 0]),
@@ -90,17 +87,3 @@ def _size(request: Request, how: Recipe, images: Sequence[Image.Image]) -> tuple
         return min(LONGEST_SIDE, max(1, round(side / how.multiple)) * how.multiple)
 
     return fitted(wide), height or fitted(wide / shape)
-
-
-def _frames(request: Request, how: Recipe, fps: int) -> int:
-    seconds = request.number("seconds", 0, 0.1, (MOST_FRAMES - 1) / fps)
-    lasting = math.ceil(seconds * fps / _FRAME_STEP) * _FRAME_STEP + 1 if seconds else how.frames
-    frames = request.integer("num_frames", lasting, 1, MOST_FRAMES)
-    if not how.frames:
-        if frames > 1:
-            raise InvalidRequest("this model makes pictures, so num_frames must be 1")
-        return 0
-    if frames % _FRAME_STEP != 1:
-        near = frames // _FRAME_STEP * _FRAME_STEP + 1
-        raise InvalidRequest(f"num_frames must be 1 more than a multiple of 4, such as {near}")
-    return frames

@@ -1,22 +1,13 @@
 """The `diffusion` stage: check each request, and pass it to the ranks when its turn comes."""
 
-from collections import deque
-
 from corestage_diffusers import footprint
 from corestage_diffusers.order import Order
 from corestage_diffusers.ranks import Ranks
 from corestage_diffusers.recipes import recipe_for
 from corestage_runtime.diffusers_layout import Checkpoint
-from corestage_runtime.lockstep import LockstepStage, Script
+from corestage_runtime.lockstep import LockstepStage, Script, Turns
 from corestage_runtime.picture_input import FORMATS, read_order
-from corestage_stages import (
-    Context,
-    Description,
-    Progress,
-    Request,
-    StageSpec,
-    State,
-)
+from corestage_stages import Context, Description, Progress, Request, StageSpec
 
 
 class DiffusionStage(LockstepStage):
@@ -30,7 +21,7 @@ class DiffusionStage(LockstepStage):
         self._recipe = recipe_for(self._checkpoint)
         footprint.check_model(self._checkpoint, spec.precision, size)
         self.ranks = Ranks(spec, size, settings.flag("compile", default=False))
-        self._queue: deque[object] = deque()
+        self._turns = Turns()
         for _ in self.ranks.get_ready():
             pass
 
@@ -42,15 +33,12 @@ class DiffusionStage(LockstepStage):
     def run(self, request: Request, context: Context) -> Script[None]:
         prompt, images = yield from read_order(context.inputs)
         order = Order.of(request, prompt, images, self._recipe)
-        self._queue.append(turn := object())
-        try:
-            if len(self._queue) == 1:  # or the render under way would count against it
-                footprint.check_order(self._checkpoint, order, self._recipe.multiple)
-            yield Progress(0, order.steps or 0, "steps")
-            while self._queue[0] is not turn:
-                yield State.BLOCKED
-            yield from self.ranks.get_ready()
+        if not self._turns.waiting:  # or the render under way would count against it
             footprint.check_order(self._checkpoint, order, self._recipe.multiple)
-            yield from self.ranks.render(order)
-        finally:
-            self._queue.remove(turn)
+        yield Progress(0, order.steps or 0, "steps")
+        yield from self._turns.take(self._render(order))
+
+    def _render(self, order: Order) -> Script[None]:
+        yield from self.ranks.get_ready()
+        footprint.check_order(self._checkpoint, order, self._recipe.multiple)
+        yield from self.ranks.render(order)

@@ -8,7 +8,7 @@ import numpy as np
 
 from corestage_piper.catalogue import Catalogue, VoiceFiles
 from corestage_piper.networks import LOADED_VOICES, Networks
-from corestage_runtime.network import Array
+from corestage_runtime.arrays import Array
 from corestage_stages import (
     Audio,
     Context,

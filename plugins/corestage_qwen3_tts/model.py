@@ -6,12 +6,14 @@ import numpy as np
 
 from corestage_qwen3_tts.prompt import Prompt, Prompter
 from corestage_runtime import model_files
+from corestage_runtime.arrays import Array
 from corestage_runtime.decoder import Cache, Decoder
-from corestage_runtime.lockstep import Pass, Script, prefill
+from corestage_runtime.decoding import Pass, prefill
+from corestage_runtime.lockstep import Script
 from corestage_runtime.matrices import Weights
 from corestage_runtime.native import Pool
-from corestage_runtime.network import Array
 from corestage_runtime.sampling import Sampler
+from corestage_runtime.tensors import widened
 from corestage_stages import Request, StageSpec
 
 _PACKED = r"^talker\..*(_proj|_head|lm_head\.\d+)\.weight$"
@@ -90,14 +92,14 @@ class Model:
             return None
 
         u.predictor_cache.length = 0
-        vectors = [state, self._tables[0][codes[0]].astype(np.float32)]
+        vectors = [state, widened(self._tables[0][codes[0]])]
         for head, table in zip(self.heads[1:], self._tables[1:], strict=True):
             rows = np.array(vectors[u.predictor_cache.length :])
             if self._narrowing:
                 rows = self._narrowing.times(self._pool, rows)
             _, logits = yield Pass(self.predictor, head, u.predictor_cache, rows)
             codes.append(sampling.predictor.choose(logits, sampling.rng))
-            vectors.append(table[codes[-1]].astype(np.float32))
+            vectors.append(widened(table[codes[-1]]))
 
         text = u.prompt.trailing[min(u.frames, len(u.prompt.trailing) - 1)]
         u.rows, u.frames = (np.sum(vectors[1:], axis=0) + text)[None], u.frames + 1

@@ -8,10 +8,11 @@ import numpy as np
 from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 from tokenizers.models import BPE
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.matrices import Weights
 from corestage_runtime.model_files import require
 from corestage_runtime.native import Pool
-from corestage_runtime.network import Array
+from corestage_runtime.tensors import widened
 
 # The makers' package splits words by case, unlike Qwen's other models. We follow it, so that the
 # same text gives the same speech.
@@ -94,11 +95,11 @@ class Prompter:
             positions += [*((token, codec("pad")) for token in (*text, end)), (pad, codec("bos"))]
             later = [pad]
         texts = self._project([*(token for token, _ in positions), *later])
-        codecs = np.array([vector.astype(np.float32) for _, vector in positions])
+        codecs = np.array([widened(vector) for _, vector in positions])
         return Prompt(texts[: len(positions)] + codecs, keys, texts[len(positions) :])
 
     def _project(self, tokens: Sequence[int]) -> Array:
         distinct, places = np.unique(tokens, return_inverse=True)
-        hidden = self._projection[0].times(self._pool, self._text[distinct])
+        hidden = self._projection[0].times(self._pool, widened(self._text[distinct]))
         silu = hidden * (1 + np.tanh(hidden / 2)) / 2
         return np.asarray(self._projection[1].times(self._pool, silu)[places])

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.mel import mel_filters, power_spectra
-from corestage_runtime.network import Array
 from corestage_runtime.tensors import Tensors
 from corestage_stages import Samples
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from corestage_qwen3_tts.checkpoint import Codec
+from corestage_runtime.arrays import Array
 from corestage_runtime.convolution import (
     Convolution,
     Snake,
@@ -18,7 +19,6 @@ from corestage_runtime.convolution import (
 from corestage_runtime.decoder import Cache, Decoder
 from corestage_runtime.matrices import Weights
 from corestage_runtime.native import Pool
-from corestage_runtime.network import Array
 from corestage_runtime.tensors import Tensors
 from corestage_stages import Samples
 

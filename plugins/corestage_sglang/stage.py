@@ -6,10 +6,8 @@ at a time, and those that are cancelled as they wait cost nothing.
 
 import base64
 import io
-import math
 import secrets
 import time
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -19,8 +17,14 @@ from PIL import Image
 
 from corestage_runtime.engine.process import EngineProcess
 from corestage_runtime.engine.stage import EngineStage
-from corestage_runtime.lockstep import Script
-from corestage_runtime.picture_input import FORMATS, LONGEST_SIDE, MOST_FRAMES, read_order
+from corestage_runtime.lockstep import Script, Turns
+from corestage_runtime.picture_input import (
+    FORMATS,
+    LONGEST_SIDE,
+    chosen_format,
+    chosen_frames,
+    read_order,
+)
 from corestage_sglang import server
 from corestage_stages import (
     Context,
@@ -31,13 +35,11 @@ from corestage_stages import (
     Request,
     StageSpec,
     State,
-    not_found,
 )
 
 _WHOLE_NUMBERS = {
     "width": (16, LONGEST_SIDE),
     "height": (16, LONGEST_SIDE),
-    "num_frames": (1, MOST_FRAMES),
     "fps": (1, 120),
     "num_inference_steps": (1, 1000),
 }
@@ -54,7 +56,8 @@ class SglangStage(EngineStage):
         info = self.client.send("GET", "/model_info").result().json()
         self._video, self._sees = not info["is_image_gen"], info["has_image_understanding"]
         self._formats = [form for form in FORMATS if (form == "mp4") == self._video]
-        self._queue: deque[object] = deque()
+        self._turns = Turns()
+        self._drawing: Future[httpx2.Response] | None = None
 
     def start(self, spec: StageSpec, ports: Sequence[int], key: str) -> EngineProcess:
         return server.start(spec, ports)
@@ -63,34 +66,36 @@ class SglangStage(EngineStage):
         return Description(media_types=tuple(FORMATS[form] for form in self._formats))
 
     def run(self, request: Request, context: Context) -> Script[None]:
-        form = request.options.get("format", self._formats[0]).lower().replace("jpg", "jpeg")
-        if form not in self._formats:
-            raise not_found("format for this model", form, self._formats)
-        fields = _fields(request)
+        form, fields = chosen_format(request, self._formats), _fields(request, self._video)
         prompt, images = yield from read_order(context.inputs)
         if len(images) > (most := self._sees * (1 if self._video else len(images))):
             raise InvalidRequest(f"this model takes {most} image(s) at most")
-        if fields.get("num_frames", 1) > 1 and not self._video:
-            raise InvalidRequest("this model makes pictures, so num_frames must be 1")
-        self._queue.append(turn := object())
+        yield Progress(0, 100, "percent")
+        fields["prompt"] = prompt
+        render = self._film(fields, images) if self._video else self._draw(fields, images, form)
+        yield Media((yield from self._turns.take(self._swept(render))), FORMATS[form])
+
+    def _swept(self, render: Script[bytes]) -> Script[bytes]:
+        """SGLang would keep every input and result."""
         try:
-            yield Progress(0, 100, "percent")
-            while self._queue[0] is not turn:
-                yield State.BLOCKED
-            render = self._film if self._video else self._draw
-            data = yield from render(fields | {"prompt": prompt}, images, form)
-            self._sweep()
-            yield Media(data, FORMATS[form])
+            return (yield from render)
         finally:
-            self._queue.remove(turn)
+            busy = self._drawing and not self._drawing.done()
+            for file in self.process.folder.rglob("*") if self.process and not busy else ():
+                if not file.is_dir():
+                    file.unlink(missing_ok=True)
 
     def _draw(self, fields: dict[str, Any], images: list[Image.Image], form: str) -> Script[bytes]:
+        while self._drawing and not self._drawing.done():  # one that was cancelled
+            yield State.RUNNING
         fields |= {"output_format": form, "response_format": "b64_json"}
         path = "/v1/images/edits" if images else "/v1/images/generations"
-        reply = yield from self.client.call("POST", path, **_body(fields, "image", images))
-        return base64.b64decode(reply.json()["data"][0]["b64_json"])
+        self._drawing = self.client.send("POST", path, **_body(fields, "image", images))
+        while not self._drawing.done():
+            yield State.RUNNING
+        return base64.b64decode(self._drawing.result().json()["data"][0]["b64_json"])
 
-    def _film(self, fields: dict[str, Any], images: list[Image.Image], _: str) -> Script[bytes]:
+    def _film(self, fields: dict[str, Any], images: list[Image.Image]) -> Script[bytes]:
         def delete(created: Future[httpx2.Response]) -> None:
             if not created.exception():
                 self.client.send("DELETE", f"/v1/videos/{created.result().json()['id']}")
@@ -104,7 +109,7 @@ class SglangStage(EngineStage):
             job, told = creating.result().json(), 0
             while job["status"] != "completed":
                 if job["status"] == "failed":
-                    raise self.client.error(500, job["error"])
+                    raise self.client.error(500, [job["error"], *self.client.printed()][-1])
                 if job["progress"] != told:
                     yield Progress(told := job["progress"], 100, "percent")
                 due = time.monotonic() + _ASK_EVERY
@@ -115,14 +120,8 @@ class SglangStage(EngineStage):
         finally:
             creating.add_done_callback(delete)
 
-    def _sweep(self) -> None:
-        """It would keep every input and result."""
-        for file in self.process.folder.rglob("*") if self.process else ():
-            if not file.is_dir():
-                file.unlink(missing_ok=True)
 
-
-def _fields(request: Request) -> dict[str, Any]:
+def _fields(request: Request, video: bool) -> dict[str, Any]:
     given = request.options
     fields: dict[str, Any] = {
         key: request.integer(key, 0, *span) for key, span in _WHOLE_NUMBERS.items() if key in given
@@ -133,9 +132,8 @@ def _fields(request: Request) -> dict[str, Any]:
         if any(side % _MULTIPLE for side in sides):  # it would round them without a word
             raise InvalidRequest(f"width and height must be multiples of {_MULTIPLE}")
         fields["size"] = f"{sides[0]}x{sides[1]}"
-    fps = fields.get("fps", _FPS)
-    if seconds := request.number("seconds", 0, 0.1, (MOST_FRAMES - 1) / fps):
-        fields.setdefault("num_frames", math.ceil(seconds * fps / 4) * 4 + 1)
+    if frames := chosen_frames(request, fields.get("fps", _FPS), video):
+        fields["num_frames"] = frames
     if "guidance_scale" in given:
         fields["guidance_scale"] = request.number("guidance_scale", 0, 0, 100)
     if negative := given.get("negative_prompt"):

@@ -1,6 +1,7 @@
 """The `ar` stage. vLLM ends a reply when its connection closes."""
 
 import json
+import math
 from contextlib import closing
 from typing import Any
 
@@ -18,6 +19,7 @@ from corestage_stages import (
 )
 from corestage_vllm.server import VllmStage, signed
 
+_TOKENIZES_WITHIN = 30  # seconds
 _SAMPLING = {"temperature": (0, 2), "top_p": (0, 1), "repetition_penalty": (0.01, 10)}
 
 
@@ -30,13 +32,16 @@ class ChatStage(VllmStage):
 
     def tokenize(self, text: str, request: Request) -> list[int]:
         asked = {"model": self.model, "prompt": text, "add_special_tokens": False}
-        return list(self.client.send("POST", "/tokenize", json=asked).result().json()["tokens"])
+        reply = self.client.send("POST", "/tokenize", json=asked, timeout=_TOKENIZES_WITHIN)
+        return list(reply.result().json()["tokens"])
 
     def run(self, request: Request, context: Context) -> Script[None]:
         asked = self._choices(request)
         messages = yield from read_messages(request, context.inputs, self.context_tokens)
         asked["messages"] = list(map(vars, messages))
         reason, usage = None, None
+        # It refuses a limit that does not fit beside the prompt, so our default is not sent.
+        own_limit = math.inf if "max_tokens" in asked else MAX_TOKENS
         with closing(self.client.lines("/v1/chat/completions", json=asked)) as lines:
             for line in lines:
                 if line is None:
@@ -49,6 +54,14 @@ class ChatStage(VllmStage):
                         reason = choice.get("finish_reason") or reason
                         if text := choice["delta"].get("content"):
                             yield Text(text)
+                    # It refuses a limit that does not fit beside the prompt, so we keep our own.
+                    if (
+                        usage
+                        and usage["completion_tokens"] >= MAX_TOKENS
+                        and "max_tokens" not in asked
+                    ):
+                        reason = reason or "length"
+                        break
         if reason not in ("stop", "length") or not usage:
             raise Unavailable(f"vLLM broke off its reply ({reason})")
         yield Finish(reason, usage["prompt_tokens"], usage["completion_tokens"])
@@ -58,8 +71,7 @@ class ChatStage(VllmStage):
         choices = {k: request.number(k, 0, *_SAMPLING[k]) for k in _SAMPLING.keys() & given.keys()}
         if "top_k" in given:
             choices["top_k"] = request.integer("top_k", 0, 0, 10**6)
-        # It refuses a limit that does not fit beside the prompt, so ours is not always sent.
-        if "max_tokens" in given or self.context_tokens >= 4 * MAX_TOKENS:
+        if "max_tokens" in given:
             choices["max_tokens"] = request.integer("max_tokens", MAX_TOKENS, 1, 10**6)
         return choices | {
             "model": self.model,
@@ -67,5 +79,5 @@ class ChatStage(VllmStage):
             "stop": parse_stops(given.get("stop", "")),
             "chat_template_kwargs": {"enable_thinking": request.flag("thinking", default=False)},
             "stream": True,
-            "stream_options": {"include_usage": True},
+            "stream_options": {"include_usage": True, "continuous_usage_stats": True},
         }

@@ -59,6 +59,10 @@ class WhisperStage(VllmStage):
                 return
             window = held[: _quietest(held) if len(held) > _WINDOW else None]
             segments = yield from self._recognise(_ROUTES[task], form, window)
+            # With times, vLLM drops the words that no closing time follows.
+            if form["response_format"] != "json" and not (segments and segments[-1].end >= 1):
+                untimed = form | {"response_format": "json"}
+                segments = yield from self._recognise(_ROUTES[task], untimed, window)
             for segment in segments:
                 yield replace(
                     segment, start=start / _RATE + segment.start, end=start / _RATE + segment.end

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.convolution import Convolution, pack_convolution
 from corestage_runtime.native import HEAD, Pool
-from corestage_runtime.network import Array
 from corestage_runtime.transformer import Memory, Rows, Transformer
 from corestage_stages import Samples, State
 from corestage_whisper.checkpoint import Checkpoint

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.lockstep import Script
-from corestage_runtime.network import Array
 from corestage_whisper.encoder import Encoded
 from corestage_whisper.features import POSITIONS
 from corestage_whisper.model import Whisper

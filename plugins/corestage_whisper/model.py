@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.lockstep import Script, Work
 from corestage_runtime.model_files import require
 from corestage_runtime.native import Pool
-from corestage_runtime.network import Array
-from corestage_runtime.tensors import Tensors
+from corestage_runtime.tensors import Tensors, widened
 from corestage_runtime.transformer import Memory, Rows, Transformer
 from corestage_stages import Samples, StageSpec, State
 from corestage_whisper import padding
@@ -22,6 +22,7 @@ from corestage_whisper.vocabulary import Vocabulary
 
 _PADDING_MADE_BY = (
     "corestage_runtime.mel",
+    "corestage_runtime.transformer",
     "corestage_whisper.encoder",
     "corestage_whisper.features",
     "corestage_whisper.padding",
@@ -94,7 +95,7 @@ class Whisper:
 
     def _rows(self, reading: "Reading") -> Rows:
         places = self._places[reading.own.length :][: len(reading.tokens)]
-        x = self._embedding[list(reading.tokens)].astype(np.float32) + places
+        x = widened(self._embedding[list(reading.tokens)]) + places
         return Rows(x, reading.own, reading.audio.memory, reading.scores)
 
     def _pool_padding(self) -> Iterator[tuple[str, Array]]:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.native import HEAD
-from corestage_runtime.network import Array
 from corestage_runtime.transformer import KEYS, VALUES, Memory
 from corestage_stages import Samples
 from corestage_whisper.features import POSITION, POSITIONS, SAMPLE_RATE
@@ -34,7 +34,7 @@ class Padding:
 
     def lend(self, memory: Memory, name: str, layers: slice, computed: int) -> None:
         """Fill an empty memory's first page with what lies beyond the `computed` positions."""
-        memory.data[:, :, :, 0] = self.kept[f"{name}.pages"][layers]
+        memory.write_first_pages(self.kept[f"{name}.pages"][layers])
         labels = self.kept[f"{name}.labels"][layers, :, computed - _FEWEST :]
         firsts = _CLUSTERS * np.arange(labels[..., 0].size).reshape(*labels.shape[:2], 1)
         members = np.bincount((firsts + labels).ravel(), minlength=_CLUSTERS * firsts.size)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.lockstep import Script
-from corestage_runtime.network import Array
 from corestage_whisper.encoder import Encoded
 from corestage_whisper.model import Reading, Whisper
 from corestage_whisper.rules import Rules

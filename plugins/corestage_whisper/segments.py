@@ -6,8 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.lockstep import Script
-from corestage_runtime.network import Array
 from corestage_stages import Segment, Word
 from corestage_whisper.alignment import token_starts
 from corestage_whisper.features import POSITION, SAMPLE_RATE

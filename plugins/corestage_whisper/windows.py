@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corestage_runtime.network import Array
+from corestage_runtime.arrays import Array
 from corestage_runtime.voice_activity import FRAME, VoiceActivity
 from corestage_stages import Samples
 from corestage_whisper.features import SAMPLE_RATE, WINDOW

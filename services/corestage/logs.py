@@ -60,6 +60,12 @@ def request_id(given: str) -> str:
     return given or current_request.get() or uuid4().hex
 
 
+def refused(error: Exception, status: int) -> None:
+    """Of an HTTP request, which may not have come as far as a pipeline."""
+    fields = {"request_id": current_request.get(), "outcome": type(error).__name__}
+    _requests.info("refused", extra={"fields": fields | {"status": status}})
+
+
 @contextmanager
 def logged(id: str, **fields: str) -> Iterator[None]:
     """One line for a request, when it ends."""

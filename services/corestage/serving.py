@@ -34,11 +34,11 @@ async def serve(blueprint: Blueprint) -> None:
 
 
 async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
-    server = blueprint.server
+    server, idle = blueprint.server, blueprint.limits.idle_seconds
     host = f"[{server.host}]" if ":" in server.host else server.host
     store = JobStore(Path(server.jobs or default_folder()), server.keep_jobs_hours)
     async with AsyncExitStack() as running:
-        http = running.enter_context(_listen(server.host, server.http_port))
+        http = running.enter_context(_listen(server.host, server.http_port, idle))
         stack = await running.enter_async_context(
             Stack.start(blueprint, f"{host}:{server.grpc_port}", store)
         )
@@ -53,7 +53,7 @@ async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
         if server.wyoming_port is not None:
             from corestage.wyoming.server import serve_wyoming
 
-            wyoming = running.enter_context(_listen(server.host, server.wyoming_port))
+            wyoming = running.enter_context(_listen(server.host, server.wyoming_port, idle))
             await running.enter_async_context(serve_wyoming(stack.router, wyoming))
             doors += f", Wyoming (which takes no key) on {host}:{wyoming.getsockname()[1]}"
 
@@ -68,13 +68,17 @@ async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
         await stack.drain(server.drain_seconds)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, idle_seconds: float) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise Unavailable(f"cannot listen on {host}:{port}: {cause}") from None
+    # Connections inherit this. It drops a client that has stopped reading.
+    milliseconds = min(int(1000 * idle_seconds), 2**31 - 1)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+    return listener
 
 
 def _warm_up() -> None:

@@ -107,6 +107,7 @@ class Stack:
             future.result()
 
     async def _changed(self) -> None:
+        self.router.admission.review()  # a new replica has room
         await self._endpoint.set_serving(self.ready)
         if self.ready and not self._became_ready.done():
             self._became_ready.set_result(None)

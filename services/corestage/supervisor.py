@@ -86,8 +86,11 @@ class Supervisor:
 
     async def _live(self, placement: Placement) -> str:
         """One life of the stage's process. Gives the cause of its end."""
-        with tempfile.TemporaryDirectory(prefix="stage-", ignore_cleanup_errors=True) as scratch:
-            return await self._live_in(scratch, placement)
+        try:
+            with tempfile.TemporaryDirectory(prefix="stage-", ignore_cleanup_errors=True) as folder:
+                return await self._live_in(folder, placement)
+        except OSError as error:  # no room for its folder or its process
+            return str(error)
 
     async def _live_in(self, scratch: str, placement: Placement) -> str:
         process = await asyncio.create_subprocess_exec(

@@ -1,1 +1,1 @@
-"""What the built-in stages compute with: model files, derived weights and ONNX Runtime."""
+"""What the built-in stages are made with. None of it is public."""

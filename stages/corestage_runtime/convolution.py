@@ -4,8 +4,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.native import PANEL, CConvolution, Pool, address, library
-from corestage_runtime.network import Array
 
 Snake: TypeAlias = tuple[Array, Array]
 """For each channel, frequency and gain: y + gain * sin(frequency * y) ** 2."""

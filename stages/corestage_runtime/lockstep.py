@@ -5,18 +5,13 @@ A session is a plain generator. It yields `Work` to have it done, an item to out
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Hashable, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, islice
+from itertools import islice
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
-from corestage_runtime.cache_budget import CacheBudget
-from corestage_runtime.decoder import Cache, Decoder
-from corestage_runtime.matrices import Matrix
-from corestage_runtime.network import Array
 from corestage_stages import Context, Inbox, Item, Request, Session, Stage, State, Step
-
-_PREFILL_ROWS = 64  # per step, so that a long prompt holds up the others only briefly
 
 
 class Work(ABC):
@@ -31,25 +26,6 @@ class Work(ABC):
     @abstractmethod
     def do(self, batch: Sequence[Self]) -> Sequence[object]:
         """An answer for each of `batch`, which is all of this one's kind."""
-
-
-@dataclass(frozen=True, eq=False)
-class Pass(Work):
-    """Answered with the final state and the logits of the last of `rows`."""
-
-    decoder: Decoder
-    head: Matrix
-    cache: Cache
-    rows: Array
-
-    @property
-    def kind(self) -> object:
-        return self.head
-
-    def do(self, batch: Sequence[Self]) -> Sequence[object]:
-        states, logits = self.decoder.step([(p.cache, p.rows) for p in batch], self.head)
-        ends = accumulate(len(p.rows) for p in batch)
-        return [(states[end - 1], own) for end, own in zip(ends, logits, strict=True)]
 
 
 T = TypeVar("T")
@@ -98,21 +74,20 @@ def next_input(inputs: Inbox) -> Script[Any]:
     return item
 
 
-def admit(budget: CacheBudget, capacity: int, keys: Sequence[Hashable]) -> Script[Cache]:
-    while (cache := budget.reserve(capacity, keys)) is None:
-        yield State.BLOCKED
-    return cache
+class Turns:
+    """Has sessions do something one at a time, in the order in which they came."""
 
+    def __init__(self) -> None:
+        self.waiting: deque[object] = deque()
 
-def prefill(
-    decoder: Decoder, head: Matrix, cache: Cache, rows: Array
-) -> Script[tuple[Array, Array]]:
-    while len(rows) > _PREFILL_ROWS:
-        yield Pass(decoder, head, cache, rows[:_PREFILL_ROWS])
-        yield State.RUNNING
-        rows = rows[_PREFILL_ROWS:]
-    answer: tuple[Array, Array] = yield Pass(decoder, head, cache, rows)
-    return answer
+    def take(self, script: Script[T]) -> Script[T]:
+        self.waiting.append(turn := object())
+        try:
+            while self.waiting[0] is not turn:
+                yield State.BLOCKED
+            return (yield from script)
+        finally:
+            self.waiting.remove(turn)
 
 
 @dataclass(eq=False)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from corestage_runtime import native
+from corestage_runtime.arrays import Array
 from corestage_runtime.native import GROUP, PANEL, CMatrix, Pool, address, library
-from corestage_runtime.network import Array
-from corestage_runtime.tensors import BFLOAT16, Tensors
+from corestage_runtime.tensors import BFLOAT16, Tensors, widened
 from corestage_stages import InvalidRequest
 
 _PACKING_ROWS = 256  # at a time, to stay in the processor's cache
@@ -19,7 +19,7 @@ def pack_int8(weight: Array) -> Array:
     """[outputs, inputs] -> [panels, groups, bytes of a cs_weight_group]."""
     parts = []
     for start in range(0, len(weight), _PACKING_ROWS):
-        rows = weight[start : start + _PACKING_ROWS].astype(np.float32)
+        rows = widened(weight[start : start + _PACKING_ROWS])
         rows = np.pad(rows, ((0, -len(rows) % PANEL), (0, 0)))
         groups = rows.reshape(len(rows) // PANEL, PANEL, -1, GROUP)
         # Scales round up to bfloat16, so no value passes 127.

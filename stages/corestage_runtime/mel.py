@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from corestage_runtime.network import Array
+from corestage_runtime.arrays import Array
 
 
 def power_spectra(samples: Array, fft: int, hop: int, padding: int) -> Array:

@@ -7,7 +7,7 @@ from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_void_p
 from functools import cache
 from importlib.resources import files
 
-from corestage_runtime.network import Array
+from corestage_runtime.arrays import Array
 from corestage_stages import StageSpec, not_found
 
 log = logging.getLogger(__name__)

@@ -4,13 +4,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
 
-from numpy.typing import NDArray
-
+from corestage_runtime.arrays import Array
 from corestage_stages import StageSpec
-
-Array: TypeAlias = NDArray[Any]
 
 
 def onnx_runtime() -> ModuleType:

@@ -1,21 +1,44 @@
-"""What a diffusion stage is asked: a prompt, and users' pictures."""
+"""What a diffusion stage is asked: a prompt, users' pictures, and the result's form."""
 
 import io
+import math
+from collections.abc import Sequence
 
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from corestage_runtime.lockstep import Script, next_input
-from corestage_stages import Inbox, InvalidRequest, Overloaded, Text
+from corestage_stages import Inbox, InvalidRequest, Overloaded, Request, Text, not_found
 
 FORMATS = {"png": "image/png", "jpeg": "image/jpeg", "webp": "image/webp", "mp4": "video/mp4"}
 LONGEST_SIDE = 4096  # pixels, of a result
-MOST_FRAMES = 1001
+_MOST_FRAMES = 1001
+_FRAME_STEP = 4  # the video VAEs' stride in time
 _READABLE = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")  # not EPS, which runs a program
 _MOST_PIXELS = 80_000_000
 _LARGEST = (2048, 2048)  # no model looks more closely
 _LONGEST_PROMPT = 20_000  # characters
 _MOST_IMAGE_BYTES = 64 << 20
 _MOST_IMAGES = 8
+
+
+def chosen_format(request: Request, formats: Sequence[str]) -> str:
+    form = request.options.get("format", formats[0]).lower().replace("jpg", "jpeg")
+    if form not in formats:
+        raise not_found("format for this model", form, formats)
+    return form
+
+
+def chosen_frames(request: Request, fps: int, video: bool) -> int:
+    """Zero for a picture, or when the request does not say."""
+    seconds = request.number("seconds", 0, 0.1, (_MOST_FRAMES - 1) / fps)
+    lasting = math.ceil(seconds * fps / _FRAME_STEP) * _FRAME_STEP + 1 if seconds else 0
+    frames = request.integer("num_frames", lasting, 1, _MOST_FRAMES)
+    if frames > 1 and not video:
+        raise InvalidRequest("this model makes pictures, so num_frames must be 1")
+    if frames and frames % _FRAME_STEP != 1:
+        near = frames // _FRAME_STEP * _FRAME_STEP + 1
+        raise InvalidRequest(f"num_frames must be 1 more than a multiple of 4, such as {near}")
+    return frames * video
 
 
 def read_order(inputs: Inbox) -> Script[tuple[str, list[Image.Image]]]:

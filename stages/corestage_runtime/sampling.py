@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from corestage_runtime.network import Array
+from corestage_runtime.arrays import Array
 from corestage_stages import Request
 
 

@@ -7,18 +7,31 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-import ml_dtypes
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.cache import derived
-from corestage_runtime.network import Array
 from corestage_stages import InvalidRequest
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+# Opaque, so that numpy computes nothing with it. ml_dtypes would add 0.6 s to every start.
+BFLOAT16 = np.dtype("V2")
 _DTYPES = {"BF16": BFLOAT16, "F16": np.dtype("<f2"), "F32": np.dtype("<f4")}
 _ALIGNMENT = 64  # bytes: a cache line
 _HUGE_PAGE = 2 << 20
+
+
+def widened(array: Array) -> Array:
+    """In float32, from any stored type."""
+    if array.dtype == BFLOAT16:
+        return np.left_shift(array.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+    return array.astype(np.float32, copy=False)
+
+
+def narrowed(floats: Array) -> Array:
+    """Finite float32 values in bfloat16: the nearest, and of two the even one."""
+    bits = floats.view(np.uint32)
+    return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16).view(BFLOAT16)
 
 
 class Tensors(dict[str, Array]):
@@ -32,7 +45,7 @@ class Tensors(dict[str, Array]):
     def floats(self, name: str, shape: tuple[int, ...] | None = None) -> Array:
         if shape:
             self.check(name, shape)
-        return np.require(self[name], np.float32, ["C", "A"])
+        return np.require(widened(self[name]), np.float32, ["C", "A"])
 
     def optional(self, name: str) -> Array | None:
         return self.floats(name) if name in self else None

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from corestage_runtime import native
+from corestage_runtime.arrays import Array
 from corestage_runtime.convolution import empty_signal
 from corestage_runtime.matrices import Weights
 from corestage_runtime.native import HEAD, MOST_PAGES, Pool, address, library
-from corestage_runtime.network import Array
-from corestage_runtime.tensors import BFLOAT16
+from corestage_runtime.tensors import BFLOAT16, narrowed, widened
 
 KEYS, VALUES = range(2)
 
@@ -39,9 +39,12 @@ class Memory:
         data[:, :, :, :used] = self.data[:, :, :, :used]
         return replace(self, data=data)
 
+    def write_first_pages(self, pages: Array) -> None:
+        self.data[:, :, :, 0] = narrowed(pages) if self.data.dtype == BFLOAT16 else pages
+
     def read(self, part: int) -> Array:
         """`KEYS` or `VALUES`, as float32 [layers, heads, positions, HEAD]."""
-        pages = self.data[:, :, part].astype(np.float32)
+        pages = widened(self.data[:, :, part])
         pages = pages.mT if part == KEYS else pages
         return pages.reshape(*pages.shape[:2], -1, HEAD)[:, :, : self.length]
 

@@ -11,8 +11,8 @@ from importlib.metadata import files
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from corestage_runtime.arrays import Array
 from corestage_runtime.mel import power
-from corestage_runtime.network import Array
 from corestage_stages import Samples
 
 FRAME = 512  # samples at 16 kHz

@@ -88,7 +88,7 @@ class Stage(ABC, Generic[S]):
         """Called every few seconds. Raise if the stage is broken for good, and it is restarted."""
 
     def close(self) -> None:
-        """End any process that the stage started. The host need not call this: it ends them all."""
+        """End any process that the stage started. For tests: the host ends them all itself."""
 
     def tokenize(self, text: str, request: Request) -> Sequence[int]:
         """The ids that an `ar` stage's model would read for this text."""

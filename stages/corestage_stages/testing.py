@@ -77,13 +77,15 @@ class _Run:
     ) -> None:
         self.context, self._pending = Context(), iter(inputs)
         self.outputs: list[Item] = []
-        self.done = self.streamed = False
+        self.done = self.streamed = self._closed = False
         self.session = stage.open(request, self.context)
         while at_once and not self.context.inputs.ended:
             self._feed()
 
     def close(self) -> None:
-        self.session.close()
+        if not self._closed:
+            self._closed = True
+            self.session.close()
 
     def take(self, step: Step) -> None:
         self.outputs += step.outputs
@@ -124,6 +126,7 @@ class _Trial:
                     live.append(run)
                 for run in [run for run in live if run.done]:
                     live.remove(run)
+                    run.close()  # another may be waiting for what it holds
                 if not live:
                     return
                 yield
@@ -183,7 +186,8 @@ class _Trial:
         for name, (request, given) in cases.items():
             self._refuses(name, request, given)
         for name, item in _invalid(inputs[0], self.type).items():
-            _require(self._refuses(name, asked, [*inputs[:-1], item]), f"it accepted {name}")
+            others = [other for other in inputs if type(other) is not type(item)]
+            _require(self._refuses(name, asked, [*others, item]), f"it accepted {name}")
 
     def together(self, cases: list[tuple[Sequence[Item], dict[str, Any]]]) -> None:
         runs = [_Run(self.stage, self.request, inputs) for inputs, _ in cases * 2]
@@ -223,8 +227,11 @@ def _result(outputs: Sequence[Item]) -> dict[str, Any]:
     parts: dict[str, list[Any]] = {}
     for item in outputs:
         match item:
-            case Text() | Segment(partial=False):
+            case Text():
                 parts.setdefault("text", []).append(item.text)
+            case Segment(partial=False):
+                parts.setdefault("text", []).append(item.text)
+                parts.setdefault("times", []).append(np.array([item.start, item.end]))
             case Media(preview=False):
                 parts.setdefault("media", []).append(item.data.hex())
             case Audio():

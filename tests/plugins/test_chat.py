@@ -12,6 +12,7 @@ from corestage_chat.prompt import Prompter
 from corestage_chat.reply import Reply
 from corestage_chat.stage import ChatStage
 from corestage_runtime.decoder import Decoder
+from corestage_runtime.tensors import widened
 from corestage_stages import InvalidRequest, Message, Request, StageSpec, Text, run_stage
 from tests.support.stepping import run_together
 
@@ -66,7 +67,7 @@ def perplexity(stage, tokens):
     cache = stage.decoder.new_cache(len(tokens))
     losses = []
     for token, following in pairwise(tokens):
-        _, (logits,) = stage.decoder.step([(cache, stage.embedding[[token]])], stage.head)
+        _, (logits,) = stage.decoder.step([(cache, widened(stage.embedding[[token]]))], stage.head)
         losses.append(float(torch.tensor(logits).logsumexp(0)) - logits[following])
     return float(np.exp(np.mean(losses)))
 

@@ -47,9 +47,20 @@ def test_a_job_outlives_its_client_and_can_be_watched_and_cancelled(server):
     assert corestage("jobs", "watch", id, *flags).stderr == f"error: job {id} was cancelled\n"
 
 
-def test_a_wrong_request_fails_when_it_is_submitted(server):
+def test_a_wrong_request_fails_when_it_is_submitted_and_leaves_no_job(server):
+    before = server.client.jobs.list()
     with pytest.raises(InvalidRequest, match="repeat must be a number"):
         server.client.jobs.submit("heron", options={"repeat": "many"})
+    assert server.client.jobs.list() == before
+
+
+def test_a_job_waits_for_its_turn_however_long(tmp_path):
+    tables = f'server.jobs = "{tmp_path}"\nlimits.queue_seconds = 0.1\n'
+    with serve(tables + toy_config(extra="max_requests = 1", kinds=["diffusion"])) as server:
+        jobs = server.client.jobs
+        first, second = jobs.submit("heron", options=ENDLESS), jobs.submit("owl")
+        jobs.cancel(first.id)
+        assert list(jobs.watch(second.id))[-1].state == "done"
 
 
 @pytest.mark.parametrize("id", ["", "..", "0" * 12])

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 import grpc
 import httpx2
 import numpy as np
+import psutil
 import pytest
 import soundfile
 
@@ -108,3 +109,21 @@ def test_a_wyoming_event_has_a_size_limit(server):
     with socket.create_connection(("127.0.0.1", server.wyoming_port)) as connection:
         connection.sendall(b'{"type": "audio-chunk", "payload_length": 4000000000}\n')
         assert b"16 MiB" in connection.makefile("rb").read()
+
+
+def test_wyoming_takes_a_long_line_and_names_an_unreadable_one(server):
+    with socket.create_connection(("127.0.0.1", server.wyoming_port)) as connection:
+        connection.sendall(b'{"type": "ping", "data": {"text": "%s"}}\n' % (b"a" * 100_000))
+        assert b"pong" in (replies := connection.makefile("rb")).readline()
+        connection.sendall(b"GET / HTTP/1.1\n")
+        assert b"line of JSON" in replies.read()
+
+
+def test_the_connection_of_an_http_client_that_stops_reading_is_dropped(server):
+    body = b'{"input": "a", "response_format": "pcm", "options": {"repeat": 1e9}}'
+    head = b"POST /v1/audio/speech HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", server.http_port)) as connection:
+        connection.sendall(head % len(body) + body)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        held, ours = psutil.Process(server.process.pid).net_connections, connection.getsockname()
+        wait_for(lambda: ours not in [other.raddr for other in held()])

@@ -3,6 +3,7 @@
 import json
 import logging
 import signal
+import socket
 
 import httpx2
 import pytest
@@ -39,6 +40,7 @@ def test_one_id_names_a_request_in_every_process_and_no_text_or_key_is_logged(ca
     log = capfd.readouterr().err
     assert "secret" not in log
     lines = [json.loads(line) for line in log.splitlines() if "request_id" in line]
+    assert 401 in [line.get("status") for line in lines]
     for id in ("mine-1", made_up):
         own = {(line.get("stage"), line["outcome"]) for line in lines if line["request_id"] == id}
         assert own == {(None, "ok"), ("the-ar", "ok"), ("the-vocoder", "ok")}
@@ -103,3 +105,19 @@ def test_draining_ends_at_its_limit_or_a_second_signal(seconds, then):
         assert server.process.wait(60) == 0
         with pytest.raises(Unavailable):
             list(speech)
+
+
+def test_an_upload_that_has_begun_outlasts_sigterm():
+    body = b'{"input": "a b"}'
+    head = b"POST /v1/audio/speech HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+    with (
+        serve(toy_config()) as server,
+        socket.create_connection(("127.0.0.1", server.http_port)) as connection,
+    ):
+        connection.sendall(head + b"Content-Length: %d\r\n\r\n" % len(body))
+        assert b"100 Continue" in connection.recv(100)
+        server.process.terminate()
+        wait_for(lambda: server.get("/health")[0] == 503)
+        connection.sendall(body)
+        reply = connection.makefile("rb").read()
+        assert (reply[:12], reply[-5:]) == (b"HTTP/1.1 200", b"0\r\n\r\n")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from corestage.placement.planner import Demand, plan
+from corestage.placement.planner import Demand, plan, plan_alone
 from corestage_runtime.machine.cpu_list import format_cpus, parse_cpus
 from corestage_runtime.machine.topology import Core, Topology, read_topology
 from corestage_stages import InvalidRequest
@@ -35,6 +35,12 @@ def summary(placements):
         name: (format_cpus(place.cpus), place.threads, place.memory_node, place.shared)
         for name, place in placements.items()
     }
+
+
+def test_a_lone_stage_under_a_quota_keeps_every_node():
+    cores = tuple(Core(cpu // 4, (cpu,)) for cpu in range(8))
+    place = plan_alone(Topology(cores, quota=2, nodes=2), "ar", Demand())
+    assert summary({"ar": place}) == {"ar": ("0-7", 2, None, False)}
 
 
 def test_one_core_is_shared_by_all(machine):

@@ -117,3 +117,18 @@ def test_a_new_replica_is_found_and_an_old_stream_outlasts_a_drain(cluster):
         assert lengths(server.client.speak("a bb")) == [1, 2]
     assert len(list(speech)) == 99
     assert old.process.wait(60) == 0
+
+
+def test_a_stage_whose_name_appears_late_is_found():
+    port = free_port()
+    with name_server() as names:
+        remote = f"--remote=the-vocoder={names.target(f'vocoders:{port}')}"
+        with serve(CONFIG, flags=[remote], wait=False) as server:
+            wait_for(lambda: server.get("/health")[0])
+            wait_for(lambda: server.stages()["the-vocoder"]["state"] == "unreachable")
+            file = server.process.args[-1]
+            flags = ["the-vocoder", f"--config={file}", f"--listen=127.0.0.2:{port}"]
+            with running([*CORESTAGE, "stage", *flags]):
+                names["vocoders"] = ["127.0.0.2"]
+                wait_for(server.ready)
+                assert lengths(server.client.speak("a bb")) == [1, 2]

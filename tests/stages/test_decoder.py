@@ -50,7 +50,7 @@ def load(folder, precision="float32", threads=2, **changes):
         "test", model_files.weight_files(str(folder)), precision, r"_proj|lm_head"
     )
     config = json.loads((folder / "config.json").read_text()) | changes
-    rows = weights.tensors["model.embed_tokens.weight"][TOKENS]
+    rows = weights.tensors.floats("model.embed_tokens.weight")[TOKENS]
     return Decoder(pool(threads), weights, "model", config), weights.matrix("lm_head"), rows
 
 

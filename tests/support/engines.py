@@ -61,3 +61,8 @@ def engine_processes(server, stage):
 def engine_url(server, stage):
     flags = engine_processes(server, stage)[0].cmdline()
     return "http://127.0.0.1:" + next(flag[7:] for flag in flags if flag.startswith("--port="))
+
+
+def engine_version(engine):
+    (record,) = Path(sys.prefix, engine).glob(f"lib/*/site-packages/{engine}-*.dist-info")
+    return record.stem.partition("-")[2]

@@ -93,7 +93,8 @@ class Kokoro(GeneratorStage):
 
     def _voice(self, request: Request) -> Voice:
         offered = self.describe()
-        for voice in offered.voices:
+        tag = request.language.lower().replace("_", "-")
+        for voice in sorted(offered.voices, key=lambda voice: voice.language.lower() != tag):
             spoken = voice.language.startswith(request.base_language)
             if voice.name == request.voice or (spoken and not request.voice):
                 return voice

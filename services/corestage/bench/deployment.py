@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,10 +22,13 @@ class Deployment:
     init: dict[str, Any]
 
     def peak_rss_bytes(self) -> int:
-        """The sum of every process's own peak, this one's included."""
-        pids = [os.getpid(), *(s.pid for s in self.stack.supervisors if s.pid)]
-        statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
-        return 1024 * sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses)))
+        return peak_rss_bytes([os.getpid(), *(s.pid for s in self.stack.supervisors if s.pid)])
+
+
+def peak_rss_bytes(pids: Iterable[int]) -> int:
+    """The sum of each process's own peak."""
+    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+    return 1024 * sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses)))
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 """Write speech to a file or a pipe as it arrives."""
 
+import errno
+import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -54,6 +57,7 @@ def _whole_file(path: Path) -> Iterator[Write]:
         raise not_found("audio format", suffix, _FORMATS)
     try:
         with draft_of(path) as draft, ExitStack() as cleanup:
+            cleanup.callback(_check_room, path)
             file = None
 
             def write(audio: Audio) -> None:
@@ -70,3 +74,10 @@ def _whole_file(path: Path) -> Iterator[Write]:
                 raise CorestageError("the model made no sound for this text")
     except soundfile.SoundFileError as error:
         raise CorestageError(f"cannot write {path}: {error}") from None
+
+
+def _check_room(path: Path) -> None:
+    """libsndfile does not name a full disk, and in some formats does not notice one."""
+    usage = shutil.disk_usage(path.resolve().parent)
+    if usage.total and not usage.free:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))

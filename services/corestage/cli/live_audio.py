@@ -53,8 +53,9 @@ def piped(rate: int, stop: threading.Event) -> Iterator[Audio]:
             if not (read := os.read(source, 2 * int(_BLOCK * rate))):
                 return
             data += read
-            samples, data = np.frombuffer(data, "<i2", len(data) // 2), data[len(data) // 2 * 2 :]
-            yield Audio(samples / np.float32(32768), rate)
+            whole = len(data) // 2 * 2
+            yield Audio.from_pcm16(data[:whole], rate)
+            data = data[whole:]
 
 
 def _sounddevice() -> ModuleType:

@@ -54,6 +54,8 @@ def describe(progress: Progress) -> str:
         return "Preparing"
     if progress.done >= progress.total:
         return "Decoding"
+    if progress.unit != "steps":
+        return "Rendering"
     left = timedelta(seconds=round(progress.remaining_seconds))
     return f"Step {int(progress.done) + 1} of {progress.total:g}, {left} left"
 

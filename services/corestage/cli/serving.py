@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -97,7 +98,7 @@ def stage(
 ) -> None:
     """Run one stage alone, for an orchestrator elsewhere."""
     from corestage.blueprint import Blueprint
-    from corestage.placement.planner import plan
+    from corestage.placement.planner import plan_alone
     from corestage_runtime.machine.topology import read_topology
 
     chosen = flags.chosen_config(config, preset)
@@ -110,9 +111,8 @@ def stage(
     if security := alone.server.security_at(address):
         security.check_listener(address.rpartition(":")[0], alone.server.allow_keyless)
     planned = Blueprint.of(alone, logs_requests=True).stages[name]
-    placement = replace(
-        plan(read_topology(), {name: planned.demand})[name], shared=bool(shared_cores)
-    )
+    placement = plan_alone(read_topology(), name, planned.demand)
+    placement = replace(placement, shared=bool(shared_cores))
     planned.pull()
     claims = None if placement.background else shared_cores or None
     command = planned.launch(placement, address, parent=None, claims=claims).command()
@@ -141,10 +141,11 @@ def pull(
     from corestage.config import locate_model
     from corestage.models import plugin_for
 
+    wanted: list[tuple[str, Callable[[], None]]]
     wanted = [(m, partial(plugin_for(m).pull, m)) for m in map(locate_model, models or ())]
     if config or preset or not models:
         stages = Blueprint.of(flags.chosen_config(config, preset)).stages.values()
-        wanted += [(stage.config.model, partial(stage.pull)) for stage in stages]
+        wanted += [(stage.config.model, stage.pull) for stage in stages]
     for _, download in wanted:
         download()
     for model in dict(wanted):

@@ -63,11 +63,12 @@ class Jobs:
         id, last = uuid4().hex[:12], chain.hops[-1]
         job = Job(id=id, model=last.link.info.model, prompt=prompt, created_seconds=time.time())
         running = _Running(replace(job, options=dict(last.request.options)))
-        running.task = asyncio.create_task(self._run(running, chain, items))
+        running.task = asyncio.create_task(self._run(running, replace(chain, patient=True), items))
         self._running[id] = running
         with suppress(TimeoutError):
             await asyncio.wait_for(running.answered.wait(), _ACCEPTED_AFTER)
         if running.error:
+            self.store.delete(job)
             raise running.error
         return running.job
 

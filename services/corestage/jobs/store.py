@@ -12,13 +12,13 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from corestage.jobs.record import Job
 from corestage.whole_file import draft_of
-from corestage_stages.errors import NotFound
+from corestage_stages.errors import InvalidRequest, NotFound
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,9 @@ class JobStore:
             return None
         if job.state == "running" and not owned:
             cause = "the server stopped before it was done"
-            self.save(job := replace(job, state="failed", error=cause, ended_seconds=time.time()))
+            job = replace(job, state="failed", error=cause, ended_seconds=time.time())
+            with suppress(OSError, InvalidRequest):  # a full disk must not hide the jobs
+                self.save(job)
         if job.state != "running" and time.time() > self.expiry(job):
             shutil.rmtree(folder, ignore_errors=True)
             return None

@@ -46,12 +46,14 @@ class Admission:
         return sum(link in ticket.links for ticket in self._waiting)
 
     @asynccontextmanager
-    async def admitted(self, links: Sequence[Link], priority: Priority) -> AsyncIterator[None]:
+    async def admitted(
+        self, links: Sequence[Link], priority: Priority, patient: bool = False
+    ) -> AsyncIterator[None]:
         self._waiting.append(ticket := _Ticket(links, priority))
         try:
             self.review()
             if not ticket.admitted.is_set():
-                await self._wait(ticket)
+                await self._wait(ticket, None if patient else self._limits.queue_seconds)
             began = time.monotonic()
             yield
             self._typical_seconds += 0.1 * (time.monotonic() - began - self._typical_seconds)
@@ -67,15 +69,15 @@ class Admission:
                 self._running.append(ticket)
                 ticket.admitted.set()
 
-    async def _wait(self, ticket: _Ticket) -> None:
+    async def _wait(self, ticket: _Ticket, seconds: float | None) -> None:
         full = self._full(ticket) or ticket.links[0]
         ahead = sum(full in t.links and t.priority >= ticket.priority for t in self._waiting) - 1
         if ahead >= self._limits.queue:
             raise self._refusal(full, f"its queue of {self._limits.queue} is full")
         with suppress(TimeoutError):
-            await asyncio.wait_for(ticket.admitted.wait(), self._limits.queue_seconds)
+            await asyncio.wait_for(ticket.admitted.wait(), seconds)
         if not ticket.admitted.is_set():
-            raise self._refusal(full, f"it had no room for {self._limits.queue_seconds:g} s")
+            raise self._refusal(full, f"it had no room for {seconds:g} s")
 
     def _full(self, ticket: _Ticket) -> Link | None:
         """The first of its stages that has no room for it."""

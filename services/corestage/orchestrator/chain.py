@@ -58,6 +58,8 @@ class Chain:
     """On the clock of `time.monotonic`."""
     inner: bool = False
     """It is part of a request that is already being served, as a turn is of a conversation."""
+    patient: bool = False
+    """Nobody waits for it, so it may stay in a queue for any time."""
 
     async def run(self, inputs: Inputs, emit: Emit, intermediate: bool = False) -> None:
         """With `intermediate`, also emit what each stage hands to the next."""
@@ -82,7 +84,9 @@ class Chain:
             async def owned(items: Items) -> Items:
                 return await stack.enter_async_context(aclosing(items))
 
-            await stack.enter_async_context(self.admission.admitted(links, self.priority))
+            await stack.enter_async_context(
+                self.admission.admitted(links, self.priority, self.patient)
+            )
             for link in links:
                 stack.enter_context(link.wanted())
             for link in links:

@@ -43,7 +43,6 @@ class Link:
         self._metrics, self._changed = metrics, asyncio.Event()
         self._channel = _channel(plan, address)
         self._method = STAGE_CALLS[plan.type.kind]
-        self._start_call = self._channel.caller(self._method)
 
     @property
     def serving(self) -> bool:
@@ -89,6 +88,9 @@ class Link:
         replies = await asyncio.gather(*calls, return_exceptions=True)
         answers = {r.replica: r for r in replies if not isinstance(r, BaseException)}
         if not answers:
+            if not (self.placement or self.users):  # gRPC waits ever longer to look a name up again
+                stale, self._channel = self._channel, _channel(self.plan, self.address)
+                await stale.close()
             refused = isinstance(first := replies[0], grpc.RpcError) and error_from(first)
             wrong_key = isinstance(refused, Unauthenticated)
             return str(refused) if wrong_key else "no answer to health checks"
@@ -118,7 +120,7 @@ class Link:
             async with aclosing(Replay(items)) as replay:
                 for spare in reversed(range(1 if self.placement else _ATTEMPTS)):
                     timeout = None if deadline is None else deadline - time.monotonic()
-                    stream = self._start_call(timeout=timeout)
+                    stream = self._channel.caller(self._method)(timeout=timeout)
                     fed = items if self.placement else replay
                     try:
                         async with duplex.call(stream, opening, fed) as outputs:

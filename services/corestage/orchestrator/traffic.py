@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from corestage.config import LimitsConfig
@@ -11,6 +13,16 @@ from corestage.tasks import first_of
 from corestage_stages import Unavailable
 
 _Send = Callable[..., Awaitable[None]]
+
+
+@dataclass
+class _Visit:
+    """One request, which may be an upload and several chains."""
+
+    parts: int = 0
+
+
+_current: ContextVar[_Visit | None] = ContextVar("visit", default=None)
 
 
 class Traffic:
@@ -26,7 +38,7 @@ class Traffic:
     ) -> None:
         """Run `work` on a client's inputs and outputs, within the limits."""
         patience = Patience(self.limits)
-        with self._counted():
+        with self._counted(_current.get() or _Visit()):
             async with (
                 aclosing(patience.read(inputs)) as awaited,
                 aclosing(bounded(awaited, self.limits)) as items,
@@ -43,14 +55,27 @@ class Traffic:
                     await self._quiet.wait()
 
     @contextmanager
-    def _counted(self) -> Iterator[None]:
-        if self.draining:
-            raise Unavailable("the server is shutting down")
-        if self.open >= self.limits.streams:
-            raise past_limit(self.limits, "streams", retry_after=1)
-        self.open += 1
+    def visit(self) -> Iterator[None]:
+        """The block, and whatever is served from it, count as one request."""
+        before = _current.set(visit := _Visit())
+        try:
+            with self._counted(visit):
+                yield
+        finally:
+            _current.reset(before)
+
+    @contextmanager
+    def _counted(self, visit: _Visit) -> Iterator[None]:
+        if not visit.parts:
+            if self.draining:
+                raise Unavailable("the server is shutting down")
+            if self.open >= self.limits.streams:
+                raise past_limit(self.limits, "streams", retry_after=1)
+            self.open += 1
+        visit.parts += 1
         try:
             yield
         finally:
-            self.open -= 1
+            visit.parts -= 1
+            self.open -= not visit.parts
             self._quiet.set()

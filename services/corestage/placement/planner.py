@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from corestage_runtime.machine.cpu_list import format_cpus
 from corestage_runtime.machine.topology import Core, Topology
@@ -62,6 +62,13 @@ def plan(topology: Topology, demands: Mapping[str, Demand]) -> dict[str, Placeme
         )
 
     return {name: place(name, demand) for name, demand in demands.items()}
+
+
+def plan_alone(topology: Topology, name: str, demand: Demand) -> Placement:
+    """Under a quota it keeps every CPU, or all the containers of a host would pick one node."""
+    if topology.quota and not demand.cpus:
+        demand = replace(demand, cpus=tuple(sorted(c for k in topology.cores for c in k.cpus)))
+    return plan(topology, {name: demand})[name]
 
 
 def _given(topology: Topology, name: str, cpus: tuple[int, ...]) -> list[Core]:

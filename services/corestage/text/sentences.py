@@ -19,7 +19,7 @@ _CANDIDATE = regex.compile(
          ) (?=\S)""",
     regex.VERBOSE,
 )
-# After these a full stop proves nothing: titles, initials, dotted forms the numbers
+# After these a full stop proves nothing: titles, initials, dotted forms, the numbers
 # of a list, and German ordinals.
 _ABBREVIATION = regex.compile(
     r"""(?r) (?<![\w.]) (?:

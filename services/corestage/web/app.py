@@ -59,7 +59,7 @@ def create_app(stack: Stack, server: ServerConfig) -> ASGIApp:
         WebSocketRoute("/playground/talk", partial(talk, stack.router)),
         Mount("/playground", StaticFiles(directory=_PLAYGROUND)),
     ]
-    return RequestIds(ErrorReplies(Guard(Uploads(Router(routes), stack.router.limits), server)))
+    return RequestIds(ErrorReplies(Guard(Uploads(Router(routes), stack.router.traffic), server)))
 
 
 async def _health(stack: Stack, _: Request) -> Response:

@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from corestage import logs
 from corestage.wire.status import explain
 from corestage_stages import (
     CorestageError,
@@ -86,6 +87,7 @@ class ErrorReplies:
         except Exception as error:
             body = json.dumps(error_body(error))
             if not begun:
+                logs.refused(error, _status(error))
                 wait = error.retry_after if isinstance(error, Overloaded) else 0
                 headers = {"Retry-After": str(wait)} if wait else None
                 reply = Response(body, _status(error), headers, "application/json")

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.router import Router
 from corestage.tasks import stop
-from corestage.wyoming.session import Session
+from corestage.wyoming.session import LONGEST_EVENT, Session
 
 
 @asynccontextmanager
@@ -23,7 +23,7 @@ async def serve_wyoming(router: Router, listener: socket.socket) -> AsyncIterato
         sessions.add(task := asyncio.create_task(serve(reader, writer)))
         task.add_done_callback(sessions.discard)
 
-    with closing(await asyncio.start_server(connected, sock=listener)):
+    with closing(await asyncio.start_server(connected, sock=listener, limit=LONGEST_EVENT)):
         try:
             yield
         finally:

@@ -31,7 +31,7 @@ from corestage_stages import Audio, InvalidRequest, Overloaded, Priority, Reques
 _CHUNK_BYTES = 2048
 _LAST_WORDS = 5  # seconds
 _AHEAD = 16  # events
-_LONGEST_EVENT = 16 << 20  # bytes
+LONGEST_EVENT = 16 << 20  # bytes
 
 
 class Session:
@@ -54,13 +54,15 @@ class Session:
 
     async def _listen(self) -> None:
         async def read_exactly(size: int) -> bytes:
-            if size > _LONGEST_EVENT:
-                raise Overloaded(f"an event may have {_LONGEST_EVENT >> 20} MiB")
+            if size > LONGEST_EVENT:
+                raise Overloaded(f"an event may have {LONGEST_EVENT >> 20} MiB")
             return await self._reader.readexactly(size)
 
         reader: Any = SimpleNamespace(readline=self._reader.readline, readexactly=read_exactly)
         while event := await async_read_event(reader):
             await self._events.put(event)
+        if not self._reader.at_eof():
+            raise InvalidRequest("an event must begin with a line of JSON that names its type")
 
     async def _answer(self) -> None:
         asked = Transcribe()

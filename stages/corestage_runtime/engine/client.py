@@ -26,7 +26,7 @@ _ERRORS: dict[int, type[CorestageError]] = {
 class EngineClient:
     def __init__(self, name: str, url: str, key: str, printed: Callable[[], list[str]]) -> None:
         """`printed` gives the errors that the engine has lately printed."""
-        self._name, self._printed, self._loop = name, printed, asyncio.new_event_loop()
+        self._name, self.printed, self._loop = name, printed, asyncio.new_event_loop()
         self._http = httpx2.AsyncClient(
             base_url=url.rstrip("/").removesuffix("/v1"),
             headers={"Authorization": f"Bearer {key}"} if key else {},
@@ -99,6 +99,6 @@ class EngineClient:
             except ValueError:
                 if reply.status_code == 500:  # a bare one, whose cause is only in its output
                     await asyncio.sleep(_PRINTS_WITHIN)
-                    body = [f"{body}; its own log has the cause", *self._printed()][-1]
+                    body = [f"{body}; its own log has the cause", *self.printed()][-1]
             raise self.error(reply.status_code, body)
         return reply

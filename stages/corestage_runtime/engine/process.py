@@ -10,7 +10,7 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from corestage_runtime.machine.topology import read_topology, share_out
@@ -27,6 +27,7 @@ _WITH_PARENT = (
     "import os, signal, sys; from corestage_runtime.machine.pinning import die_with_parent; "
     "die_with_parent(int(sys.argv[1]), signal.SIGTERM); os.execv(sys.argv[2], sys.argv[2:])"
 )
+_STOPS_WITHIN = 30  # seconds
 _CAUSE = re.compile(r"\b\w*(Error|Exception): .+|\berror: .+")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
@@ -47,7 +48,7 @@ def thread_binding(spec: StageSpec) -> list[str]:
 class EngineProcess:
     def __init__(self, spec: StageSpec, command: Sequence[str], variables: Mapping[str, str]):
         """`command` starts with a program of the stage's `environment`."""
-        programs = Path(spec.settings["environment"], "bin")
+        programs = Path(spec.settings["environment"], "bin").absolute()
         if not (program := programs / command[0]).is_file():
             raise InvalidRequest(f"there is no {program}: see docs/engines.md")
         sleepy = {"KMP_BLOCKTIME": "1", "GOMP_SPINCOUNT": "10000"} if spec.shares_cores else {}
@@ -79,11 +80,11 @@ class EngineProcess:
         self._reader.start()
 
     def ending(self) -> str:
-        """How it ended, with the errors that it named. Empty while it runs."""
+        """How it ended. Empty while it runs."""
         if (code := self._process.poll()) is None:
             return ""
         self._reader.join(1)
-        return "; ".join([f"it exited with {code}", *self.errors()[:3]])
+        return f"it exited with {code}"
 
     def errors(self) -> list[str]:
         """Those that it has printed since this was last asked."""
@@ -93,7 +94,9 @@ class EngineProcess:
 
     def stop(self) -> None:
         self._process.terminate()
-        self._process.wait()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STOPS_WITHIN)
+        self._process.kill()
         self._folder.cleanup()
 
     def _read(self) -> None:

@@ -34,6 +34,8 @@ class EngineStage(LockstepStage):
                 raise InvalidRequest(f"{min(unread)} cannot change an engine that already runs")
             file = given.get("api_key_file")
             url, key = given["url"], Path(file).read_text("utf-8-sig").strip() if file else ""
+        elif "api_key_file" in given:
+            raise InvalidRequest("api_key_file is for an engine at a url")
         else:
             ports, key = free_ports(3), secrets.token_hex()
             self.process, url = self.start(spec, ports, key), f"http://127.0.0.1:{ports[0]}"
@@ -41,6 +43,7 @@ class EngineStage(LockstepStage):
             self.engine, url, key, self.process.errors if self.process else list
         )
         self._wait_until_healthy()
+        self.client.printed()  # what it got over while starting is the cause of nothing later
 
     @abstractmethod
     def start(self, spec: StageSpec, ports: Sequence[int], key: str) -> EngineProcess:
@@ -49,13 +52,16 @@ class EngineStage(LockstepStage):
     def step(self, sessions: Sequence[Any]) -> list[Step]:
         self.client.news.clear()
         steps = super().step(sessions)
-        if all(step.state is State.RUNNING and not (step.outputs or step.error) for step in steps):
+        stuck = (State.RUNNING, State.BLOCKED)
+        if all(step.state in stuck and not (step.outputs or step.error) for step in steps):
             self.client.news.wait(_PATIENCE)
         return steps
 
     def check(self) -> None:
         if self.process and (ending := self.process.ending()):
-            raise Unavailable(f"{self.engine} has stopped: {ending}")
+            # This goes into the log, and an error's message may quote a prompt.
+            kinds = [error.partition(":")[0] for error in self.process.errors()[-1:]]
+            raise Unavailable(f"{self.engine} has stopped: {'; '.join([ending, *kinds])}")
         if self._health.done():
             self._health.result()
             if time.monotonic() > self._asked + _ASK_EVERY:
@@ -77,7 +83,8 @@ class EngineStage(LockstepStage):
             if not (trouble := self._health.exception()):
                 return
             if self.process and (ending := self.process.ending()):
-                raise Unavailable(f"{self.engine} did not start: {ending}")
+                causes = "; ".join([ending, *self.process.errors()[:3]])
+                raise Unavailable(f"{self.engine} did not start: {causes}")
             if time.monotonic() > deadline:
                 raise trouble
             time.sleep(0.5)

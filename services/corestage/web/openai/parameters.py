@@ -87,6 +87,7 @@ async def _body(http: HttpRequest) -> dict[str, Any]:
         if not isinstance(body, dict):
             raise InvalidRequest("the body must be a JSON object")
         return body
+    http.scope["cleanup"].push_async_callback(http.close)  # which deletes its files
     fields: dict[str, Any] = {}
     for label, value in (await http.form(max_files=16)).multi_items():
         name, nested, key = label.removesuffix("]").partition("[")  # as in a[] and a[key]
