@@ -18,7 +18,7 @@ from corestage_diffusers.processor import PictureProcessor
 from corestage_diffusers.sharding import Sharding
 from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_runtime.machine.instructions import chosen_precision
-from corestage_runtime.tensors import Tensors
+from corestage_runtime.tensors import BFLOAT16, Tensors
 from corestage_stages import InvalidRequest
 
 _LARGE_TABLE = 4096  # rows of an embedding
@@ -65,7 +65,8 @@ class Loader:
             return kind.from_pretrained(folder, trust_remote_code=False)
         tensors = Tensors.stored(self.checkpoint.weights(name)).values()
         # Asked for the type that they are stored in, both libraries map the weights and copy none.
-        stored = getattr(torch, max(tensors, key=lambda tensor: tensor.size).dtype.name)
+        largest = max(tensors, key=lambda tensor: tensor.size).dtype
+        stored = torch.bfloat16 if largest == BFLOAT16 else getattr(torch, largest.name)
         dtype = {"torch_dtype" if library == "diffusers" else "dtype": stored}
         model = kind.from_pretrained(folder, use_safetensors=True, **dtype)
         if name.startswith("text_encoder") and hasattr(model, "lm_head"):

@@ -54,12 +54,7 @@ class ChatStage(VllmStage):
                         reason = choice.get("finish_reason") or reason
                         if text := choice["delta"].get("content"):
                             yield Text(text)
-                    # It refuses a limit that does not fit beside the prompt, so we keep our own.
-                    if (
-                        usage
-                        and usage["completion_tokens"] >= MAX_TOKENS
-                        and "max_tokens" not in asked
-                    ):
+                    if usage and usage["completion_tokens"] >= own_limit:
                         reason = reason or "length"
                         break
         if reason not in ("stop", "length") or not usage:

@@ -84,9 +84,8 @@ class Chain:
             async def owned(items: Items) -> Items:
                 return await stack.enter_async_context(aclosing(items))
 
-            await stack.enter_async_context(
-                self.admission.admitted(links, self.priority, self.patient)
-            )
+            place = self.admission.admitted(links, self.priority, self.patient)
+            await stack.enter_async_context(place)
             for link in links:
                 stack.enter_context(link.wanted())
             for link in links:
