@@ -56,7 +56,6 @@ class Cutter:
     def __init__(self, pause: float, *, live: bool, vad: bool) -> None:
         self._pause, self._live, self._vad = pause * PER_SECOND, live, vad
         self._detector = VoiceActivity()
-        self._spare = np.zeros(0, np.float32)  # less than a frame
         self._frames: list[Samples] = []
         self._odds: list[float] = []
         self._first = 0  # where `_frames` starts in the stream, in samples
@@ -73,11 +72,7 @@ class Cutter:
             sound = np.trim_zeros(samples, "f")
             self._first, self._begun = self._first + len(samples) - len(sound), bool(len(sound))
             samples = sound
-        samples = np.concatenate([self._spare, samples])
-        whole, self._spare = np.split(samples, [len(samples) // FRAME * FRAME])
-        if not len(whole):
-            return
-        for frame, odds in zip(whole.reshape(-1, FRAME), self._detector(whole), strict=True):
+        for frame, odds in self._detector.feed(samples):
             self._frames.append(frame)
             self._odds.append(odds)
             held = len(self._frames)
@@ -92,8 +87,8 @@ class Cutter:
 
     def flush(self) -> Iterator[Window]:
         """The input has ended."""
-        if len(self._spare):
-            self._frames.append(self._spare)
+        if len(self._detector.spare):
+            self._frames.append(self._detector.spare)
             self._odds.append(0)
         if self._voiced:
             yield from self._cut(min(len(self._frames), self._voiced + _MARGIN))

@@ -5,6 +5,7 @@ recurrent cell can take many frames at once, which is several times faster.
 """
 
 import struct
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import files
 
@@ -32,6 +33,14 @@ class VoiceActivity:
         self._context = np.zeros(_CONTEXT, np.float32)
         self._hidden = self._cell = np.zeros(_CELL, np.float32)
         self._level = 0.0
+        self.spare = np.zeros(0, np.float32)
+        """What `feed` has left over: less than a frame."""
+
+    def feed(self, samples: Samples) -> Iterator[tuple[Samples, float]]:
+        """Each frame that the samples complete, with its probability of speech."""
+        samples = np.concatenate([self.spare, samples])
+        whole, self.spare = np.split(samples, [len(samples) // FRAME * FRAME])
+        return zip(whole.reshape(-1, FRAME), self(whole) if len(whole) else (), strict=True)
 
     def __call__(self, samples: Samples) -> Array:
         """The probability of speech in each of one or more whole frames."""

@@ -6,27 +6,13 @@ import platform
 import re
 import shutil
 import subprocess
-from datetime import UTC, datetime
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from corestage_runtime.machine.topology import read_topology
 
 SCHEMA = 1
-
-
-def slug(name: str) -> str:
-    """One safe part of a path."""
-    return re.sub(r"[^\w.-]+", "_", name)[:60].strip("._") or "unnamed"
-
-
-def fresh_path(folder: Path, tag: str = "", suffix: str = "") -> Path:
-    """`folder/<timestamp>[_tag]<suffix>`, and never one that an earlier run has."""
-    stem = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ") + (f"_{slug(tag)}" if tag else "")
-    paths = (folder / f"{stem}{f'-{n}' if n else ''}{suffix}" for n in count())
-    return next(path for path in paths if not path.exists())
 
 
 def write_result(path: Path, meta: dict[str, Any], **sections: Any) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from corestage.cli import flags, media_out
+from corestage.file_names import fresh_path
 from corestage_stages import InvalidRequest
 
 if TYPE_CHECKING:
@@ -63,7 +64,6 @@ def generate(
     option: flags.Options = None,
 ) -> None:
     """Make a picture or a video, or edit a picture."""
-    from corestage.bench.results import fresh_path
     from corestage.cli.connection import connect
 
     if not server and (detach or not model):

@@ -47,20 +47,16 @@ class TurnDetector:
         """A turn ends after so many seconds of `silence`."""
         self._silence = max(1, round(silence * _PER_SECOND))
         self._activity = VoiceActivity()
-        self._spare = np.zeros(0, np.float32)  # less than a frame
         self._frames: list[Samples] = []
         self._seen = 0  # frames
         self._speaking = False
         self._run = 0  # frames in a row: of silence while speaking, else of speech
 
     def feed(self, samples: Samples) -> Iterator[Cue]:
-        samples = np.concatenate([self._spare, samples])
-        whole, self._spare = np.split(samples, [len(samples) // FRAME * FRAME])
-        if len(whole):
-            for frame, odds in zip(whole.reshape(-1, FRAME), self._activity(whole), strict=True):
-                self._frames.append(frame)
-                self._seen += 1
-                yield from self._follow(odds) if self._speaking else self._await_speech(odds)
+        for frame, odds in self._activity.feed(samples):
+            self._frames.append(frame)
+            self._seen += 1
+            yield from self._follow(odds) if self._speaking else self._await_speech(odds)
 
     def flush(self) -> Iterator[Cue]:
         """The input has ended."""

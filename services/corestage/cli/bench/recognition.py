@@ -8,6 +8,7 @@ import typer
 from corestage.cli import flags
 from corestage.cli.bench.figures import RESULTS, OutputDir, number
 from corestage.cli.terminal import complain, print_table, tracked
+from corestage.file_names import fresh_path, slug
 from corestage_stages import InvalidRequest
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def asr(
             running.client, tracked(recordings, "Listening"), choices
         )
     summary = recognition.summarise(rows)
-    path = results.fresh_path(output_dir / "asr" / results.slug(Path(model).name), suffix=".json")
+    path = fresh_path(output_dir / "asr" / slug(Path(model).name), suffix=".json")
     meta = {"model": model, "config": config.model_dump(), "request": choices}
     results.write_result(path, meta, recordings=rows, summary=summary)
     print_table(("Figure", "Value"), ((name, number(value)) for name, value in summary.items()))

@@ -9,6 +9,7 @@ import typer
 from corestage.cli import flags
 from corestage.cli.bench.figures import RESULTS, OutputDir, Rounds, number
 from corestage.cli.terminal import print_table, progress_bar
+from corestage.file_names import fresh_path, slug
 
 
 def diffusion(
@@ -44,8 +45,8 @@ def diffusion(
         ours = {name: partial(rendering.time_render, running.client, name) for name in ways}
         renders = in_turn(peers | ours, [options], rounds)
     runs = rendering.compare(renders)
-    folder = output_dir / "diffusion" / results.slug(Path(model).name)
-    path = results.fresh_path(folder, suffix=".json")
+    folder = output_dir / "diffusion" / slug(Path(model).name)
+    path = fresh_path(folder, suffix=".json")
     results.write_result(
         path, {"model": model, "options": options}, runs=[r | ways.get(r["name"], {}) for r in runs]
     )

@@ -10,6 +10,7 @@ import typer
 from corestage.cli import flags
 from corestage.cli.bench.figures import RESULTS, OutputDir, Rounds, number
 from corestage.cli.terminal import print_table, tracked
+from corestage.file_names import fresh_path
 from corestage_stages import Audio
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def talk(
         }
         theirs = {"peer": conversation_peer.peer(chosen, _REPLY_TOKENS)} if peer else {}
         turns = in_turn({**ours, **theirs}, questions, rounds)
-    path = results.fresh_path(output_dir / "talk", suffix=".json")
+    path = fresh_path(output_dir / "talk", suffix=".json")
     meta = {"config": chosen.model_dump(), "question_s": [q.seconds for q in questions]}
     results.write_result(path, meta, turns=turns)
     rows = (
@@ -95,7 +96,7 @@ def mixed(
         renders = rendering.compare(in_turn(renderers, [size], rounds))
         crowd = mixed.overload(client, overload_seconds, times=10)
     summaries = {load: figures.summary() for load, figures in speech.items()}
-    path = results.fresh_path(output_dir / "mixed", suffix=".json")
+    path = fresh_path(output_dir / "mixed", suffix=".json")
     raw = {load: vars(figures) for load, figures in speech.items()}
     meta = {"config": chosen.model_dump()}
     results.write_result(path, meta, speech=raw, summary=summaries, renders=renders, overload=crowd)

@@ -10,6 +10,7 @@ import typer
 from corestage.cli import flags
 from corestage.cli.bench.figures import RESULTS, OutputDir, number
 from corestage.cli.terminal import print_table, tracked
+from corestage.file_names import fresh_path, slug
 from corestage_stages import CorestageError, InvalidRequest
 
 if TYPE_CHECKING:
@@ -49,10 +50,8 @@ def tts(
     summary, deploy_name = speech.summarise(requests), config.stem if config else "default"
     speaking = chosen.pipelines.get("speak") or next(iter(chosen.pipelines.values()))
     model = chosen.stages[speaking.stages[0]].model
-    folder = (
-        output_dir / "stream_latency" / results.slug(Path(model).name) / results.slug(deploy_name)
-    )
-    path = results.fresh_path(folder, tag, ".json")
+    folder = output_dir / "stream_latency" / slug(Path(model).name) / slug(deploy_name)
+    path = fresh_path(folder, tag, ".json")
     meta = {
         "model": model,
         "deploy_config": deploy_name,
@@ -109,7 +108,7 @@ def sweep(
     ranked = sorted(
         summaries, key=lambda variant: summaries[variant]["playback_start_ms"]["p50"] or 0
     )
-    path = results.fresh_path(output_dir / "sweep", suffix=".json")
+    path = fresh_path(output_dir / "sweep", suffix=".json")
     listed = [asdict(variant) | {"summary": summaries[variant]} for variant in ranked]
     results.write_result(path, {"model": model, "request": choices}, variants=listed)
     shown = ("ttfa_ms", "playback_start_ms", "rtf_total")

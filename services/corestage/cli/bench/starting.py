@@ -7,6 +7,7 @@ import typer
 
 from corestage.cli.bench.figures import RESULTS, OutputDir, number
 from corestage.cli.terminal import print_table, tracked
+from corestage.file_names import fresh_path
 
 
 def init(
@@ -33,7 +34,7 @@ def init(
     for name in tracked([name for name in configs for _ in range(runs)], "Starting"):
         with deploy(configs[name]) as running:
             profiles[name].append(running.init | {"peak_rss_bytes": running.peak_rss_bytes()})
-    path = results.fresh_path(output_dir / "init_profile") / "summary.json"
+    path = fresh_path(output_dir / "init_profile") / "summary.json"
     listed = [{"deploy_config": name, "runs": starts} for name, starts in profiles.items()]
     results.write_result(path, {}, configurations=listed)
     rows = (
