@@ -4,24 +4,25 @@ import multiprocessing
 import os
 import tempfile
 import time
+from typing import Any
 
 import torch
 import torch.distributed as gloo
 
-from benchmarks.measuring import print_machine
-from corestage.bench.turns import ratio, spread
+from benchmarks.report import OURS, reporting
 from corestage_diffusers.collectives import Group
 
 ROUNDS = 60
+SIZES = (1, 4, 16)  # megabytes
 
 
-def rank(number: int, memory: int, bells: list[int], meeting: str) -> None:
+def rank(number: int, memory: int, bells: list[int], meeting: str, results: Any) -> None:
     os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[number]])
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     gloo.init_process_group("gloo", f"file://{meeting}", rank=number, world_size=2)
     group = Group(number, memory, bells)
-    for megabytes in (1, 4, 16):
+    for megabytes in SIZES:
         x, theirs, ours = torch.zeros(megabytes << 18), [], []
         for reduce, times in [(gloo.all_reduce, theirs), (group.all_reduce, ours)] * ROUNDS:
             group.all_gather(torch.zeros(1))  # both start together
@@ -29,20 +30,18 @@ def rank(number: int, memory: int, bells: list[int], meeting: str) -> None:
             reduce(x)
             times.append(1000 * (time.perf_counter() - began))
         if not number:
-            figures = f"gloo {spread(theirs, 2)} ms, ours {spread(ours, 2)} ms"
-            print(f"{megabytes} MB: {figures}, {ratio(theirs, ours):.1f}x", flush=True)
+            results.put((megabytes, theirs, ours))
 
 
 def main() -> None:
-    print_machine("torch")
+    forking = multiprocessing.get_context("fork")
     shared = os.memfd_create("ranks"), [os.eventfd(0, os.EFD_SEMAPHORE) for _ in range(2)]
-    with tempfile.TemporaryDirectory() as folder:
-        forking = multiprocessing.get_context("fork")
-        ranks = [forking.Process(target=rank, args=(n, *shared, f"{folder}/a")) for n in range(2)]
-        for process in ranks:
-            process.start()
-        for process in ranks:
-            process.join()
+    with tempfile.TemporaryDirectory() as folder, reporting("torch") as report:
+        given = (*shared, f"{folder}/a", results := forking.Queue())
+        for number in range(2):
+            forking.Process(target=rank, args=(number, *given)).start()
+        for megabytes, theirs, ours in [results.get(timeout=600) for _ in SIZES]:
+            report.compare(f"All-reduce of {megabytes} MB", "ms", {"gloo": theirs, OURS: ours}, 2)
 
 
 if __name__ == "__main__":

@@ -9,12 +9,15 @@ import time
 import warnings
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import gguf
 
-from benchmarks.measuring import THREADS, print_machine
+from benchmarks.limits import Limits
+from benchmarks.measuring import THREADS
+from benchmarks.report import LIMIT, OURS, reporting
 from corestage import Client, TruncatedWarning
-from corestage.bench.turns import in_turn, ratio, spread
+from corestage.bench.turns import in_turn
 from corestage_runtime.model_files import read_json, require, weight_files
 from corestage_runtime.tensors import Tensors
 from corestage_stages import Finish
@@ -51,13 +54,15 @@ def write_gguf(path: Path) -> None:
     writer.close()
 
 
+def llama_bench(path: Path, flags: str) -> dict[str, Any]:
+    command = ["llama-bench", "-m", path, *f"-t {THREADS} -r 1 -o json {flags}".split()]
+    return dict(json.loads(subprocess.run(command, capture_output=True, check=True).stdout)[0])
+
+
 def peer(path: Path, flash_attention: int, _: object) -> float:
     """Tokens per second of llama-bench, which neither samples nor serves."""
-    flags = f"-t {THREADS} -p 0 -d {PROMPT_TOKENS} -n {TOKENS} -fa {flash_attention} -r 1 -o json"
-    report = subprocess.run(
-        ["llama-bench", "-m", path, *flags.split()], capture_output=True, check=True
-    )
-    return float(json.loads(report.stdout)[0]["avg_ts"])
+    flags = f"-p 0 -d {PROMPT_TOKENS} -n {TOKENS} -fa {flash_attention}"
+    return float(llama_bench(path, flags)["avg_ts"])
 
 
 def ours(client: Client, _: object) -> float:
@@ -74,18 +79,22 @@ def main() -> None:
     if not shutil.which("llama-bench"):
         sys.exit("llama.cpp's llama-bench must be on the PATH; conda-forge has it")
     warnings.simplefilter("ignore", TruncatedWarning)
+    limits = Limits()
+    weights = sum(tensor.size for tensor in Tensors.stored(weight_files(MODEL)).values())
+    read = weights * 34 / 32  # bytes: each 32 weights have a scale of two
     with serve() as server, tempfile.TemporaryDirectory() as folder:
         write_gguf(path := Path(folder, "model.gguf"))
         contenders = {
             "llama.cpp": partial(peer, path, 0),
-            "llama.cpp with flash attention": partial(peer, path, 1),
-            "Corestage": partial(ours, server.client),
+            "llama.cpp, flash attention": partial(peer, path, 1),
+            OURS: partial(ours, server.client),
+            f"{LIMIT}: reading the weights": lambda _: limits.bytes_per_second() / read,
         }
-        results = in_turn(contenders, range(11))
-    print_machine()
-    own = results["Corestage"]
-    for name, rates in results.items():
-        print(f"{name}: {spread(rates, 1)} tokens/s; ours is {ratio(own, rates):.2f}x")
+        rates = in_turn(contenders, range(11))
+        about = llama_bench(path, "-p 0 -n 1")
+    with reporting(**{"llama.cpp": f"{about['build_number']} ({about['backends']})"}) as report:
+        costs = {who: [1000 / rate for rate in own] for who, own in rates.items()}
+        report.compare("A token of SmolLM2-135M", "ms", costs, 1, headline=OURS)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.measuring import speech_data
+from benchmarks.report import reporting
 from corestage.bench.words import character_errors, word_errors
 from tests.support.speech import RATE, noise, read, recordings
 from tests.support.whisper import BASE, SMALL, TINY, text_of, transcribe, whisper
@@ -28,26 +29,26 @@ def main() -> None:
         "English words, in noise": (english, noisy, word_errors),
         "other languages' characters": (others, read, character_errors),
     }
-    for model in sys.argv[1:] or MODELS:
-        for name, (clips, load, score) in sets.items():
-            figures = []
-            for precision, kept in (("int8", True), ("float32", False)):
-                stage, language = whisper(model, precision), "en" if clips is english else ""
-                heard = [
-                    transcribe(stage, load(c), language=language, kept_padding=kept) for c in clips
-                ]
-                errors = score([clip["text"] for clip in clips], map(text_of, heard))
-                right = sum(
-                    bool(h) and h[0].language == c["language"]
-                    for h, c in zip(heard, clips, strict=True)
-                )
-                detected = "" if language else f" ({right} languages right)"
-                figures.append(f"{errors:.2f}%{detected}")
-            print(
-                f"{model}, {len(clips)} clips, {name}: kept {figures[0]}, full {figures[1]}",
-                flush=True,
-            )
-        whisper.cache_clear()
+    with reporting() as report:
+        for model in sys.argv[1:] or MODELS:
+            for name, (clips, load, score) in sets.items():
+                figures, language = [], "en" if clips is english else ""
+                for precision, kept in (("int8", True), ("float32", False)):
+                    stage, how = (
+                        whisper(model, precision),
+                        {"language": language, "kept_padding": kept},
+                    )
+                    heard = [transcribe(stage, load(clip), **how) for clip in clips]
+                    errors = score([clip["text"] for clip in clips], map(text_of, heard))
+                    right = sum(
+                        bool(h) and h[0].language == c["language"]
+                        for h, c in zip(heard, clips, strict=True)
+                    )
+                    detected = "" if language else f", {right} languages right"
+                    figures.append(f"{errors:.2f}%{detected}")
+                work = f"{model.rpartition('/')[2]}: {name}, {len(clips)} clips"
+                report.figure(work, figures[0], f"Full window: {figures[1]}")
+            whisper.cache_clear()
 
 
 if __name__ == "__main__":

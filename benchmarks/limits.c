@@ -39,3 +39,25 @@ double multiply_add(long rounds, float factor, volatile float *sink) {
     for (int i = 0; i < LANES; i++) *sink = all[i];
     return (double)rounds * CHAINS * LANES;
 }
+
+/* The same for bytes, by the one instruction that the CPU has for it or the three that it needs. */
+double multiply_bytes(long rounds, volatile float *sink) {
+#if defined(__AVX2__)
+    enum { CHAINS = 12 };
+    words chains[CHAINS] = {0}, x = {(uint64_t)*sink};
+    for (long i = 0; i < rounds; i++)
+#pragma GCC unroll 12
+        for (int c = 0; c < CHAINS; c++) {
+#if defined(__AVX512VNNI__)
+            __asm__ volatile("vpdpbusd %1, %1, %0" : "+v"(chains[c]) : "v"(x));
+#else
+            words pairs;
+            __asm__ volatile("vpmaddubsw %2, %2, %1; vpmaddwd %2, %1, %1; vpaddd %1, %0, %0"
+                             : "+v"(chains[c]), "=&v"(pairs) : "v"(x));
+#endif
+        }
+    return (double)rounds * CHAINS * BYTES;
+#else
+    return 4 * multiply_add(rounds, 0.5f, sink); /* as Arm's dot product is four to a lane */
+#endif
+}

@@ -1,4 +1,4 @@
-"""The machine's own limits: how fast all its cores read memory, and multiply floats."""
+"""The machine's own limits: how fast all its cores read memory, and multiply floats or bytes."""
 
 import ctypes
 import subprocess
@@ -20,7 +20,7 @@ class Limits:
             flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
             subprocess.run(["cc", *flags, source, "-o", built], check=True)
             self._c = ctypes.CDLL(built)
-        self._c.multiply_add.restype = ctypes.c_double
+        self._c.multiply_add.restype = self._c.multiply_bytes.restype = ctypes.c_double
         self._memory = np.ones((THREADS, (1 << 30) // THREADS), np.uint8)
 
     def bytes_per_second(self) -> float:
@@ -38,6 +38,10 @@ class Limits:
     def multiply_adds_per_second(self) -> float:
         arguments = ctypes.c_long(50_000_000), ctypes.c_float(0.5)
         return _rate(lambda _: self._c.multiply_add(*arguments, ctypes.byref(ctypes.c_float())))
+
+    def int8_multiply_adds_per_second(self) -> float:
+        rounds = ctypes.c_long(50_000_000)
+        return _rate(lambda _: self._c.multiply_bytes(rounds, ctypes.byref(ctypes.c_float())))
 
 
 def _rate(work: Callable[[int], float]) -> float:

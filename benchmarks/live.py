@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measuring import print_machine, speech_data
+from benchmarks.measuring import speech_data
+from benchmarks.report import reporting
 from corestage.bench.turns import spread
 from corestage.bench.words import word_errors
 from corestage_stages import Audio
@@ -59,11 +60,13 @@ def main() -> None:
         for clip in said
     ]
     errors = word_errors([" ".join(c["text"] for c in said)], [text_of(s for _, s in finals)])
-    print_machine()
-    print(f"{len(said)} utterances in {len(samples) / RATE:.0f} s, {errors:.2f}% word errors")
-    print(f"end of speech to final: {spread(waits, 2)} s")
-    print("by thirds:", ", ".join(spread(third, 2) for third in np.array_split(waits, 3)))
-    print(f"{len(partials)} partials, behind their audio by {spread(partials, 2)} s")
+    with reporting() as report:
+        thirds = ", ".join(f"{np.median(third):.2f}" for third in np.array_split(waits, 3))
+        work = "From the end of speech to the final, with the 0.6 s pause"
+        report.figure(work, f"{spread(waits, 2)} s", f"By thirds of the run: {thirds}")
+        report.figure("From a partial's last sample to its arrival", f"{spread(partials, 2)} s")
+        heard = f"{len(said)} utterances in {len(samples) / RATE:.0f} s"
+        report.figure("Word errors", f"{errors:.1f}%", heard)
 
 
 if __name__ == "__main__":

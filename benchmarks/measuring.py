@@ -1,11 +1,17 @@
 """What every benchmark needs to know of this machine."""
 
+import json
 import os
+import platform
 import re
+import subprocess
 import sys
-from importlib.metadata import version
+import tempfile
 from pathlib import Path
+from typing import Any
 
+from corestage_runtime.native import kernel_names
+from tests.support.servers import CORESTAGE
 from tests.support.speech import VARIABLE, speech_folder
 
 THREADS = len(os.sched_getaffinity(0))
@@ -17,7 +23,14 @@ def speech_data() -> Path:
     )
 
 
-def print_machine(*packages: str) -> None:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    versions = ", ".join(f"{name} {version(name)}" for name in ("onnxruntime", *packages))
-    print(f"\n{model[1] if model else 'unknown CPU'}, {THREADS} CPUs; {versions}")
+def machine() -> str:
+    about = dict(re.findall(r"(model name|cpu family)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
+    name, family = about.get("model name", platform.machine()), about.get("cpu family", "?")
+    return f"{THREADS} CPUs of {name} (family {family}, {kernel_names()[0]})"
+
+
+def bench(*arguments: str) -> dict[str, Any]:
+    """The result file of `corestage bench`."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([*CORESTAGE, "bench", *arguments, f"--output-dir={folder}"], check=True)
+        return dict(json.loads(next(Path(folder).rglob("*.json")).read_text()))

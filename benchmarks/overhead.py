@@ -10,7 +10,7 @@ import grpc
 import httpx2
 import psutil
 
-from benchmarks.measuring import print_machine
+from benchmarks.report import OURS, reporting
 from corestage.audio_encoding import MEDIA_TYPES
 from corestage.bench.speech import PROMPTS
 from corestage.bench.turns import in_turn, spread
@@ -93,17 +93,18 @@ def main() -> None:
         firsts = first_audio(server)
     delays = chunk_delays()
 
-    print_machine("grpcio")
-    added = statistics.median(delays["orchestrated"]) - statistics.median(delays["direct"])
-    for name, values in delays.items():
-        print(f"a chunk, {name}: {spread(values, 2)} ms")
-    print(f"the orchestrator adds {added:.2f} ms")
-    for name, values in firsts.items():
-        extra = statistics.median(a - b for a, b in zip(values, firsts["gRPC"], strict=True))
-        print(f"first audio, {name}: {spread(values)} ms; {extra:+.1f} ms on the same sentence")
-    print(f"warm start of the default preset: {spread(starts[1:], 1)} s")
-    print(f"idle, all {len(family)} processes: {100 * used / IDLE_SECONDS:.2f}% of a core")
-    print(f"memory (PSS): {memory / 1e6:.0f} MB")
+    def added(values: list[float]) -> float:
+        return statistics.median(a - b for a, b in zip(values, firsts["gRPC"], strict=True))
+
+    with reporting("grpcio", "uvicorn") as report:
+        costs = {f"{OURS}, {name}": values for name, values in delays.items()}
+        report.compare("A chunk through two stages that do no work", "ms", costs, 2)
+        costs = {f"{OURS}, {name}": values for name, values in firsts.items()}
+        notes = {who: f"{added(own):+.1f} ms" for who, own in list(costs.items())[1:]}
+        report.compare("First audio, by gRPC and in each HTTP format", "ms", costs, notes=notes)
+        report.figure("Warm start of the starter preset", f"{spread(starts[1:], 1)} s")
+        report.figure("Idle CPU, all processes", f"{100 * used / IDLE_SECONDS:.2f}% of a core")
+        report.figure("Memory (PSS), after speaking and transcribing", f"{memory / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import psutil
 
-from benchmarks.measuring import print_machine
+from benchmarks.report import OURS, reporting
 from corestage import TruncatedWarning
 from corestage.bench.speech import time_stream
-from corestage.bench.turns import in_turn, ratio, spread
+from corestage.bench.turns import in_turn, spread
 from corestage_stages import Audio, Frames
 from tests.support.servers import serve
 
@@ -51,7 +51,7 @@ def makers(python: str, model: str) -> Iterator[Callable[..., dict[str, Any]]]:
         yield ask
 
 
-def check_exactness(model: str, expected: dict[str, Any]) -> None:
+def check_exactness(model: str, expected: dict[str, Any]) -> str:
     options = {"temperature": 0, "max_frames": len(expected["codes"])}
     with serve(config(model, "float32")) as server:
         outputs = server.client.run(
@@ -61,23 +61,19 @@ def check_exactness(model: str, expected: dict[str, Any]) -> None:
     codes = np.concatenate([item.data for item in items if isinstance(item, Frames)])
     audio = np.concatenate([item.samples for item in items if isinstance(item, Audio)])
     same, error = (codes == expected["codes"]).sum(), np.abs(audio - expected["audio"]).max()
-    print(
-        f"float32, greedy: {same} of {codes.size} codes equal; audio differs by at most {error:.1e}"
-    )
+    return f"{same} of {codes.size} codes are equal, and audio differs by {error:.1e} at most"
 
 
 def main(python: str, model: str) -> None:
     warnings.simplefilter("ignore", TruncatedWarning)
-    print_machine()
     starts = []
     for _ in range(4):  # the first fills the caches
         began = time.perf_counter()
         with serve(config(model)):
             starts.append(time.perf_counter() - began)
-    print(f"warm start: {spread(starts[1:], 1)} s")
 
     with makers(python, model) as ask:
-        check_exactness(model, ask(16, greedy=True))
+        exactness = check_exactness(model, ask(16, greedy=True))
         with serve(config(model)) as server:
             options = {"max_frames": FRAMES}
             contenders = {
@@ -91,14 +87,18 @@ def main(python: str, model: str) -> None:
             parent = psutil.Process(server.process.pid)
             memory = sum(process.memory_full_info().pss for process in [parent, *parent.children()])
 
-    for figure, theirs, digits in (("rtf_total", "whole", 2), ("ttfa_ms", "one frame", 0)):
-        ours = [record[figure] for record in results["ours"]]
-        print(
-            f"{figure}: makers {spread(results[theirs], digits)}, ours {spread(ours, digits)}: "
-            f"1/{ratio(results[theirs], ours):.1f}"
-        )
-    print(f"stall_at_ttfa_ms: {spread([row['stall_at_ttfa_ms'] for row in results['ours']])}")
-    print(f"memory (PSS): {memory / 1e9:.2f} GB")
+    def ours(figure: str) -> list[float]:
+        return [record[figure] for record in results["ours"]]
+
+    with reporting(**{"qwen-tts": "0.1.1"}) as report:
+        costs = {"qwen-tts": results["whole"], OURS: ours("rtf_total")}
+        report.compare("Real-time factor of a random Qwen3-TTS 0.6B", "", costs, 2, headline=OURS)
+        costs = {"qwen-tts": results["one frame"], OURS: ours("ttfa_ms")}
+        report.compare("First audio", "ms", costs, notes={"qwen-tts": "A request of one frame"})
+        report.figure("Stall", f"{spread(ours('stall_at_ttfa_ms'))} ms")
+        report.figure("Memory (PSS)", f"{memory / 1e9:.2f} GB")
+        report.figure("Warm start", f"{spread(starts[1:], 1)} s")
+        report.figure("Float32 and greedy, against the makers", exactness)
 
 
 if __name__ == "__main__":

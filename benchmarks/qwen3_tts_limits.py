@@ -10,9 +10,10 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.limits import Limits
-from benchmarks.measuring import THREADS, print_machine
+from benchmarks.measuring import THREADS
 from benchmarks.qwen3_tts import SENTENCE
-from corestage.bench.turns import in_turn, ratio, spread
+from benchmarks.report import LIMIT, OURS, reporting
+from corestage.bench.turns import in_turn, ratio
 from corestage_qwen3_tts.talker import TalkerStage
 from corestage_qwen3_tts.vocoder import VocoderStage
 from corestage_qwen3_tts.waveform import MOST_FRAMES
@@ -67,14 +68,18 @@ def main(folder: str) -> None:
         },
         range(11),
     )
-    print_machine()
-    print(f"a frame: {frame_bytes / 1e9:.2f} GB read, {multiply_adds / 1e9:.2f} G multiply-adds")
-    for name, values in results.items():
-        print(f"{name}: {spread(values, 1)} ms")
     reading, one, four, peak, vocoder = results.values()
-    print(f"a frame takes {ratio(one, reading):.2f}x the time to read its weights")
-    print(f"four streams make {4 * ratio(one, four):.2f}x the frames of one")
-    print(f"the vocoder reaches {100 * ratio(peak, vocoder):.0f}% of the float peak")
+    with reporting() as report:
+        costs = {f"{LIMIT}: reading {frame_bytes / 1e9:.2f} GB": reading, OURS: one}
+        costs[batched := f"{OURS}, four streams"] = four
+        notes = {
+            OURS: f"{ratio(one, reading):.2f}× the limit",
+            batched: f"{4 * ratio(one, four):.1f}× the frames of one",
+        }
+        report.compare("The decoders, for a frame", "ms", costs, 1, notes)
+        costs = {f"{LIMIT}: {multiply_adds / 1e9:.2f} G multiply-adds": peak, OURS: vocoder}
+        notes = {OURS: f"{ratio(vocoder, peak):.2f}× the limit"}
+        report.compare("The vocoder, for a frame", "ms", costs, 1, notes)
 
 
 if __name__ == "__main__":

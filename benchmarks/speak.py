@@ -4,9 +4,9 @@ import sys
 
 from piper import PiperVoice
 
-from benchmarks.measuring import print_machine
+from benchmarks.report import OURS, reporting
 from corestage.bench.speech import time_stream
-from corestage.bench.turns import in_turn, ratio, spread
+from corestage.bench.turns import in_turn
 from corestage_piper.catalogue import Catalogue
 from corestage_stages import Audio
 from tests.support.servers import serve
@@ -35,21 +35,18 @@ def main(voice: str = "en_US-ljspeech-medium") -> None:
             "piper-tts": lambda text: time_stream(
                 Audio(chunk.audio_float_array, chunk.sample_rate) for chunk in peer.synthesize(text)
             ),
-            "Corestage": lambda text: time_stream(server.client.speak(text, voice=voice)),
+            OURS: lambda text: time_stream(server.client.speak(text, voice=voice)),
         }
         results = in_turn(contenders, SENTENCES, rounds=5)
 
-    print_machine("piper-tts")
-    print(f"{len(SENTENCES)} sentences of 20 words or more, 5 rounds, {voice}")
-    for figure, chunk in (("first audio", 0), ("total", -1)):
-        theirs, ours = (
-            [row["chunks"][chunk]["t_ms"] for row in results[name]] for name in contenders
-        )
-        print(
-            f"{figure:12} piper-tts {spread(theirs)} ms, Corestage {spread(ours)} ms: "
-            f"{ratio(ours, theirs):.2f}x"
-        )
-    print(f"longest stall {max(row['stall_at_ttfa_ms'] for row in results['Corestage']):.0f} ms")
+    def arrivals(chunk: int) -> dict[str, list[float]]:
+        return {who: [r["chunks"][chunk]["t_ms"] for r in rows] for who, rows in results.items()}
+
+    with reporting("piper-tts", "onnxruntime") as report:
+        report.compare("First audio of a long sentence, Piper", "ms", arrivals(0), headline=OURS)
+        report.compare("All of it", "ms", arrivals(-1))
+        stall = max(row["stall_at_ttfa_ms"] for row in results[OURS])
+        report.figure("The longest stall", f"{stall:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,9 @@ import soundfile
 from ctranslate2.converters import TransformersConverter
 from faster_whisper import BatchedInferencePipeline, WhisperModel
 
-from benchmarks.measuring import THREADS, print_machine, speech_data
-from corestage.bench.turns import in_turn, ratio, spread
+from benchmarks.measuring import THREADS, speech_data
+from benchmarks.report import OURS, Report, reporting
+from corestage.bench.turns import in_turn
 from corestage.bench.words import word_errors, words
 from tests.support.servers import serve
 from tests.support.speech import RATE, joined, recordings
@@ -41,10 +42,13 @@ def peer_with(peer: Any, **settings: Any) -> Transcriber:
 
 
 def compare(
-    title: str, contenders: Mapping[str, Transcriber], clips: Sequence[dict[str, Any]], warm: Path
+    report: Report,
+    work: str,
+    contenders: Mapping[str, Transcriber],
+    clips: Sequence[dict[str, Any]],
+    warm: Path,
+    headline: bool = False,
 ) -> None:
-    """Speeds are against the first contender."""
-
     def timed(transcribe: Transcriber, path: Path) -> tuple[float, str]:
         began = time.perf_counter()
         text = " ".join(segment.text for segment in transcribe(path))
@@ -52,28 +56,24 @@ def compare(
 
     runs = {name: partial(timed, transcribe) for name, transcribe in contenders.items()}
     results = in_turn(runs, [clip["audio"] for clip in clips], warm_up=warm)
-    print(f"\n{title}")
-    baseline = [milliseconds for milliseconds, _ in next(iter(results.values()))]
-    for name, rows in results.items():
-        times, texts = zip(*rows, strict=True)
+    costs, notes = {}, {}
+    for who, rows in results.items():
+        costs[who], texts = zip(*rows, strict=True)
         errors = word_errors([clip["text"] for clip in clips], texts)
-        print(
-            f"{name}: {spread(times)} ms, {ratio(baseline, times):.2f}x "
-            f"({sum(baseline) / sum(times):.2f}x in total), {errors:.2f}% word errors",
-            flush=True,
-        )
+        notes[who] = f"{errors:.2f}% word errors; mean {np.mean(costs[who]):.0f}"
+    report.compare(work, "ms", costs, 0, notes, OURS * headline)
 
 
-def compare_word_starts(ours: Iterable[Any], theirs: Iterable[Any]) -> None:
+def compare_word_starts(ours: Iterable[Any], theirs: Iterable[Any]) -> str:
     own, other = ([word for s in side for word in s.words] for side in (ours, theirs))
     spellings = [words(word.text) for word in own], [words(word.word) for word in other]
     blocks = SequenceMatcher(None, *spellings, autojunk=False).get_matching_blocks()
     gaps = [abs(own[i + k].start - other[j + k].start) for i, j, n in blocks for k in range(n)]
     close = 100 * np.mean(np.array(gaps) <= 0.2)
-    print(f"word starts within 0.2 s: {close:.1f}% of {len(gaps)} shared words, of {len(own)}")
+    return f"{close:.1f}% of {len(gaps)}"
 
 
-def measure(model: str, folder: Path, chapter: dict[str, Any]) -> None:
+def measure(report: Report, model: str, folder: Path, chapter: dict[str, Any]) -> None:
     commands = recordings(folder / "commands.jsonl")
     short = [clip for clip in recordings(folder / "manifest.jsonl") if clip["seconds"] < 10]
     peer, warm = load_peer(model), commands[0]["audio"]
@@ -84,7 +84,7 @@ def measure(model: str, folder: Path, chapter: dict[str, Any]) -> None:
         for_clips = {
             "faster-whisper": peer_with(peer, without_timestamps=True),
             "Corestage": untimed,
-            "Corestage, with segment and word times": with_words,
+            "Corestage, with times": with_words,
         }
         for_chapter = {
             "faster-whisper, batched": peer_with(BatchedInferencePipeline(peer)),
@@ -92,22 +92,26 @@ def measure(model: str, folder: Path, chapter: dict[str, Any]) -> None:
             "Corestage": plain,
             "Corestage, with word times": with_words,
         }
-        compare(f"{model}: {len(commands)} commands", for_clips, commands, warm)
-        if model == BASE:
-            compare(f"{model}: {len(short)} clips under 10 s", for_clips, short, warm)
-        compare(f"{model}: the chapter", for_chapter, [chapter] * ROUNDS, warm)
-        path = chapter["audio"]
-        compare_word_starts(with_words(path), peer_with(peer, word_timestamps=True)(path))
+        name, base = model.rpartition("/")[2], model == BASE
+        compare(report, f"A spoken command, {name}", for_clips, commands, warm, headline=base)
+        if base:
+            compare(report, f"A clip under 10 s, {name}", for_clips, short, warm)
+        work, path = f"A 4.5-minute recording, {name}", chapter["audio"]
+        compare(report, work, for_chapter, [chapter] * ROUNDS, warm, headline=not base)
+        close = compare_word_starts(with_words(path), peer_with(peer, word_timestamps=True)(path))
+        report.figure("Its word starts within 0.2 s of the peer's", close)
 
 
 def main() -> None:
     folder = speech_data()
     samples, text = joined(recordings(folder / "chapter.jsonl"))
-    print_machine("faster-whisper", "ctranslate2")
-    with tempfile.NamedTemporaryFile(suffix=".flac") as file:
+    with (
+        reporting("faster-whisper", "ctranslate2") as report,
+        tempfile.NamedTemporaryFile(suffix=".flac") as file,
+    ):
         soundfile.write(file.name, samples, RATE)
         for model in sys.argv[1:] or MODELS:
-            measure(model, folder, {"audio": Path(file.name), "text": text})
+            measure(report, model, folder, {"audio": Path(file.name), "text": text})
 
 
 if __name__ == "__main__":
