@@ -4,7 +4,8 @@ project(corestage LANGUAGES C)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 find_package(Threads REQUIRED)
-add_compile_options(-O3 -Wall -Wextra -fno-math-errno -ffp-contract=fast)
+set(CORESTAGE_OPTIMIZE -O3 CACHE STRING "With sanitizers, -O3 takes minutes to compile")
+add_compile_options(${CORESTAGE_OPTIMIZE} -Wall -Wextra -fno-math-errno -ffp-contract=fast)
 
 # Only each instruction set's own file may use it: dispatch.c chooses among them at run time.
 set(kernels native/portable.c)

@@ -141,7 +141,9 @@ static result convolution(cs_pool *pool, int variant) {
     return (result){out, 2 * count * outputs};
 }
 
-int main(void) {
+/* An argument bounds the variants of each check. */
+int main(int argc, char **argv) {
+    int most = argc > 1 ? atoi(argv[1]) : 1000;
     struct {
         const char *name;
         result (*run)(cs_pool *, int);
@@ -154,7 +156,7 @@ int main(void) {
     for (int kernels = 0; kernels <= portable; kernels++) {
         cs_pool *pool = cs_pool_create(3, kernels, 5), *alone = cs_pool_create(1, kernels, 0);
         for (int c = 0; c < 5; c++)
-            for (int variant = 0; variant < checks[c].variants; variant++) {
+            for (int variant = 0; variant < checks[c].variants && variant < most; variant++) {
                 /* Between instruction sets, a last-bit difference can move a narrow activation by a
                  * whole level. So their products are compared singly, and a whole int8 transform
                  * must equal that of the same kernels on one thread. */

@@ -11,7 +11,8 @@ import pytest
 from corestage_runtime.native import kernel_names
 
 ROOT = Path(__file__).parents[2]
-SANITIZE = "-DCMAKE_C_FLAGS=-fsanitize=address,undefined -fno-sanitize-recover=all"
+SANITIZE = ["-DCMAKE_C_FLAGS=-fsanitize=address,undefined -fno-sanitize-recover=all"]
+SANITIZE += ["-DCORESTAGE_OPTIMIZE=-Og"]
 ARM = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"]
 ARM += ["-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc"]
 
@@ -38,12 +39,12 @@ def checked(*command, **variables):
 
 
 def test_this_cpus_kernels_equal_the_portable_ones(tmp_path):
-    assert checked(build(tmp_path, SANITIZE)) == kernel_names()
+    assert checked(build(tmp_path, *SANITIZE)) == kernel_names()
 
 
 def test_avx512_equals_portable_under_simde(tmp_path):
     need(Path("/usr/include/simde").exists(), "libsimde-dev")
-    program = build(tmp_path, SANITIZE, "-DCORESTAGE_EMULATE_AVX512=ON")
+    program = build(tmp_path, *SANITIZE, "-DCORESTAGE_EMULATE_AVX512=ON")
     assert checked(program) == ["avx512", "portable"]
 
 
@@ -51,15 +52,16 @@ def test_arm_equals_portable_under_qemu_and_is_used_only_where_it_exists(tmp_pat
     need(shutil.which("aarch64-linux-gnu-gcc"), "gcc-aarch64-linux-gnu")
     need(shutil.which("qemu-aarch64"), "qemu-user")
     program, qemu = (
-        build(tmp_path, SANITIZE, *ARM),
+        build(tmp_path, *SANITIZE, *ARM),
         ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
     )
     no_leak_check = {"ASAN_OPTIONS": "detect_leaks=0"}  # it needs ptrace, which qemu lacks
     assert checked(*qemu, "-cpu", "neoverse-n1", program, **no_leak_check) == ["neon", "portable"]
-    assert checked(*qemu, "-cpu", "cortex-a53", program, **no_leak_check) == ["portable"]
+    assert checked(*qemu, "-cpu", "cortex-a53", program, "3", **no_leak_check) == ["portable"]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="builds for x86")
-def test_an_x86_without_avx_runs_the_portable_kernels(tmp_path):
+def test_the_optimised_build_is_right_here_and_on_an_x86_without_avx(tmp_path):
     need(shutil.which("qemu-x86_64"), "qemu-user")
-    assert checked("qemu-x86_64", "-cpu", "Nehalem", build(tmp_path)) == ["portable"]
+    assert checked(program := build(tmp_path)) == kernel_names()
+    assert checked("qemu-x86_64", "-cpu", "Nehalem", program) == ["portable"]
