@@ -4,6 +4,7 @@ from functools import cache
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", GRPC_VERBOSITY="NONE")
 
+import huggingface_hub.constants
 import hypothesis
 import pytest
 
@@ -15,6 +16,13 @@ from tests.support.speech import VARIABLE, speech_folder
 sys.path.append(str(TOY_SITE))
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def hub_stays_as_it_was():
+    """A stage turns the hub off for its process, which in some tests is this one."""
+    yield
+    os.environ["HF_HUB_OFFLINE"] = str(int(huggingface_hub.constants.HF_HUB_OFFLINE))
 
 
 @pytest.fixture(scope="session")

@@ -67,6 +67,7 @@ async def _events(
 ) -> Events:
     model = asked.find(catalogue, "generate", "image/png")
     partials = asked.partial_images * asked.stream
+    chooses = model.reads("format") or "output_format" in asked.model_fields_set
 
     def event(kind: str, data: bytes | bytearray, form: str, **more: object) -> dict[str, Any]:
         return {
@@ -80,7 +81,7 @@ async def _events(
         } | more
 
     for number in range(asked.n):
-        request = asked.request(format=asked.output_format)
+        request = asked.request(format=asked.output_format if chooses else None)
         if asked.seed is not None:
             request = replace(request, seed=(asked.seed + number) % 2**64)
         chain = catalogue.chain(model, request, previews=partials > 0, num_frames=1)
