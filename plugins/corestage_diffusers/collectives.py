@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-_PIECE = 1 << 19  # floats: few enough to stay in the processor's cache
+_PIECE = 1 << 18  # floats: few enough to stay in the processor's cache
 
 
 class Group:
@@ -25,7 +25,10 @@ class Group:
     def all_reduce(self, x: Tensor) -> Tensor:
         """Sum a contiguous tensor in place. Every rank adds in one order, so all get the same."""
         for piece, slots in self._exchange(x) if self.size > 1 else ():
-            torch.add(slots[0], slots[1], out=piece)
+            if self.rank < 2:  # it holds one of the first two already, which saves a read
+                piece += slots[1 - self.rank]
+            else:
+                torch.add(slots[0], slots[1], out=piece)
             for slot in slots[2:]:
                 piece += slot
         return x
