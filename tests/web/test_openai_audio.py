@@ -3,6 +3,8 @@
 import base64
 import io
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 
 import numpy as np
 import openai
@@ -144,9 +146,10 @@ def test_translations_are_english(starter, speech):
 
 def test_leaving_a_call_that_does_not_stream_stops_its_stage(toys, tmp_path):
     journal = Journal(tmp_path / "journal")
-    endless = {"options": {"steps": 10**8} | journal.option}
-    with pytest.raises(openai.APITimeoutError):
-        toys.openai.images.generate(prompt="x", extra_body=endless, timeout=1)
+    endless = {"prompt": "x", "options": {"steps": 10**8} | journal.option}
+    with closing(HTTPConnection("127.0.0.1", toys.http_port)) as connection:
+        connection.request("POST", "/v1/images/generations", json.dumps(endless))
+        wait_for(lambda: journal.count("diffusion output"), seconds=200)
     wait_for(lambda: journal.count("diffusion close"))
 
 
