@@ -36,7 +36,7 @@ def _hardware() -> dict[str, Any]:
     topology = read_topology()
     return {
         "cpu": named[1] if named else platform.machine(),
-        "cpus": sum(len(core.cpus) for core in topology.cores),
+        "cpus": len(topology.cpus),
         "physical_cores": len(topology.cores),
         "quota": topology.quota,
         "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),

@@ -65,7 +65,7 @@ def plan(
         print(override(profile, planner.plan(topology, demands)), end="")
         return
     placements = blueprint.place(topology)
-    cpus = sorted(cpu for core in topology.cores for cpu in core.cpus)
+    cpus = list(topology.cpus)
     if as_json:
         machine = {"cpus": cpus, "cores": len(topology.cores), "nodes": topology.nodes}
         stages = [

@@ -67,12 +67,12 @@ def plan(topology: Topology, demands: Mapping[str, Demand]) -> dict[str, Placeme
 def plan_alone(topology: Topology, name: str, demand: Demand) -> Placement:
     """Under a quota it keeps every CPU, or all the containers of a host would pick one node."""
     if topology.quota and not demand.cpus:
-        demand = replace(demand, cpus=tuple(sorted(c for k in topology.cores for c in k.cpus)))
+        demand = replace(demand, cpus=topology.cpus)
     return plan(topology, {name: demand})[name]
 
 
 def _given(topology: Topology, name: str, cpus: tuple[int, ...]) -> list[Core]:
-    usable = {cpu for core in topology.cores for cpu in core.cpus}
+    usable = set(topology.cpus)
     if missing := set(cpus) - usable:
         raise InvalidRequest(
             f"stage {name!r} asks for CPU {format_cpus(missing)}, "

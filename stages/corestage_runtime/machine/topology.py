@@ -27,6 +27,10 @@ class Topology:
     nodes: int = 1
     """NUMA nodes in the machine, usable or not."""
 
+    @property
+    def cpus(self) -> tuple[int, ...]:
+        return tuple(sorted(cpu for core in self.cores for cpu in core.cpus))
+
 
 def read_topology(root: Path = Path("/"), allowed: Collection[int] | None = None) -> Topology:
     """Read /sys and /proc under `root`. Sandboxes that hide them get one core per CPU."""
