@@ -21,7 +21,7 @@ def words_in(server, path):
 
 def test_a_recorded_question_gets_a_spoken_answer(starter, recording, tmp_path):
     flags = ["--input", recording, "--output", tmp_path / "reply.wav", "-O", "temperature=0"]
-    result = corestage("talk", "--server", starter.address, *flags)
+    result = corestage("talk", "--server", starter.address, "--seed=1", *flags)
     asked, answer = result.stdout.split("Corestage: ")
     assert "capital of France" in asked
     assert "Paris" in answer
@@ -41,7 +41,7 @@ def test_the_interpreter_turns_german_speech_into_english_speech(starter, speech
     clips = map(json.loads, (speech / "multilingual.jsonl").read_text().splitlines())
     german = next(speech / clip["audio"] for clip in clips if clip["language"] == "de")
     flags = ["--input", german, "--language=de", "-o", tmp_path / "out.wav", "--intermediate"]
-    result = corestage("run", "interpret", *flags)
+    result = corestage("run", "interpret", "--seed=1", *flags)
     (english, *_) = segments = list(starter.client.transcribe(tmp_path / "out.wav"))
     said, heard = (
         set(t.lower().split()) for t in (result.stdout, " ".join(s.text for s in segments))

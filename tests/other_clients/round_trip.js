@@ -11,7 +11,7 @@ const client = new protos.corestage.v1.OrchestratorService(server, grpc.credenti
 
 const speaking = client.speak();
 const listening = client.transcribe();
-speaking.end({ text: { text } });
+speaking.end({ start: { params: { seed: 1 } }, text: { text } });
 for await (const { audio } of speaking) if (audio) listening.write({ audio });
 listening.end();
 for await (const { segment } of listening) if (segment) console.log(segment.text);

@@ -20,7 +20,10 @@ def test_grpcurl_speaks_transcribes_and_chats_by_reflection(starter):
     service = "corestage.v1.OrchestratorService"
     assert grpcurl(starter, "grpc.health.v1.Health/Check", {}) == [{"status": "SERVING"}]
     assert len(grpcurl(starter, f"{service}/Describe", {})[0]["stages"]) == 4
-    speech = grpcurl(starter, f"{service}/Speak", {"text": {"text": "Name the capital of France."}})
+    question = {"text": "Please tell me what the capital of France is called."}
+    speech = grpcurl(
+        starter, f"{service}/Speak", {"start": {"params": {"seed": 0}}, "text": question}
+    )
     audio = [{"audio": reply["audio"]} for reply in speech if "audio" in reply]
     assert sum(len(base64.b64decode(piece["audio"]["data"])) for piece in audio) > 44_100
     heard = grpcurl(starter, f"{service}/Transcribe", *audio)[-1]["segment"]["text"]

@@ -45,7 +45,8 @@ def test_typed_text_is_spoken_by_keyboard_alone(browser, starter):
 
 
 def test_a_dropped_file_and_the_microphone_are_transcribed(browser, starter):
-    file = starter.openai.audio.speech.create(model="", voice="", input="The kettle is on.").read()
+    asked = {"model": "", "voice": "", "input": "The kettle is on.", "extra_body": {"seed": 1}}
+    file = starter.openai.audio.speech.create(**asked).read()
     with playground(browser, starter, viewport=WIDE) as page:
         panel = opened(page, "Transcribe")
         dragged = page.evaluate_handle(
