@@ -77,7 +77,7 @@ def main(folder: str) -> None:
             batched: f"{4 * ratio(one, four):.1f}× the frames of one",
         }
         report.compare("The decoders, for a frame", "ms", costs, 1, notes)
-        costs = {f"{LIMIT}: {multiply_adds / 1e9:.2f} G multiply-adds": peak, OURS: vocoder}
+        costs = {f"{LIMIT}: {multiply_adds / 1e9:.2f} G plain multiply-adds": peak, OURS: vocoder}
         notes = {OURS: f"{ratio(vocoder, peak):.2f}× the limit"}
         report.compare("The vocoder, for a frame", "ms", costs, 1, notes)
 

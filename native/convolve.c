@@ -1,34 +1,45 @@
 /* Share a convolution between threads. */
+#include <stdatomic.h>
+
 #include "pool.h"
 
-enum { BLOCK_ROWS = 96 };
+enum { BLOCK_ROWS = 144 }; /* whole runs at the usual dilations, and whole tiles of them */
 
 typedef struct {
     cs_convolution_job work;
     const cs_kernels *kernels;
-    int panels;
-    bool by_rows;
+    int rows, columns; /* of a block */
+    atomic_int *next;  /* block */
+    float *scratch;
+    size_t scratch_floats; /* for each task */
 } job;
 
+/* There is a task for each thread, with scratch of its own, and they claim blocks one by one. */
 static void convolve_task(const void *argument, int index) {
     const job *j = argument;
-    if (!j->by_rows) {
-        j->kernels->convolve(&j->work, index, 0, j->work.count);
-        return;
+    const cs_convolution *c = j->work.convolution;
+    int across = cs_ceil(c->outputs, j->columns), blocks = across * cs_ceil(j->work.count, j->rows);
+    for (int at; (at = atomic_fetch_add(j->next, 1)) < blocks;) {
+        int row = at / across * j->rows, column = at % across * j->columns;
+        cs_block_of_outputs block = {row, cs_min(j->rows, j->work.count - row), column,
+                                     cs_min(column + j->columns, c->outputs)};
+        if (c->winograd) j->kernels->convolve_runs(&j->work, block, j->scratch + index * j->scratch_floats);
+        else j->kernels->convolve(&j->work, block);
     }
-    int start = index * BLOCK_ROWS, end = cs_min(start + BLOCK_ROWS, j->work.count);
-    for (int panel = 0; panel < j->panels; panel++) j->kernels->convolve(&j->work, panel, start, end);
 }
 
-void cs_convolve(cs_pool *pool, const cs_convolution *convolution, const float *x, int count,
-                 const float *residual, float *plain, float *activated) {
-    /* Read the larger of the signal and the weights once, and the smaller again from the cache. */
-    bool by_rows = count > convolution->outputs * convolution->taps;
-    job j = {
-        {convolution, x, residual, plain, activated, count},
-        cs_pool_kernels(pool),
-        cs_ceil(convolution->outputs, CS_PANEL),
-        by_rows,
-    };
-    cs_parallel(pool, convolve_task, &j, by_rows ? cs_ceil(count, BLOCK_ROWS) : j.panels);
+int cs_convolve(cs_pool *pool, const cs_convolution *c, const float *x, int count,
+                const float *residual, float *plain, float *activated) {
+    int threads = cs_pool_threads(pool), period = CS_RUN * c->dilation;
+    job j = {{c, x, residual, plain, activated, count}, cs_pool_kernels(pool), .next = &(atomic_int){0}};
+    /* Each block reads its weights anew, so those too large for the cache get more rows. */
+    j.rows = period * cs_ceil(BLOCK_ROWS * cs_min(cs_ceil(c->inputs, 192), 3), period);
+    int across = count >= 4 * threads * j.rows ? 1 : threads;
+    j.columns = CS_PAIR * cs_ceil(c->outputs, CS_PAIR * across);
+    if (c->winograd) {
+        j.scratch_floats = CS_POINTS * ((size_t)j.rows / CS_RUN * (c->inputs + j.columns) + CS_PANEL);
+        if (!(j.scratch = cs_scratch(pool, threads * j.scratch_floats * sizeof(float)))) return -1;
+    }
+    cs_parallel(pool, convolve_task, &j, threads);
+    return 0;
 }

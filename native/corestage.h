@@ -1,14 +1,14 @@
 /* The native core: Llama's and Whisper's layers and a causal convolution, on a small thread pool.
  *
- * Callers check every shape. A row's result never depends on the rows beside it, nor on the
- * number of threads. corestage_runtime/native.py mirrors these structures.
+ * Callers check every shape. A result never depends on the number of threads, nor on the rows
+ * beside it, except in the rounding of Winograd's convolution. corestage_runtime/native.py mirrors these structures.
  *
  * Packed layouts. The first two cut a matrix's outputs into panels of CS_PANEL, padded with zeros,
  * and a kernel reads each panel from front to back. The third cuts positions into pages of CS_HEAD.
  * A page is a square matrix: [feature][position] for keys, and [position][feature] for values.
  *
  *   CS_INT8      [panel][inputs / CS_GROUP] of cs_weight_group
- *   convolution  [panel][tap][input][CS_PANEL] of float
+ *   convolution  [panel][tap or point][input][CS_PANEL] of float, in whole pairs of panels
  *   cs_memory    [layer][head][keys, values][page][CS_HEAD][CS_HEAD] of float or bfloat16
  */
 #ifndef CORESTAGE_H
@@ -20,6 +20,7 @@
 #define CS_API __attribute__((visibility("default")))
 
 enum { CS_PANEL = 16, CS_GROUP = 32, CS_HEAD = 64, CS_MOST_PAGES = 32 };
+enum { CS_PAIR = 2 * CS_PANEL, CS_RUN = 4, CS_POINTS = 10 };
 
 /* CS_GROUP inputs of CS_PANEL outputs. Each output has its own scale in each group. */
 typedef struct {
@@ -98,10 +99,16 @@ typedef struct {
 
 typedef enum { CS_IDENTITY, CS_SNAKE, CS_GELU } cs_activation;
 
-/* Bias and Snake's parameters are padded to whole panels. */
+/* A run of rows is from_points (weights * (to_points x)), where x is the rows that the run reads. */
+typedef struct {
+    float to_points[CS_POINTS][CS_POINTS], from_points[CS_RUN][CS_POINTS];
+} cs_winograd;
+
+/* Bias and Snake's parameters are padded as the weights are. */
 typedef struct {
     const float *weights, *bias;
     const float *frequency, *gain; /* Snake is y + gain * sin(frequency * y)^2 */
+    const cs_winograd *winograd;   /* or NULL. It needs seven taps, and inputs in whole panels */
     int32_t outputs, inputs, taps, dilation, activation;
 } cs_convolution;
 
@@ -114,7 +121,7 @@ CS_API const char *cs_kernel_name(int index);
 CS_API cs_pool *cs_pool_create(int threads, int kernel_index, int spin_microseconds);
 CS_API void cs_pool_destroy(cs_pool *pool);
 
-/* The next four give 0, or -1 when out of memory. */
+/* The rest give 0, or -1 when out of memory. */
 
 /* out [count][outputs] = x [count][inputs] times the matrix */
 CS_API int cs_multiply(cs_pool *pool, const cs_matrix *matrix, const float *x, int count, float *out);
@@ -136,7 +143,7 @@ CS_API int cs_remember(cs_pool *pool, const cs_stack *stack, const cs_memory *cr
 /* x is [(taps - 1) * dilation + count][inputs]: history, then the new rows. The rest are
  * [count][outputs]. `plain` gets the convolution plus `residual`, and `activated` gets the
  * activation of that. `plain` and `residual` may be NULL, or the same array. */
-CS_API void cs_convolve(cs_pool *pool, const cs_convolution *convolution, const float *x, int count,
-                        const float *residual, float *plain, float *activated);
+CS_API int cs_convolve(cs_pool *pool, const cs_convolution *convolution, const float *x, int count,
+                       const float *residual, float *plain, float *activated);
 
 #endif

@@ -6,14 +6,15 @@
 #endif
 
 const cs_kernels *cs_kernels_at(int index) {
-    const cs_kernels *usable[3];
+    const cs_kernels *usable[4];
     int count = 0;
 #if defined(CS_EMULATE)
     usable[count++] = &cs_avx512;
+    usable[count++] = &cs_avx512bw;
 #elif defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512vl"))
-        usable[count++] = &cs_avx512;
+    bool wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    if (wide && __builtin_cpu_supports("avx512vnni")) usable[count++] = &cs_avx512;
+    if (wide) usable[count++] = &cs_avx512bw;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) usable[count++] = &cs_avx2;
 #elif defined(__aarch64__)
     if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) usable[count++] = &cs_neon;

@@ -24,9 +24,11 @@ CS_INLINE vec load(const void *from) {
 CS_INLINE void store(float *to, vec v) { memcpy(to, &v, sizeof v); }
 
 CS_INLINE float total(vec v) {
-    for (int half = LANES / 2; half; half /= 2)
-        for (int i = 0; i < half; i++) v[i] += v[i + half];
-    return v[0];
+    typedef float quad __attribute__((vector_size(16)));
+    quad sums = {v[0], v[1], v[2], v[3]};
+    for (int i = 4; i < LANES; i += 4) sums += (quad){v[i], v[i + 1], v[i + 2], v[i + 3]};
+    sums += (quad){sums[2], sums[3], sums[2], sums[3]};
+    return sums[0] + sums[1];
 }
 
 CS_INLINE float dot(const float *a, const float *b, int size) {
@@ -47,24 +49,25 @@ CS_INLINE vec load_weights(const void *data, size_t at, cs_format format) {
     return (vec)(bits << 16);
 }
 
-/* Two outputs at a time, each along its own row of the matrix. Inputs come in whole panels. */
+/* A few outputs at a time, each along its own row of the matrix. Inputs come in whole panels. */
 CS_INLINE void float_tile(int rows, cs_format format, const cs_matrix *matrix, int panel,
                           const float *x, cs_tile out) {
+    enum { OUTPUTS = LANES == 16 ? 4 : 2 };
     int inputs = matrix->inputs, bytes = format == CS_FLOAT32 ? 4 : 2;
-    for (int j = 0; j < CS_PANEL; j += 2) {
-        size_t starts[2];
-        for (int o = 0; o < 2; o++)
+    for (int j = 0; j < CS_PANEL; j += OUTPUTS) {
+        size_t starts[OUTPUTS];
+        for (int o = 0; o < OUTPUTS; o++)
             starts[o] = (size_t)cs_min(panel * CS_PANEL + j + o, matrix->outputs - 1) * inputs;
-        vec sums[CS_TILE][2] = {0};
+        vec sums[CS_TILE][OUTPUTS] = {0};
         for (int i = 0; i < inputs; i += LANES)
-            for (int o = 0; o < 2; o++) {
-                size_t next_pair = (starts[o] + i + 2 * inputs) * bytes;
-                __builtin_prefetch((const void *)((uintptr_t)matrix->data + next_pair));
+            for (int o = 0; o < OUTPUTS; o++) {
+                size_t next = (starts[o] + i + OUTPUTS * inputs) * bytes;
+                __builtin_prefetch((const void *)((uintptr_t)matrix->data + next));
                 vec weights = load_weights(matrix->data, starts[o] + i, format);
                 for (int r = 0; r < rows; r++) sums[r][o] += weights * load(x + r * inputs + i);
             }
         for (int r = 0; r < rows; r++)
-            for (int o = 0; o < 2; o++) out[r][j + o] = total(sums[r][o]);
+            for (int o = 0; o < OUTPUTS; o++) out[r][j + o] = total(sums[r][o]);
     }
 }
 
@@ -166,38 +169,60 @@ static void gelu(float *x, int size) {
     }
 }
 
+/* gate = silu(gate) * up */
+static void swiglu(float *gate, const float *up, int size) {
+    for (int i = 0; i < size; i += LANES) {
+        vec y = load(gate + i), small = decay((vec)((vec_bits)y | 1u << 31));
+        vec negative = (vec)((vec_bits)y & (vec_bits)(y < 0));
+        store(gate + i, (y - negative + negative * small) / (1 + small) * load(up + i));
+    }
+}
+
+CS_INLINE void add_values(int vecs, const float *weights, int count, const float *values, int stride,
+                          float fade, float *out) {
+    vec sums[4];
+    for (int v = 0; v < vecs; v++) sums[v] = load(out + v * LANES) * fade;
+    for (int t = 0; t < count; t++)
+        for (int v = 0; v < vecs; v++) sums[v] += weights[t] * load(values + t * stride + v * LANES);
+    for (int v = 0; v < vecs; v++) store(out + v * LANES, sums[v]);
+}
+
 /* Softmax attention in blocks, rescaling what it has summed whenever the top score rises. */
 static void attend(const float *query, const float *keys, const float *values, int length, int size,
                    float *out) {
     enum { BLOCK = 64 };
-    float scale = 1 / sqrtf(size), top = -INFINITY, mass = 0, weights[BLOCK];
+    float scale = 1 / sqrtf(size), top = -INFINITY, mass = 0, weights[BLOCK + LANES];
     memset(out, 0, size * sizeof *out);
     for (int start = 0; start < length; start += BLOCK) {
         int count = cs_min(BLOCK, length - start);
         const float *block = values + (size_t)start * size;
         float earlier = top;
         for (int t = 0; t < count; t++) {
-            for (int i = 0; i < size; i += 16) __builtin_prefetch(block + t * size + i);
+            for (int i = 0; i < size; i += 16) {
+                __builtin_prefetch(block + t * size + i);
+                __builtin_prefetch((const void *)((uintptr_t)(keys + (size_t)(start + t) * size + i) + 2048));
+            }
             weights[t] = dot(query, keys + (size_t)(start + t) * size, size) * scale;
             top = weights[t] > top ? weights[t] : top;
         }
         float fade = expf(earlier - top);
         mass *= fade;
-        for (int t = 0; t < count; t++) mass += weights[t] = expf(weights[t] - top);
-        for (int i = 0; i < size; i += CS_PANEL) {
-            vec sums[PANEL_VECS];
-            for (int v = 0; v < PANEL_VECS; v++) sums[v] = load(out + i + v * LANES) * fade;
-            for (int t = 0; t < count; t++)
-                for (int v = 0; v < PANEL_VECS; v++)
-                    sums[v] += weights[t] * load(block + t * size + i + v * LANES);
-            for (int v = 0; v < PANEL_VECS; v++) store(out + i + v * LANES, sums[v]);
+        store(weights + count, (vec){0} - INFINITY);
+        for (int t = 0; t < count; t += LANES) {
+            store(weights + t, decay(load(weights + t) - top));
+            mass += total(load(weights + t));
         }
+        int i = 0;
+        for (; i + 4 * LANES <= size; i += 4 * LANES) add_values(4, weights, count, block + i, size, fade, out + i);
+        for (; i < size; i += LANES) add_values(1, weights, count, block + i, size, fade, out + i);
     }
     for (int i = 0; i < size; i++) out[i] /= mass;
 }
 
 #include "convolution.h"
 #include "pages.h"
+#include "winograd.h"
 
-#define CS_KERNELS(name) \
-    {name, int8_panels, float_panel, quantize, normalize, attend, layer_norm, gelu, attend_pages, convolve}
+#define CS_KERNELS(name)                                                                         \
+    {name, int8_panels, float_panel, quantize, normalize, attend, layer_norm, gelu, swiglu,       \
+     attend_pages, convolve, convolve_runs}

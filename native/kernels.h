@@ -30,6 +30,11 @@ typedef struct {
     int count;
 } cs_convolution_job;
 
+/* `rows` rows from `row`, in the columns from `column` to `end`. */
+typedef struct {
+    int row, rows, column, end;
+} cs_block_of_outputs;
+
 /* One head, for a few neighbouring rows. */
 typedef struct {
     const float *queries, *bias;
@@ -43,7 +48,7 @@ typedef struct {
 typedef struct {
     const char *name;
     /* Two distant panels times x [rows][groups]. A core reads two streams of memory faster than
-     * one, and faster by its own prefetching than with our hints. */
+     * one. */
     void (*int8_panels)(const cs_weight_group *panels[2], const cs_input_group *x, bool narrow,
                         int groups, int rows, cs_tile out[2]);
     void (*float_panel)(const cs_matrix *matrix, int panel, const float *x, int rows, cs_tile out);
@@ -53,16 +58,21 @@ typedef struct {
                    float *out);
     void (*layer_norm)(const float *x, cs_norm norm, int size, float *out);
     void (*gelu)(float *x, int size);
+    void (*swiglu)(float *gate, const float *up, int size);
     void (*attend_pages)(const cs_attention_job *job);
-    void (*convolve)(const cs_convolution_job *job, int panel, int start, int end);
+    void (*convolve)(const cs_convolution_job *job, cs_block_of_outputs block);
+    void (*convolve_runs)(const cs_convolution_job *job, cs_block_of_outputs block, float *scratch);
 } cs_kernels;
 
-extern const cs_kernels cs_portable, cs_avx2, cs_avx512, cs_neon;
+extern const cs_kernels cs_portable, cs_avx2, cs_avx512bw, cs_avx512, cs_neon;
 
 const cs_kernels *cs_kernels_at(int index);
 
 CS_INLINE int cs_min(int a, int b) { return a < b ? a : b; }
 CS_INLINE int cs_ceil(int a, int b) { return (a + b - 1) / b; }
+
+/* How many [input][CS_PANEL] matrices a panel of weights has. */
+CS_INLINE int cs_slices(const cs_convolution *c) { return c->winograd ? CS_POINTS : c->taps; }
 
 CS_INLINE float cs_from_bfloat16(uint16_t half) {
     uint32_t bits = (uint32_t)half << 16;

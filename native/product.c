@@ -1,7 +1,5 @@
 #include "product.h"
 
-#include <math.h>
-
 /* Enough for the prefetcher to get up to speed, and little enough that threads end together. */
 enum { TASK_WEIGHTS = 192 * 1024 };
 enum { STRIP_ROWS = 32 }; /* stay in the processor's cache while a task's panels go by */
@@ -121,7 +119,7 @@ static void gated_task(const void *argument, int index) {
     for (int row = 0; row < j->count; row++) {
         float *gate = j->products[0].out + (size_t)row * j->activated.width;
         const float *up = j->products[1].out + (size_t)row * j->activated.width;
-        for (int i = index * size; i < end; i++) gate[i] = gate[i] / (1 + expf(-gate[i])) * up[i];
+        j->kernels->swiglu(gate + index * size, up + index * size, end - index * size);
         cs_input_seal(j->kernels, j->activated, row, index * size, end);
     }
 }

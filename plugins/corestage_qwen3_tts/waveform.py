@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from corestage_qwen3_tts.checkpoint import Codec
+from corestage_runtime import winograd
 from corestage_runtime.arrays import Array
 from corestage_runtime.convolution import (
     Convolution,
     Snake,
     empty_signal,
     pack_convolution,
+    pack_winograd,
     untranspose,
 )
 from corestage_runtime.decoder import Cache, Decoder
@@ -46,7 +48,7 @@ class Stream:
 class Waveform:
     def __init__(self, codec: Codec, pool: Pool) -> None:
         config, self._pool = codec.config, pool
-        modules = [__name__, Convolution.__module__]
+        modules = [__name__, Convolution.__module__, winograd.__name__]
         self._tensors = t = Tensors.derived(
             "qwen3-tts-vocoder", codec.files, modules, lambda: _prepare(codec)
         )
@@ -178,6 +180,8 @@ def _prepare(codec: Codec) -> Iterator[tuple[str, Array]]:
             yield name, pack_convolution(untranspose(tensor, tensor.shape[2] // 2))
         elif name.endswith("dwconv.conv.weight"):
             yield name, tensor[:, 0].T
+        elif name.endswith(".conv1.conv.weight"):  # most of the work
+            yield name, pack_winograd(tensor)
         elif re.search(r"(\.conv|pwconv\d)\.weight$", name):
             yield name, pack_convolution(np.atleast_3d(tensor))
         elif re.fullmatch(r"quantizer\..*output_proj\.weight", name):

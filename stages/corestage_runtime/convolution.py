@@ -4,8 +4,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from corestage_runtime import winograd
 from corestage_runtime.arrays import Array
-from corestage_runtime.native import PANEL, CConvolution, Pool, address, library
+from corestage_runtime.native import PAIR, PANEL, CConvolution, Pool, address, library
 
 Snake: TypeAlias = tuple[Array, Array]
 """For each channel, frequency and gain: y + gain * sin(frequency * y) ** 2."""
@@ -13,8 +14,15 @@ Snake: TypeAlias = tuple[Array, Array]
 
 def pack_convolution(weight: Array) -> Array:
     """[outputs, inputs, taps] -> [panels, taps, inputs, PANEL]."""
-    padded = np.pad(weight, ((0, -len(weight) % PANEL), (0, 0), (0, 0)))
-    return padded.reshape(-1, PANEL, *weight.shape[1:]).transpose(0, 3, 2, 1)
+    padded = np.pad(weight, ((0, -len(weight) % PAIR), (0, 0), (0, 0)))
+    return padded.reshape(-1, PANEL, *weight.shape[1:]).transpose(0, 3, 2, 1).copy()
+
+
+def pack_winograd(weight: Array) -> Array:
+    """The same, with a further axis that marks it: [panels, 1, points, inputs, PANEL]."""
+    if weight.shape[2] != winograd.TAPS or weight.shape[1] % PANEL:
+        return pack_convolution(weight)
+    return pack_convolution(winograd.at_points(weight))[:, None]
 
 
 def untranspose(weight: Array, stride: int) -> Array:
@@ -46,22 +54,28 @@ class Convolution:
     ) -> None:
         """`stride` is that of an untransposed convolution, which upsamples."""
         self._pool, self._stride, self.channels = pool, stride, len(bias)
-        panels, taps, self.inputs, _ = packed.shape
+        panels, *_, slices, self.inputs, _ = packed.shape
+        self._transforms = winograd.transforms() if packed.ndim == 5 else None
+        taps = slices if self._transforms is None else winograd.TAPS
         self.reach = (taps - 1) * dilation
         """How many rows of history its input must start with."""
         outputs = stride * self.channels
         self.multiply_adds = outputs * self.inputs * taps
-        """For each row of input."""
+        """For each row of input, were it a plain convolution."""
         vectors = [bias, *activation] if isinstance(activation, tuple) else [bias]
-        if panels != -(-outputs // PANEL) or any(v.shape != bias.shape for v in vectors):
+        if panels * PANEL != outputs + -outputs % PAIR or any(
+            v.shape != bias.shape for v in vectors
+        ):
             raise ValueError("a convolution's weights, bias and activation differ in size")
         self._arrays = [packed] + [
-            np.pad(np.tile(vector, stride), (0, -outputs % PANEL)).astype(np.float32)
+            np.pad(np.tile(vector, stride), (0, -outputs % PAIR)).astype(np.float32)
             for vector in vectors
         ]
         pointers = [*map(address, self._arrays), None, None][:4]
         kind = 1 if isinstance(activation, tuple) else 2 if activation else 0
-        self._c = CConvolution(*pointers, outputs, self.inputs, taps, dilation, kind)
+        self._c = CConvolution(
+            *pointers, address(self._transforms), outputs, self.inputs, taps, dilation, kind
+        )
 
     def output_shape(self, x: Array) -> tuple[int, int]:
         return (len(x) - self.reach) * self._stride, self.channels
@@ -81,5 +95,6 @@ class Convolution:
             raise ValueError("a signal does not fit its convolution")
         out = empty_signal(lead + shape[0], self.channels)
         targets = map(address, (residual, plain, out[lead:]))
-        library().cs_convolve(self._pool, self._c, address(x), count, *targets)
+        if library().cs_convolve(self._pool, self._c, address(x), count, *targets):
+            raise MemoryError
         return out

@@ -13,6 +13,7 @@ from corestage_stages import StageSpec, not_found
 log = logging.getLogger(__name__)
 
 PANEL = 16
+PAIR = 2 * PANEL
 GROUP = 32
 HEAD = 64
 MOST_PAGES = 32
@@ -80,7 +81,7 @@ class CSequence(ctypes.Structure):
 
 
 class CConvolution(ctypes.Structure):
-    _fields_ = _fields(c_void_p, "weights bias frequency gain") + _fields(
+    _fields_ = _fields(c_void_p, "weights bias frequency gain winograd") + _fields(
         c_int32, "outputs inputs taps dilation activation"
     )
 
@@ -98,7 +99,7 @@ def library() -> ctypes.CDLL:
         ("step", c_int, [pointer, POINTER(CModel), pointer, c_int, pointer, matrix, pointer]),
         ("transform", c_int, [pointer, POINTER(CStack), pointer, c_int, pointer]),
         ("remember", c_int, [pointer, POINTER(CStack), POINTER(CMemory), pointer, c_int]),
-        ("convolve", None, [pointer, POINTER(CConvolution), pointer, c_int, *[pointer] * 3]),
+        ("convolve", c_int, [pointer, POINTER(CConvolution), pointer, c_int, *[pointer] * 3]),
     ):
         function = getattr(core, f"cs_{name}")
         function.restype, function.argtypes = result, arguments

@@ -135,10 +135,22 @@ static result transform(cs_pool *pool, int variant) {
 static result convolution(cs_pool *pool, int variant) {
     int counts[] = {1, 5, 23, 301}, count = counts[variant / 3], outputs = 21, inputs = 13, taps = 3;
     cs_convolution c = {floats(32 * taps * inputs, 0.3f), floats(32, 1), floats(32, 9), floats(32, 1),
-                        outputs, inputs, taps, 2, variant % 3};
+                        NULL, outputs, inputs, taps, 2, variant % 3};
     float *out = floats(2 * count * outputs, 1), *plain = out + count * outputs;
-    cs_convolve(pool, &c, floats((count + 4) * inputs, 1), count, plain, plain, out);
+    if (cs_convolve(pool, &c, floats((count + 4) * inputs, 1), count, plain, plain, out)) exit(2);
     return (result){out, 2 * count * outputs};
+}
+
+/* Any transforms will do to compare kernels. test_convolution.py checks the real ones. */
+static result winograd(cs_pool *pool, int variant) {
+    int counts[] = {1, 23, 160}, dilations[] = {1, 9}, outputs = 37, inputs = 16;
+    int count = counts[variant / 2], dilation = dilations[variant % 2];
+    cs_convolution c = {floats(64 * CS_POINTS * inputs, 0.1f), floats(64, 1), floats(64, 2), floats(64, 1),
+                        (cs_winograd *)floats(sizeof(cs_winograd) / sizeof(float), 1),
+                        outputs, inputs, 7, dilation, CS_SNAKE};
+    float *out = floats(count * outputs, 1);
+    if (cs_convolve(pool, &c, floats((count + 6 * dilation) * inputs, 1), count, NULL, NULL, out)) exit(2);
+    return (result){out, count * outputs};
 }
 
 /* An argument bounds the variants of each check. */
@@ -149,13 +161,14 @@ int main(int argc, char **argv) {
         result (*run)(cs_pool *, int);
         int variants;
     } checks[] = {{"product", product, 27}, {"step", step, 6}, {"transform", transform, 12},
-                  {"narrow product", narrow_product, 9}, {"convolution", convolution, 12}};
+                  {"narrow product", narrow_product, 9}, {"convolution", convolution, 12},
+                  {"winograd", winograd, 6}};
     int portable = 0, failures = 0;
     while (cs_kernel_name(portable + 1)) portable++;
     cs_pool *reference = cs_pool_create(1, portable, 0);
     for (int kernels = 0; kernels <= portable; kernels++) {
         cs_pool *pool = cs_pool_create(3, kernels, 5), *alone = cs_pool_create(1, kernels, 0);
-        for (int c = 0; c < 5; c++)
+        for (size_t c = 0; c < sizeof checks / sizeof *checks; c++)
             for (int variant = 0; variant < checks[c].variants && variant < most; variant++) {
                 /* Between instruction sets, a last-bit difference can move a narrow activation by a
                  * whole level. So their products are compared singly, and a whole int8 transform

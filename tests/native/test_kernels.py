@@ -45,7 +45,7 @@ def test_this_cpus_kernels_equal_the_portable_ones(tmp_path):
 def test_avx512_equals_portable_under_simde(tmp_path):
     need(Path("/usr/include/simde").exists(), "libsimde-dev")
     program = build(tmp_path, *SANITIZE, "-DCORESTAGE_EMULATE_AVX512=ON")
-    assert checked(program) == ["avx512", "portable"]
+    assert checked(program) == ["avx512", "avx512bw", "portable"]
 
 
 def test_arm_equals_portable_under_qemu_and_is_used_only_where_it_exists(tmp_path):
