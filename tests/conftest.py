@@ -3,6 +3,8 @@ import sys
 from functools import cache
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", GRPC_VERBOSITY="NONE")
+# Threads that spin as they wait would take the cores from the other worker.
+os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_NUM_THREADS="1")
 
 import huggingface_hub.constants
 import hypothesis

@@ -28,7 +28,7 @@ STORY = [Text("Tell me a long story "), Text("about a kettle.")]
 
 def load(precision):
     corestage_chat.corestage_pull(MODEL)
-    return ChatStage(StageSpec(model=MODEL, precision=precision, threads=2))
+    return ChatStage(StageSpec(model=MODEL, precision=precision, threads=2, shares_cores=True))
 
 
 @pytest.fixture(scope="module")

@@ -131,7 +131,9 @@ def serve(
         if config:
             Path(folder, "config.toml").write_text(config)
             command += ["--config", f"{folder}/config.toml"]
-        with running(command, **{"TMPDIR": folder} | (env or {})) as process:
+        with running(
+            command, **{"TMPDIR": folder, "XDG_STATE_HOME": folder} | (env or {})
+        ) as process:
             server = Server(process, address, http_port, client, wyoming_port)
             if wait:
                 wait_for(server.ready, patience)

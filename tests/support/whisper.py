@@ -15,7 +15,7 @@ _CONTROLS = ("translate", "transcribe", "startoflm", "startofprev", "nospeech", 
 @cache
 def whisper(model=BASE, precision="int8"):
     corestage_whisper.corestage_pull(model)
-    return WhisperStage(StageSpec(model=model, precision=precision, threads=2))
+    return WhisperStage(StageSpec(model=model, precision=precision, threads=2, shares_cores=True))
 
 
 def config_of(model):

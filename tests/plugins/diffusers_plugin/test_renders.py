@@ -142,6 +142,15 @@ def test_each_step_gives_progress_and_a_preview(alone, case):
     assert width / height == 1.5
 
 
+def test_a_watched_job_gives_previews(alone):
+    options, previews = SIZE | {"num_inference_steps": 1000, "previews": True}, []
+    job = alone.client.jobs.submit(PROMPT, pipeline="klein", options=options)
+    next(_ for _ in alone.client.jobs.watch(job.id, previews.append) if previews)
+    assert alone.client.jobs.cancel(job.id).state == "cancelled"
+    height, width, _ = pixels(previews[0]).shape
+    assert width / height == 1.5
+
+
 def test_a_video_is_playable_h264(alone):
     made = render(alone, "fast-wan", fps=12)
     with av.open(io.BytesIO(made.data)) as container:

@@ -42,7 +42,9 @@ def features(samples, bins=80):
 
 
 def load(folder, precision="float32"):
-    return WhisperStage(StageSpec(model=str(folder), precision=precision, threads=2))
+    return WhisperStage(
+        StageSpec(model=str(folder), precision=precision, threads=2, shares_cores=True)
+    )
 
 
 def stepped(model, samples, tokens, cuts):
