@@ -9,7 +9,16 @@ from typing import Self
 from PIL import Image
 
 from corestage_diffusers.recipes import Recipe
-from corestage_runtime.picture_input import FORMATS, LONGEST_SIDE, chosen_format, chosen_frames
+from corestage_runtime.picture_input import (
+    FORMATS,
+    FPS,
+    GUIDANCE,
+    LONGEST_SIDE,
+    SIDES,
+    STEPS,
+    chosen_format,
+    chosen_frames,
+)
 from corestage_stages import InvalidRequest, Request
 
 _UNTILED_PIXELS = {False: 1024 * 1024, True: 512 * 512}  # at most, by whether it is a video
@@ -42,12 +51,12 @@ class Order:
             takes = "needs an image to edit" if not images else f"takes {most} image(s) at most"
             raise InvalidRequest(f"this model {takes}")
         width, height = _size(request, how, images)
-        fps = request.integer("fps", how.fps, 1, 120)
+        fps = request.integer("fps", how.fps, *FPS)
         frames = chosen_frames(request, fps, video=how.frames > 0) or how.frames
-        steps = request.integer("num_inference_steps", how.steps or 1, 1, 1000)
+        steps = request.integer("num_inference_steps", how.steps or 1, *STEPS)
         if how.dmd and steps != how.steps:
             raise InvalidRequest(f"this model's sampler has exactly {how.steps} steps")
-        guidance = request.number("guidance_scale", how.guidance or 0, 0, 100)
+        guidance = request.number("guidance_scale", how.guidance or 0, *GUIDANCE)
         formats = ["mp4"] if frames > 1 else [name for name in FORMATS if frames or name != "mp4"]
         return cls(
             prompt=prompt,
@@ -70,7 +79,7 @@ class Order:
 
 def _size(request: Request, how: Recipe, images: Sequence[Image.Image]) -> tuple[int, int]:
     """With an image, sides that are not given follow its shape, at the model's usual area."""
-    width, height = (request.integer(side, 0, 16, LONGEST_SIDE) for side in ("width", "height"))
+    width, height = (request.integer(side, 0, *SIDES) for side in ("width", "height"))
     for name, side in (("width", width), ("height", height)):
         if side % how.multiple:
             near = max(1, round(side / how.multiple)) * how.multiple

@@ -15,12 +15,16 @@ from typing import Any
 import httpx2
 from PIL import Image
 
+from corestage_runtime.engine.client import until_done
 from corestage_runtime.engine.process import EngineProcess
 from corestage_runtime.engine.stage import EngineStage
 from corestage_runtime.lockstep import Script, Turns
 from corestage_runtime.picture_input import (
     FORMATS,
-    LONGEST_SIDE,
+    FPS,
+    GUIDANCE,
+    SIDES,
+    STEPS,
     chosen_format,
     chosen_frames,
     read_order,
@@ -37,14 +41,9 @@ from corestage_stages import (
     State,
 )
 
-_WHOLE_NUMBERS = {
-    "width": (16, LONGEST_SIDE),
-    "height": (16, LONGEST_SIDE),
-    "fps": (1, 120),
-    "num_inference_steps": (1, 1000),
-}
+_WHOLE_NUMBERS = {"width": SIDES, "height": SIDES, "fps": FPS, "num_inference_steps": STEPS}
 _MULTIPLE = 16
-_FPS = 24  # SGLang's default
+_DEFAULT_FPS = 24  # SGLang's
 _ASK_EVERY = 0.5  # seconds
 
 
@@ -86,13 +85,12 @@ class SglangStage(EngineStage):
                     file.unlink(missing_ok=True)
 
     def _draw(self, fields: dict[str, Any], images: list[Image.Image], form: str) -> Script[bytes]:
-        while self._drawing and not self._drawing.done():  # one that was cancelled
-            yield State.RUNNING
+        if self._drawing:  # perhaps one that was cancelled
+            yield from until_done(self._drawing)
         fields |= {"output_format": form, "response_format": "b64_json"}
         path = "/v1/images/edits" if images else "/v1/images/generations"
         self._drawing = self.client.send("POST", path, **_body(fields, "image", images))
-        while not self._drawing.done():
-            yield State.RUNNING
+        yield from until_done(self._drawing)
         return base64.b64decode(self._drawing.result().json()["data"][0]["b64_json"])
 
     def _film(self, fields: dict[str, Any], images: list[Image.Image]) -> Script[bytes]:
@@ -104,8 +102,7 @@ class SglangStage(EngineStage):
             "POST", "/v1/videos", **_body(fields, "input_reference", images)
         )
         try:
-            while not creating.done():
-                yield State.RUNNING
+            yield from until_done(creating)
             job, told = creating.result().json(), 0
             while job["status"] != "completed":
                 if job["status"] == "failed":
@@ -132,10 +129,10 @@ def _fields(request: Request, video: bool) -> dict[str, Any]:
         if any(side % _MULTIPLE for side in sides):  # it would round them without a word
             raise InvalidRequest(f"width and height must be multiples of {_MULTIPLE}")
         fields["size"] = f"{sides[0]}x{sides[1]}"
-    if frames := chosen_frames(request, fields.get("fps", _FPS), video):
+    if frames := chosen_frames(request, fields.get("fps", _DEFAULT_FPS), video):
         fields["num_frames"] = frames
     if "guidance_scale" in given:
-        fields["guidance_scale"] = request.number("guidance_scale", 0, 0, 100)
+        fields["guidance_scale"] = request.number("guidance_scale", 0, *GUIDANCE)
     if negative := given.get("negative_prompt"):
         fields["negative_prompt"] = negative
     seed = secrets.randbits(32) if request.seed is None else request.seed

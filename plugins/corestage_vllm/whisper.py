@@ -50,11 +50,10 @@ class WhisperStage(VllmStage):
         form = {name: str(value) for name, value in fields.items() if value not in (None, "")}
         held, start = np.zeros(0, np.float32), 0
         while True:
-            parts = [held]
-            while sum(map(len, parts)) <= _WINDOW and (
-                audio := (yield from next_input(context.inputs))
-            ):
+            parts, length = [held], len(held)
+            while length <= _WINDOW and (audio := (yield from next_input(context.inputs))):
                 parts.append(audio.samples)
+                length += len(audio.samples)
             if len(held := np.concatenate(parts)) < _MOMENT:
                 return
             window = held[: _quietest(held) if len(held) > _WINDOW else None]

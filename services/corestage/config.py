@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from corestage.info import GRPC_PORT
 from corestage.logs import LogFormat
 from corestage.wire.security import Security
 from corestage_runtime.machine.cpu_list import parse_cpus
@@ -71,7 +72,7 @@ class _Table(BaseModel):
 
 class ServerConfig(_Table):
     host: str = Field(default="127.0.0.1", min_length=1)
-    grpc_port: _Port = 50051
+    grpc_port: _Port = GRPC_PORT
     http_port: _Port = 8000
     wyoming_port: _Port | None = None
     allowed_hosts: tuple[str, ...] = ()

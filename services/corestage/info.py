@@ -1,9 +1,12 @@
-"""What a server says of itself."""
+"""Where a server is found, and what it says of itself."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from corestage_stages import Description
+
+GRPC_PORT = 50051
+DEFAULT_SERVER = f"127.0.0.1:{GRPC_PORT}"
 
 
 @dataclass(frozen=True, kw_only=True)

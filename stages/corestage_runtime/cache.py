@@ -1,6 +1,7 @@
 """Files derived from a model's own (graphs, packed weights), built once and kept."""
 
 import fcntl
+import hashlib
 import json
 import logging
 import os
@@ -24,11 +25,8 @@ def cache_folder() -> Path:
 
 
 def checksum(path: Path) -> str:
-    digest = xxhash.xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def derived(

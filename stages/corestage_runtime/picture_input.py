@@ -11,6 +11,7 @@ from corestage_stages import Inbox, InvalidRequest, Overloaded, Request, Text, n
 
 FORMATS = {"png": "image/png", "jpeg": "image/jpeg", "webp": "image/webp", "mp4": "video/mp4"}
 LONGEST_SIDE = 4096  # pixels, of a result
+SIDES, FPS, STEPS, GUIDANCE = (16, LONGEST_SIDE), (1, 120), (1, 1000), (0, 100)  # least and most
 _MOST_FRAMES = 1001
 _FRAME_STEP = 4  # the video VAEs' stride in time
 _READABLE = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")  # not EPS, which runs a program

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
+from corestage.bench.text_files import numbered_lines
 from corestage.bench.words import character_errors, word_errors, words
 from corestage.client import Client
 from corestage.client.calls import Choices
@@ -24,14 +25,8 @@ class Recording(BaseModel):
 
 def read_manifest(path: Path) -> list[Recording]:
     """JSON Lines, with paths counted from the manifest's folder."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeError:
-        raise InvalidRequest(f"{path} is not UTF-8 text") from None
     recordings = []
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
+    for number, line in numbered_lines(path).items():
         try:
             recording = Recording.model_validate_json(line)
         except ValidationError as error:

@@ -21,6 +21,7 @@ Server = Annotated[
         help="Use a running server. Without this, the command starts the stages that it needs.",
     ),
 ]
+RunningServer = Annotated[str, typer.Option(metavar="HOST:PORT")]
 Model = Annotated[str, typer.Option(help="A hub id, a Piper voice, or a path.", show_default=False)]
 Precision = Annotated[str | None, typer.Option(help="Such as int8 or float32.")]
 Language = Annotated[str, typer.Option(help="Such as de or de-DE.", show_default=False)]

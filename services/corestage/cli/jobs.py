@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from corestage.cli import media_out
+from corestage.cli import flags, media_out
 from corestage.cli.terminal import print_table
+from corestage.info import DEFAULT_SERVER
 from corestage_stages import CorestageError, InvalidRequest
 
 if TYPE_CHECKING:
@@ -17,11 +18,9 @@ app = typer.Typer(
     no_args_is_help=True, help="Follow what `generate --detach` started.", rich_markup_mode=None
 )
 
-Server = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="[default: 127.0.0.1:50051]")]
-
 
 @app.command("list")
-def list_jobs(server: Server = None) -> None:
+def list_jobs(server: flags.RunningServer = DEFAULT_SERVER) -> None:
     """Every job that has not expired, oldest first."""
     with _connect(server) as client:
         rows = [
@@ -37,7 +36,7 @@ def list_jobs(server: Server = None) -> None:
 
 
 @app.command()
-def watch(id: str, server: Server = None) -> None:
+def watch(id: str, server: flags.RunningServer = DEFAULT_SERVER) -> None:
     """Show a job's progress until it ends. Ctrl-C leaves it running."""
     with _connect(server) as client, media_out.showing_progress() as show:
         for job in client.jobs.watch(id):
@@ -54,7 +53,7 @@ def fetch(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="[default: ID.SUFFIX]")
     ] = None,
-    server: Server = None,
+    server: flags.RunningServer = DEFAULT_SERVER,
 ) -> None:
     """Save a finished job's result."""
     with _connect(server) as client:
@@ -71,13 +70,13 @@ def fetch(
 
 
 @app.command()
-def cancel(id: str, server: Server = None) -> None:
+def cancel(id: str, server: flags.RunningServer = DEFAULT_SERVER) -> None:
     """Stop a job."""
     with _connect(server) as client:
         print(client.jobs.cancel(id).state)
 
 
-def _connect(server: str | None) -> "Client":
+def _connect(server: str) -> "Client":
     from corestage.client import Client
 
-    return Client(server) if server else Client()
+    return Client(server)

@@ -8,13 +8,14 @@ import typer
 
 from corestage.cli import flags
 from corestage.cli.terminal import print_table
+from corestage.info import DEFAULT_SERVER
 from corestage_runtime.machine.cpu_list import format_cpus
 
 _Json = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
 
 
 def status(
-    server: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:50051",
+    server: flags.RunningServer = DEFAULT_SERVER,
     as_json: _Json = False,
 ) -> None:
     """Show each stage of a running server: its state, cores, memory and queue."""

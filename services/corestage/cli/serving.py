@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from corestage.cli import flags
+from corestage.info import DEFAULT_SERVER, GRPC_PORT
 from corestage_stages import InvalidRequest, not_found
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def serve(
     preset: flags.Preset = None,
     host: Annotated[str | None, typer.Option(help="[default: 127.0.0.1]")] = None,
     grpc_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="[default: 50051]")
+        int | None, typer.Option(min=0, max=65535, help=f"[default: {GRPC_PORT}]")
     ] = None,
     http_port: Annotated[int | None, typer.Option(min=0, max=65535, help="[default: 8000]")] = None,
     wyoming_port: Annotated[
@@ -119,7 +120,7 @@ def stage(
     os.execv(command[0], command)
 
 
-def health(server: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:50051") -> None:
+def health(server: flags.RunningServer = DEFAULT_SERVER) -> None:
     """Exit with 0 if a server or a lone stage is ready, and else with 1."""
     from corestage.client import Client
 

@@ -11,7 +11,7 @@ import grpc
 from corestage.client import calls
 from corestage.client.calls import Choices, File, Output
 from corestage.conversation.events import Event, Played
-from corestage.info import ServerInfo, StageStatus
+from corestage.info import DEFAULT_SERVER, ServerInfo, StageStatus
 from corestage.wire import duplex
 from corestage.wire.methods import request_type
 from corestage_stages import Audio, Item, Media, Message, Segment, Text
@@ -25,7 +25,7 @@ class AsyncClient:
 
     def __init__(
         self,
-        server: str = calls.DEFAULT_SERVER,
+        server: str = DEFAULT_SERVER,
         *,
         api_key: str | None = None,
         tls_authority: str | None = None,

@@ -13,7 +13,7 @@ from corestage.client import calls
 from corestage.client.calls import Choices, File, Output
 from corestage.client.jobs import Jobs
 from corestage.conversation.events import Event, Played
-from corestage.info import ServerInfo, StageStatus
+from corestage.info import DEFAULT_SERVER, ServerInfo, StageStatus
 from corestage.wire import codec
 from corestage.wire.duplex import WINDOW
 from corestage.wire.methods import request_type
@@ -30,7 +30,7 @@ class Client:
 
     def __init__(
         self,
-        server: str = calls.DEFAULT_SERVER,
+        server: str = DEFAULT_SERVER,
         *,
         api_key: str | None = None,
         tls_authority: str | None = None,

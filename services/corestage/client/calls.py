@@ -30,8 +30,6 @@ from corestage_stages import (
     Unavailable,
 )
 
-DEFAULT_SERVER = "127.0.0.1:50051"
-
 CALLS = {**FRONT_CALLS, TALK.name: TALK, CHECK_HEALTH.name: CHECK_HEALTH}
 
 File: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO

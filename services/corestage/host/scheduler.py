@@ -4,19 +4,18 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from corestage.durations import seconds_in
 from corestage.host.right_of_way import RightOfWay, Urgency
 from corestage.tasks import stop
 from corestage_stages import (
-    Audio,
     Context,
     CorestageError,
     DeadlineExceeded,
-    Frames,
     Item,
     Priority,
     Request,
@@ -33,10 +32,6 @@ _ARRIVALS = 2  # inputs held for a session beyond those in its inbox
 _UNSENT = 2  # steps whose output may wait to be sent before the session pauses
 _LEAD = 1.0  # seconds of speech that a listener should have in hand
 _REMEMBERED = 60.0  # seconds of audio over which the load is averaged
-
-
-def _seconds(items: Iterable[Item | None]) -> float:
-    return sum(item.seconds for item in items if isinstance(item, Audio | Frames))
 
 
 @dataclass(eq=False)
@@ -73,14 +68,14 @@ class _Job:
                 inbox.ended = True
             else:
                 inbox.put(item)
-            seconds += _seconds([item])
+            seconds += seconds_in(item)
         return seconds
 
     def record(self, step: Step) -> None:
         if step.state is State.WAITING and self.context.inputs.ended and not step.error:
             step = Step(error=CorestageError("the session waits for input after its end"))
         self.state = State.DONE if step.error else step.state
-        spoken = _seconds(step.outputs)
+        spoken = seconds_in(*step.outputs)
         self.due = max(self.due, time.monotonic()) + spoken
         self.playing |= spoken > 0
         if step.outputs or self.state is State.DONE:
@@ -191,7 +186,7 @@ class Scheduler:
         heard, began = sum(job.deliver() for job in batch), time.monotonic()
         steps = await self._attempt(step)
         if self._speaks and not isinstance(steps, Exception):
-            self._measure(began, sum(_seconds(step.outputs) for step in steps))
+            self._measure(began, sum(seconds_in(*step.outputs) for step in steps))
         elif batch[0].context.priority is Priority.LIVE:
             self._measure(began, heard)
         for i, job in enumerate(batch):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-import grpc
 from google.protobuf.descriptor import MethodDescriptor
 
 from corestage import logs
@@ -16,7 +15,7 @@ from corestage.info import StageInfo
 from corestage.v1 import ar_pb2, stage_pb2, stream_pb2
 from corestage.wire import codec
 from corestage.wire.duplex import Duplex
-from corestage.wire.endpoint import Handlers
+from corestage.wire.endpoint import Call, Handlers
 from corestage.wire.methods import DESCRIBE_STAGE, STAGE_CALLS
 from corestage_runtime.machine.topology import machine_id
 from corestage_stages import (
@@ -34,8 +33,6 @@ from corestage_stages import (
     StageType,
     not_found,
 )
-
-_Call = grpc.aio.ServicerContext[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class StageService:
             handlers[stream.containing_service.methods_by_name["Tokenize"]] = self._tokenize
         return handlers
 
-    async def _describe(self, _: object, call: _Call) -> stage_pb2.DescribeStageResponse:
+    async def _describe(self, _: object, call: Call) -> stage_pb2.DescribeStageResponse:
         info = StageInfo(
             name=self.launch.name,
             kind=self.type.kind,
@@ -74,12 +71,12 @@ class StageService:
             cpus=self.launch.cpus,
         )
 
-    async def _tokenize(self, asked: ar_pb2.TokenizeRequest, _: _Call) -> ar_pb2.TokenizeResponse:
+    async def _tokenize(self, asked: ar_pb2.TokenizeRequest, _: Call) -> ar_pb2.TokenizeResponse:
         request = self._request(asked.params)
         ids = await self.scheduler.call(lambda: self.stage.tokenize(asked.text, request))
         return ar_pb2.TokenizeResponse(ids=ids)
 
-    async def _stream(self, first: Any, duplex: Duplex, call: _Call) -> None:
+    async def _stream(self, first: Any, duplex: Duplex, call: Call) -> None:
         async def send(item: Item, busy: float) -> None:
             if not isinstance(item, (*self.type.gives, Progress, Finish, Notice)):
                 raise TypeError(f"the stage gave {type(item).__name__} without declaring it")

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from corestage.durations import seconds_in
 from corestage.info import StageStatus
-from corestage_stages import Audio, Frames, Item, Progress
+from corestage_stages import Item, Progress
 
 _PREFIX = "corestage_stage_"
 _SECONDS = (0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 15, 60, 300, 1800)
@@ -36,11 +37,11 @@ class Call:
         fed = False
         async for item in inputs:
             self._began, fed = self._began if fed else time.monotonic(), True
-            self.heard += _seconds(item)
+            self.heard += seconds_in(item)
             yield item
 
     def gave(self, item: Item, busy: float) -> None:
-        self.made, self.busy = self.made + _seconds(item), busy
+        self.made, self.busy = self.made + seconds_in(item), busy
         if self._first_output and not isinstance(item, Progress):
             self._first_output.observe(time.monotonic() - self._began)
             self._first_output = None
@@ -87,7 +88,3 @@ class Metrics:
 
 def _named(name: str, help: str, *labels: str) -> tuple[str, str, list[str]]:
     return _PREFIX + name, help, ["stage", *labels]
-
-
-def _seconds(item: Item) -> float:
-    return item.seconds if isinstance(item, Audio | Frames) else 0

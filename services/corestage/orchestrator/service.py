@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-import grpc
 from google.protobuf.descriptor import MethodDescriptor
 
 from corestage.info import StageStatus
@@ -15,11 +14,9 @@ from corestage.orchestrator.router import Router, Verb
 from corestage.v1 import orchestrator_pb2 as pb
 from corestage.wire import codec
 from corestage.wire.duplex import Duplex
-from corestage.wire.endpoint import Handlers
+from corestage.wire.endpoint import Call, Handlers
 from corestage.wire.methods import FRONT_CALLS
 from corestage_stages import Item
-
-_Call = grpc.aio.ServicerContext[Any, Any]
 
 _VERBS: Mapping[str, Verb] = {
     "Speak": "speak",
@@ -55,17 +52,17 @@ class OrchestratorService:
             FRONT_CALLS["Status"]: self._status,
         }
 
-    async def _describe(self, _: object, call: _Call) -> pb.DescribeResponse:
+    async def _describe(self, _: object, call: Call) -> pb.DescribeResponse:
         return pb.DescribeResponse(
             stages=[codec.pack_info(link.info) for link in self.router.links.values()],
             pipelines=[{"name": n, "stages": p.stages} for n, p in self.router.pipelines.items()],
         )
 
-    async def _status(self, _: object, call: _Call) -> pb.StatusResponse:
+    async def _status(self, _: object, call: Call) -> pb.StatusResponse:
         return pb.StatusResponse(stages=map(asdict, self.statuses()))
 
     async def _stream(
-        self, method: MethodDescriptor, first: Any, duplex: Duplex, call: _Call
+        self, method: MethodDescriptor, first: Any, duplex: Duplex, call: Call
     ) -> None:
         carried = method.output_type.fields_by_name
 

@@ -17,7 +17,7 @@ from corestage.wire.security import Security
 from corestage.wire.status import errors_as_status
 from corestage_stages import InvalidRequest, Unavailable
 
-_Call = grpc.aio.ServicerContext[Any, Any]
+Call = grpc.aio.ServicerContext[Any, Any]
 Handlers = Mapping[MethodDescriptor, Callable[..., Awaitable[Any]]]
 """One that streams both ways is given the first message, a `Duplex` and the call. The others are
 given the request, or an iterator of them, and the call."""
@@ -80,7 +80,7 @@ class Endpoint:
                 self._security.check_key(metadata.get("authorization", ""))
             return await handler(*arguments)
 
-        async def handle(request: Any, call: _Call) -> Any:
+        async def handle(request: Any, call: Call) -> Any:
             async with errors_as_status(call):
                 if method.client_streaming and method.server_streaming:
                     return await answer(call, response_type(method), checked, self._idle_seconds)

@@ -23,6 +23,11 @@ _ERRORS: dict[int, type[CorestageError]] = {
 }
 
 
+def until_done(future: Future[Any]) -> Script[None]:
+    while not future.done():
+        yield State.RUNNING
+
+
 class EngineClient:
     def __init__(self, name: str, url: str, key: str, printed: Callable[[], list[str]]) -> None:
         """`printed` gives the errors that the engine has lately printed."""
@@ -47,8 +52,7 @@ class EngineClient:
         """`send`, for a session."""
         future = self.send(method, path, **how)
         try:
-            while not future.done():
-                yield State.RUNNING
+            yield from until_done(future)
             return future.result()
         finally:
             future.cancel()

@@ -178,13 +178,10 @@ def _choices(voice: str, language: str, options: list[str] | None) -> "Choices":
 
 def _prompts(file: Path | None) -> Sequence[str]:
     from corestage.bench.speech import PROMPTS
+    from corestage.bench.text_files import numbered_lines
 
     if not file:
         return PROMPTS
-    try:
-        lines = [line.strip() for line in file.read_text(encoding="utf-8-sig").splitlines()]
-    except UnicodeError:
-        raise InvalidRequest(f"{file} is not UTF-8 text") from None
-    if not any(lines):
+    if not (lines := numbered_lines(file)):
         raise InvalidRequest(f"{file} has no prompts")
-    return [line for line in lines if line]
+    return list(lines.values())
