@@ -23,7 +23,7 @@ RENDERING_OPTIONS = {
     "guidance_scale": "the default is the publisher's",
     "format": "png, jpeg or webp; for video, mp4",
 }
-KERNEL_SETTINGS = {"kernels": "avx512, avx2, neon or portable; the default is the CPU's fastest"}
+KERNEL_SETTINGS = {"kernels": "avx512, avx512bw, avx2, neon or portable; by default, the fastest"}
 DECODER_SETTINGS = KERNEL_SETTINGS | {"kv_bytes": "the most memory for keys and values; 1 GiB"}
 ENGINE_SETTINGS = {
     "environment": "the Python environment in which to start the engine",

@@ -12,7 +12,7 @@ HERE = Path(__file__).parent
 
 def grpcurl(server, method, *messages):
     sent = "".join(map(json.dumps, messages))
-    output = run("grpcurl", "-plaintext", "-d", sent, server.address, method)
+    output = run("grpcurl", "-plaintext", "-d", "@", server.address, method, input=sent)
     return json.loads("[" + re.sub(r"(?m)^}\n{", "},{", output) + "]")
 
 

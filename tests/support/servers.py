@@ -20,6 +20,8 @@ from corestage_stages import Unavailable
 
 TOY_SITE = Path(__file__).parent / "site"
 CORESTAGE = [sys.executable, "-m", "corestage"]
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw10").removeprefix("gw"))
+_PORTS = iter(range(10_000 + 2000 * _WORKER, 12_000 + 2000 * _WORKER))
 TOY_CHAT = """
 [stages.the-chat]
 plugin = "toy-chat"
@@ -62,8 +64,12 @@ def toy_config(model="toy", extra="", kinds=("ar", "vocoder")):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Each worker counts through its own ports, below those that the kernel hands out. So nothing
+    else takes one before its server has started."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def wait_for(condition, seconds=60):
