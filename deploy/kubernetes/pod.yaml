@@ -11,6 +11,7 @@ spec:
         runAsNonRoot: true
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
+      shareProcessNamespace: true  # as process 1, a stage that is still loading would ignore SIGTERM
       terminationGracePeriodSeconds: 45  # the sleep, drain_seconds, and a margin
       volumes:
         - {name: data, emptyDir: {}}
