@@ -2,6 +2,8 @@
 #ifdef CS_EMULATE /* for tests on CPUs without it */
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
+#undef _mm512_madd_epi16 /* Debian 12's SIMDe gives this alias four arguments */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #else
 #include <immintrin.h>
 #endif
