@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from importlib.resources import files
 
 import httpx2
 import pytest
@@ -15,7 +14,7 @@ from corestage.bench.conversation import QUESTIONS, recorded
 from corestage.bench.speech import PROMPTS
 from corestage_stages import Overloaded, Unavailable
 from tests.support.diffusion import config_of, make_checkpoint
-from tests.support.servers import serve
+from tests.support.servers import STARTER, serve
 
 HANG = 120  # seconds
 
@@ -98,6 +97,5 @@ class Load:
 @pytest.fixture
 def load(tmp_path):
     make_checkpoint("klein", tmp_path / "klein")
-    starter = files("corestage").joinpath("presets/starter.toml").read_text()
-    with serve(starter + config_of(pictures=(tmp_path / "klein", ""))) as server:
+    with serve(STARTER + config_of(pictures=(tmp_path / "klein", ""))) as server:
         yield Load(server)

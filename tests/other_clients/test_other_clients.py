@@ -27,7 +27,8 @@ def test_grpcurl_speaks_transcribes_and_chats_by_reflection(starter):
     audio = [{"audio": reply["audio"]} for reply in speech if "audio" in reply]
     assert sum(len(base64.b64decode(piece["audio"]["data"])) for piece in audio) > 44_100
     heard = grpcurl(starter, f"{service}/Transcribe", *audio)[-1]["segment"]["text"]
-    replies = grpcurl(starter, f"{service}/Chat", {"text": {"text": heard}})
+    greedy = {"params": {"options": {"temperature": "0"}}}
+    replies = grpcurl(starter, f"{service}/Chat", {"start": greedy, "text": {"text": heard}})
     assert "Paris" in "".join(reply["text"]["text"] for reply in replies if "text" in reply)
 
 

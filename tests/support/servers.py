@@ -13,6 +13,7 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.resources import files
 from pathlib import Path
 
 from corestage import Client
@@ -22,6 +23,7 @@ TOY_SITE = Path(__file__).parent / "site"
 CORESTAGE = [sys.executable, "-m", "corestage"]
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw10").removeprefix("gw"))
 _PORTS = iter(range(10_000 + 2000 * _WORKER, 12_000 + 2000 * _WORKER))
+STARTER = files("corestage").joinpath("presets/starter.toml").read_text()
 TOY_CHAT = """
 [stages.the-chat]
 plugin = "toy-chat"

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, playground
-from tests.support.servers import TOY_CHAT, serve, toy_config, wait_for
+from tests.support.servers import STARTER, TOY_CHAT, serve, toy_config, wait_for
 
 SCREENSHOTS = Path("build/screenshots")
 WIDE, PHONE = {"width": 1120, "height": 640}, {"width": 340, "height": 720}
@@ -67,8 +67,13 @@ def test_a_dropped_file_and_the_microphone_are_transcribed(browser, starter):
         shoot(page, "transcribe")
 
 
-def test_a_conversation_is_held_with_echo_cancellation(browser, starter):
-    with playground(browser, starter, viewport=WIDE, color_scheme="dark") as page:
+def test_a_conversation_is_held_with_echo_cancellation(browser):
+    options = "[pipelines.talk.options]"
+    greedy = STARTER.replace(options, f"{options}\nchat.temperature = 0")
+    with (
+        serve(greedy) as server,
+        playground(browser, server, viewport=WIDE, color_scheme="dark") as page,
+    ):
         page.evaluate(
             """() => {
                 const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
@@ -84,7 +89,7 @@ def test_a_conversation_is_held_with_echo_cancellation(browser, starter):
         assert page.evaluate("() => heard.getTracks()[0].getSettings().echoCancellation")
         panel.get_by_role("button", name="End").click()
         assert not page.evaluate("() => heard.active")
-        wait_for(lambda: not starter.stages()["chat"]["active"])
+        wait_for(lambda: not server.stages()["chat"]["active"])
 
 
 def test_model_output_stays_text(browser):

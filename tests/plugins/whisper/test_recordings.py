@@ -132,8 +132,15 @@ def test_the_language_may_change_within_a_recording(speech, jfk):
 
 
 def test_german_is_translated(speech):
-    samples = read(in_language(speech, "de")[1])
-    assert "water" in text_of(transcribe(whisper(), samples, language="", task="translate"))
+    def translated(clip, precision="int8", **how):
+        stage, samples = whisper(precision=precision), read(in_language(speech, "de")[clip])
+        return text_of(transcribe(stage, samples, language="", task="translate", **how))
+
+    # whisper-base is unsure of this clip, so in int8 its words depend on the CPU's rounding.
+    assert "water" in translated(1, "float32", kept_padding=False)
+    assert "leave the island" in translated(0)
+    assert "men and women" in translated(3)
+    assert "rest of the world" in translated(4)
 
 
 @pytest.mark.parametrize("code", ["zh", "ja"])
