@@ -57,17 +57,31 @@ def pull(model: str, names: Sequence[str]) -> None:
 
 def pull_checkpoint(model: str, names: Sequence[str], optional: Sequence[str] = ()) -> None:
     """`pull`, and also the weights, whole or in shards, and the `optional` files that exist."""
-    with suppress(Unavailable):
+    try:
         for name in names:
             require(model, name)
         weight_files(model)
+    except Unavailable:
+        _download_checkpoint(model, names, optional)
         return
+    # Another program may have filled the cache, and had no use for the optional files.
+    if is_hub_id(model) and not all(_hub().try_to_load_from_cache(model, n) for n in optional):
+        with suppress(Unavailable, OSError):  # offline, or a read-only cache: use what is here
+            _download_checkpoint(model, names, optional)
+
+
+def _download_checkpoint(model: str, names: Sequence[str], optional: Sequence[str]) -> None:
     listed = published(model)
     sharded = _WEIGHTS not in listed and _SHARD_INDEX in listed
     pull(model, [*names, *(name for name in optional if name in listed)])
     if sharded:
         pull(model, [_SHARD_INDEX])
     pull(model, _weight_names(model))
+    snapshot = weight_files(model)[0].parent
+    absences = snapshot.parents[1] / ".no_exist" / snapshot.name  # the hub cache's own record
+    for name in set(optional).difference(listed):
+        absences.mkdir(parents=True, exist_ok=True)
+        (absences / name).touch()
 
 
 def published(model: str) -> list[str]:

@@ -28,7 +28,7 @@ _WITH_PARENT = (
     "die_with_parent(int(sys.argv[1]), signal.SIGTERM); os.execv(sys.argv[2], sys.argv[2:])"
 )
 _STOPS_WITHIN = 30  # seconds
-_CAUSE = re.compile(r"\b\w*(Error|Exception): .+|\berror: .+")
+_CAUSE = re.compile(r"(?<![\w`])(\w*(Error|Exception)|error): .+")  # but not one quoted in advice
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
