@@ -16,11 +16,11 @@ MEDIA_TYPES = {
     "wav": "audio/wav",
     "pcm": "audio/pcm",
 }
-_COMPRESSED = {  # FFmpeg's container, and its codec
-    "mp3": ("mp3", "libmp3lame"),
-    "opus": ("ogg", "libopus"),
-    "aac": ("adts", "aac"),
-    "flac": ("flac", "flac"),
+_COMPRESSED = {  # FFmpeg's container, its codec, and the codec's options
+    "mp3": ("mp3", "libmp3lame", {}),
+    "opus": ("ogg", "libopus", {}),
+    "aac": ("adts", "aac", {"aac_coder": "fast"}),  # the default is for lower bit rates, and slow
+    "flac": ("flac", "flac", {}),
 }
 _BIT_RATE = 64_000
 _WITHOUT_DELAY = {"flush_packets": "1", "page_duration": "100000"}  # microseconds
@@ -59,10 +59,10 @@ class _Compressor:
     def __init__(self, form: str, rate: int) -> None:
         import av
 
-        container, codec = _COMPRESSED[form]
+        container, codec, options = _COMPRESSED[form]
         self._written = bytearray()
         self._container = av.open(self, "w", container, container_options=_WITHOUT_DELAY)
-        stream = self._container.add_stream(codec, rate, layout="mono")
+        stream = self._container.add_stream(codec, rate, dict(options), layout="mono")
         assert isinstance(stream, av.AudioStream)
         self._stream, stream.bit_rate = stream, _BIT_RATE
         self._frame_of, self._samples = av.AudioFrame.from_ndarray, 0
