@@ -115,6 +115,13 @@ def test_a_stop_string_ends_the_reply_and_is_not_sent(stage):
     assert ask(stage, STORY, max_tokens=20, stop=whole[-3:] + "never")[0] == whole
 
 
+def test_the_first_token_goes_alone_and_a_small_models_next_go_together(stage, exact):
+    request = Request(options={"temperature": "0", "max_tokens": "9"})
+    for model, expected in ((stage, [1, 3, 3, 2]), (exact, [1] * 9)):
+        *pieces, _ = run_stage(model, STORY, request)
+        assert [len(model.tokenize(piece.text, request)) for piece in pieces] == expected
+
+
 def test_characters_are_never_split_between_pieces(stage):
     text, tokenizer = "naïve 日本語 🧑‍🚀 done", Prompter(MODEL).tokenizer
     reply, tokens = Reply(tokenizer, []), tokenizer.encode(text).ids
