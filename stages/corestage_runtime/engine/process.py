@@ -5,7 +5,6 @@ import re
 import shlex
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 from collections import deque
@@ -13,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from corestage_runtime.machine.child import describe_exit, program_command
 from corestage_runtime.machine.topology import read_topology, share_out
 from corestage_stages import InvalidRequest, Request, StageSpec
 
@@ -22,11 +22,6 @@ _PRIVATE = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_OFFLINE": "1",
 }
-# SIGTERM lets it take its own children along, should the stage be killed.
-_WITH_PARENT = (
-    "import os, signal, sys; from corestage_runtime.machine.pinning import die_with_parent; "
-    "die_with_parent(int(sys.argv[1]), signal.SIGTERM); os.execv(sys.argv[2], sys.argv[2:])"
-)
 _STOPS_WITHIN = 30  # seconds
 _CAUSE = re.compile(r"(?<![\w`])(\w*(Error|Exception)|error): .+")  # but not one quoted in advice
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -56,18 +51,9 @@ class EngineProcess:
         self._folder = tempfile.TemporaryDirectory(prefix="engine-")
         self.folder = Path(self._folder.name)
         """Its working directory."""
+        extra = shlex.split(spec.settings.get("arguments", ""))
         self._process = subprocess.Popen(
-            [
-                *(
-                    sys.executable,
-                    "-Pc",
-                    _WITH_PARENT,
-                    str(os.getpid()),
-                    str(program),
-                    *command[1:],
-                ),
-                *shlex.split(spec.settings.get("arguments", "")),
-            ],
+            program_command(str(program), *command[1:], *extra),
             env=os.environ | _PRIVATE | sleepy | path | dict(variables),
             cwd=self.folder,
             stdout=subprocess.PIPE,
@@ -84,7 +70,7 @@ class EngineProcess:
         if (code := self._process.poll()) is None:
             return ""
         self._reader.join(1)
-        return f"it exited with {code}"
+        return describe_exit(code)
 
     def errors(self) -> list[str]:
         """Those that it has printed since this was last asked."""

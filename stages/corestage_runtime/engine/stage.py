@@ -13,7 +13,7 @@ from corestage_runtime.lockstep import LockstepStage
 from corestage_stages import InvalidRequest, StageSpec, State, Step, Unavailable
 
 # All in seconds.
-_PATIENCE = 0.02  # for which a step waits for news
+_POLL_TIMEOUT = 0.02  # for which a step waits for news
 _ASK_EVERY = 10.0
 _ANSWER_WITHIN = 120.0  # a background engine may be starved for a while
 _START_WITHIN = 3600.0
@@ -54,7 +54,7 @@ class EngineStage(LockstepStage):
         steps = super().step(sessions)
         stuck = (State.RUNNING, State.BLOCKED)
         if all(step.state in stuck and not (step.outputs or step.error) for step in steps):
-            self.client.news.wait(_PATIENCE)
+            self.client.news.wait(_POLL_TIMEOUT)
         return steps
 
     def check(self) -> None:
