@@ -29,6 +29,8 @@ class StageSpec:
     """Other stages run on the same cores, so idle threads should sleep rather than spin."""
     settings: Mapping[str, str] = field(default_factory=dict)
     """Those that the config gives, of the ones that its `StageType` declares."""
+    step_timeout: float = 120
+    """Seconds. A stage whose steps only poll other processes must apply it to their progress."""
 
 
 @dataclass(frozen=True, kw_only=True)

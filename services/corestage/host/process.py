@@ -48,6 +48,7 @@ async def _serve(launch: Launch, report: TextIO) -> None:
         threads=launch.threads,
         shares_cores=launch.shares_cores,
         settings=launch.settings,
+        step_timeout=launch.step_timeout,
     )
 
     def load() -> tuple[Stage[Any], Description]:
