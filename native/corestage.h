@@ -9,7 +9,7 @@
  *
  *   CS_INT8      [panel][inputs / CS_GROUP] of cs_weight_group
  *   convolution  [panel][tap or point][input][CS_PANEL] of float, in whole pairs of panels
- *   cs_memory    [layer][head][keys, values][page][CS_HEAD][CS_HEAD] of float or bfloat16
+ *   cs_kv_cache  [layer][head][keys, values][page][CS_HEAD][CS_HEAD] of float or bfloat16
  */
 #ifndef CORESTAGE_H
 #define CORESTAGE_H
@@ -80,7 +80,7 @@ typedef struct {
     const cs_block *blocks;
     const int32_t *watched; /* [depth][heads]: a head's place in `scores`, or -1 */
     int32_t depth, heads, decoder;
-    int32_t format; /* of the memories */
+    int32_t format; /* of the KV caches */
 } cs_stack;
 
 /* Keys and values to attend over. Those past `length` may hold any finite numbers. */
@@ -88,11 +88,11 @@ typedef struct {
     void *data;
     const float *bias; /* [layer][head][CS_HEAD], added to the first page's scores; or NULL */
     int32_t pages, length;
-} cs_memory;
+} cs_kv_cache;
 
 /* `count` rows that follow what `own` holds, and are written to it. */
 typedef struct {
-    cs_memory own, cross;
+    cs_kv_cache own, cross;
     float *scores; /* [watched heads][count][cross.length], before the softmax; or NULL */
     int32_t count;
 } cs_sequence;
@@ -137,8 +137,8 @@ CS_API int cs_transform(cs_pool *pool, const cs_stack *stack, const cs_sequence 
                         int sequence_count, float *x);
 
 /* Write the keys and values that a decoder's blocks make of x [count][width] after those in `cross`. */
-CS_API int cs_remember(cs_pool *pool, const cs_stack *stack, const cs_memory *cross, const float *x,
-                       int count);
+CS_API int cs_store_cross_kv(cs_pool *pool, const cs_stack *stack, const cs_kv_cache *cross,
+                             const float *x, int count);
 
 /* x is [(taps - 1) * dilation + count][inputs]: history, then the new rows. The rest are
  * [count][outputs]. `plain` gets the convolution plus `residual`, and `activated` gets the

@@ -21,7 +21,7 @@ static void normalize_row(const void *job, int row) {
     int width = s->model->width;
     size_t at = (size_t)row * width;
     s->kernels->normalize(s->x + at, s->norm, width, s->model->epsilon, s->normed.values + at);
-    cs_input_seal(s->kernels, s->normed, row, 0, width);
+    cs_input_quantize(s->kernels, s->normed, row, 0, width);
 }
 
 /* Normalise a head if the model does, and rotate it by its row's position. */
@@ -44,7 +44,7 @@ static float *cached(const step *s, int row, int part, int head, int slot) {
     return r->cache + (lane * r->capacity + slot) * s->model->head_size;
 }
 
-static void remember_row(const void *job, int row) {
+static void store_kv_row(const void *job, int row) {
     const step *s = job;
     int size = s->model->head_size, slot = s->rows[row].slot;
     for (int head = 0; head < s->model->kv_heads; head++) {
@@ -67,9 +67,9 @@ static void attend_head(const void *job, int index) {
                        s->attended.values + at);
 }
 
-static void seal_attended(const void *job, int row) {
+static void quantize_attended(const void *job, int row) {
     const step *s = job;
-    cs_input_seal(s->kernels, s->attended, row, 0, s->attended.width);
+    cs_input_quantize(s->kernels, s->attended, row, 0, s->attended.width);
 }
 
 static void run_layer(cs_pool *pool, step *s, int count) {
@@ -82,9 +82,9 @@ static void run_layer(cs_pool *pool, step *s, int count) {
     s->norm = layer->attention_norm;
     cs_parallel(pool, normalize_row, s, count);
     cs_products(pool, s->normed, count, projections, 3);
-    cs_parallel(pool, remember_row, s, count);
+    cs_parallel(pool, store_kv_row, s, count);
     cs_parallel(pool, attend_head, s, count * s->model->heads);
-    cs_parallel(pool, seal_attended, s, count);
+    cs_parallel(pool, quantize_attended, s, count);
     cs_products(pool, s->attended, count, &(cs_product){&layer->out, s->x, true}, 1);
 
     s->norm = layer->mlp_norm;
@@ -132,7 +132,7 @@ int cs_step(cs_pool *pool, const cs_model *model, const cs_row *rows, int count,
         s.kernels->normalize(state, model->norm, width, model->epsilon, state);
         if (!rows[row].wanted) continue;
         memcpy(s.normed.values + (size_t)wanted * width, state, width * sizeof *state);
-        cs_input_seal(s.kernels, s.normed, wanted++, 0, width);
+        cs_input_quantize(s.kernels, s.normed, wanted++, 0, width);
     }
     if (head && wanted) cs_products(pool, s.normed, wanted, &(cs_product){head, logits, false}, 1);
     return 0;

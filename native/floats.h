@@ -144,7 +144,7 @@ static void layer_norm(const float *x, cs_norm norm, int size, float *out) {
 }
 
 /* e^x for x up to 0, as 2^n e^r. Below e^-60 it gives 0, as subnormal products would be slow. */
-CS_INLINE vec decay(vec x) {
+CS_INLINE vec exp_nonpositive(vec x) {
     vec shifted = x * 1.44269504f + ROUNDER, n = shifted - ROUNDER;
     vec r = x - n * 0.693359375f + n * 2.12194440e-4f;
     vec series = r * (1.0f / 720) + 1.0f / 120;
@@ -164,7 +164,7 @@ static void gelu(float *x, int size) {
         series = series * t + 1.781477937f;
         series = series * t - 0.356563782f;
         series = series * t + 0.319381530f;
-        vec tail = series * t * 0.398942280f * decay(-0.5f * y * y);
+        vec tail = series * t * 0.398942280f * exp_nonpositive(-0.5f * y * y);
         store(x + i, 0.5f * (y + magnitude) - magnitude * tail);
     }
 }
@@ -172,7 +172,7 @@ static void gelu(float *x, int size) {
 /* gate = silu(gate) * up */
 static void swiglu(float *gate, const float *up, int size) {
     for (int i = 0; i < size; i += LANES) {
-        vec y = load(gate + i), small = decay((vec)((vec_bits)y | 1u << 31));
+        vec y = load(gate + i), small = exp_nonpositive((vec)((vec_bits)y | 1u << 31));
         vec negative = (vec)((vec_bits)y & (vec_bits)(y < 0));
         store(gate + i, (y - negative + negative * small) / (1 + small) * load(up + i));
     }
@@ -209,7 +209,7 @@ static void attend(const float *query, const float *keys, const float *values, i
         mass *= fade;
         store(weights + count, (vec){0} - INFINITY);
         for (int t = 0; t < count; t += LANES) {
-            store(weights + t, decay(load(weights + t) - top));
+            store(weights + t, exp_nonpositive(load(weights + t) - top));
             mass += total(load(weights + t));
         }
         int i = 0;

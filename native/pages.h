@@ -1,4 +1,4 @@
-/* Attention over a cs_memory, part of floats.h. Scores are kept page by page too, so that both
+/* Attention over a cs_kv_cache, part of floats.h. Scores are kept page by page too, so that both
  * halves of the work are one product: [rows][CS_HEAD] times a square page.
  */
 
@@ -55,7 +55,7 @@ static float weigh(float *scores, int pages, int stride) {
     vec mass = {0};
     for (int page = 0; page < pages; page++, scores += stride)
         for (int i = 0; i < CS_HEAD; i += LANES) {
-            vec weights = decay(load(scores + i) - top);
+            vec weights = exp_nonpositive(load(scores + i) - top);
             store(scores + i, weights);
             mass += weights;
         }

@@ -23,14 +23,14 @@ cs_input cs_input_at(char **memory, int count, int width, bool narrow) {
     return (cs_input){values, (cs_input_group *)(values + (size_t)count * width), width, narrow};
 }
 
-void cs_input_seal(const cs_kernels *kernels, cs_input x, int row, int start, int end) {
+void cs_input_quantize(const cs_kernels *kernels, cs_input x, int row, int start, int end) {
     cs_input_group *groups = x.groups + (size_t)row * (x.width / CS_GROUP) + start / CS_GROUP;
     kernels->quantize(x.values + (size_t)row * x.width + start, x.narrow, (end - start) / CS_GROUP, groups);
 }
 
 void cs_input_fill(const cs_kernels *kernels, cs_input x, const float *rows, int count) {
     memcpy(x.values, rows, (size_t)count * x.width * sizeof *rows);
-    for (int row = 0; row < count; row++) cs_input_seal(kernels, x, row, 0, x.width);
+    for (int row = 0; row < count; row++) cs_input_quantize(kernels, x, row, 0, x.width);
 }
 
 static void multiply_tiles(const job *j, const cs_matrix *matrix, const int panels[2], int row,
@@ -110,7 +110,7 @@ void cs_products(cs_pool *pool, cs_input x, int count, const cs_product *product
     cs_parallel(pool, product_task, &j, tasks);
 }
 
-/* A task has whole groups of outputs, so it can gate and seal them itself. */
+/* A task has whole groups of outputs, so it can gate and quantise them itself. */
 static void gated_task(const void *argument, int index) {
     const job *j = argument;
     product_task(j, index);
@@ -120,7 +120,7 @@ static void gated_task(const void *argument, int index) {
         float *gate = j->products[0].out + (size_t)row * j->activated.width;
         const float *up = j->products[1].out + (size_t)row * j->activated.width;
         j->kernels->swiglu(gate + index * size, up + index * size, end - index * size);
-        cs_input_seal(j->kernels, j->activated, row, index * size, end);
+        cs_input_quantize(j->kernels, j->activated, row, index * size, end);
     }
 }
 
@@ -141,7 +141,7 @@ static void gelu_task(const void *argument, int index) {
         multiply_strip(j, index, first, rows);
         for (int row = first; row < first + rows; row++) {
             j->kernels->gelu(j->activated.values + (size_t)row * width + start, end - start);
-            cs_input_seal(j->kernels, j->activated, row, start, end);
+            cs_input_quantize(j->kernels, j->activated, row, start, end);
         }
     }
 }

@@ -24,19 +24,19 @@ size_t cs_input_bytes(int count, int width);
 cs_input cs_input_at(char **memory, int count, int width, bool narrow);
 
 /* Quantise whole groups of one row, once their floats are written. */
-void cs_input_seal(const cs_kernels *kernels, cs_input x, int row, int start, int end);
+void cs_input_quantize(const cs_kernels *kernels, cs_input x, int row, int start, int end);
 
-/* Copy whole rows in, and seal them. */
+/* Copy whole rows in, and quantise them. */
 void cs_input_fill(const cs_kernels *kernels, cs_input x, const float *rows, int count);
 
 /* Several matrices that read the same input. */
 void cs_products(cs_pool *pool, cs_input x, int count, const cs_product *products, int product_count);
 
-/* out = silu(gate x) * (up x), sealed. `spare` is as large as its floats. */
+/* out = silu(gate x) * (up x), quantised. `spare` is as large as its floats. */
 void cs_gated_product(cs_pool *pool, cs_input x, int count, const cs_matrix *gate,
                       const cs_matrix *up, float *spare, cs_input out);
 
-/* out = gelu(matrix x), sealed. */
+/* out = gelu(matrix x), quantised. */
 void cs_gelu_product(cs_pool *pool, cs_input x, int count, const cs_matrix *matrix, cs_input out);
 
 #endif

@@ -3,7 +3,7 @@
 
 enum { TASK_ROWS = 16, KEYS = 0, VALUES = 1 };
 
-/* Neighbouring rows that attend over one memory together. */
+/* Neighbouring rows that attend over one KV cache together. */
 typedef struct {
     const cs_sequence *sequence;
     int row, rows;
@@ -31,7 +31,7 @@ static void normalize_rows(const void *job, int index) {
     for (int row = index * TASK_ROWS; row < cs_min((index + 1) * TASK_ROWS, p->count); row++) {
         size_t at = (size_t)row * p->width;
         p->kernels->layer_norm(p->x + at, p->norm, p->width, p->input.values + at);
-        cs_input_seal(p->kernels, p->input, row, 0, p->width);
+        cs_input_quantize(p->kernels, p->input, row, 0, p->width);
     }
 }
 
@@ -40,10 +40,10 @@ static void normalize_input(cs_pool *pool, pass *p, cs_norm norm) {
     cs_parallel(pool, normalize_rows, p, cs_ceil(p->count, TASK_ROWS));
 }
 
-static void *lane(const pass *p, const cs_memory *memory, int head, int part) {
+static void *lane(const pass *p, const cs_kv_cache *cache, int head, int part) {
     size_t index = 2 * (p->depth * p->stack->heads + head) + part;
     size_t bytes = p->stack->format == CS_FLOAT32 ? 4 : 2;
-    return (char *)memory->data + index * memory->pages * CS_HEAD * CS_HEAD * bytes;
+    return (char *)cache->data + index * cache->pages * CS_HEAD * CS_HEAD * bytes;
 }
 
 CS_INLINE void put_head(cs_format format, void *lane, int at, int stride, const float *head) {
@@ -55,7 +55,7 @@ CS_INLINE void put_head(cs_format format, void *lane, int at, int stride, const 
     }
 }
 
-static void remember_head(const void *job, int head) {
+static void store_kv_head(const void *job, int head) {
     const pass *p = job;
     size_t at = head * CS_HEAD;
     for (const cs_sequence *s = p->sequences; s < p->sequences + p->sequence_count; s++) {
@@ -68,15 +68,15 @@ static void remember_head(const void *job, int head) {
     }
 }
 
-/* Project the input and remember its keys and values. Queries come in the same job, if wanted. */
-static void remember(cs_pool *pool, pass *p, const cs_attention *attention, bool queries) {
+/* Project the input and store its keys and values. Queries come in the same job, if wanted. */
+static void project_kv(cs_pool *pool, pass *p, const cs_attention *attention, bool queries) {
     cs_product products[] = {
         {&attention->key, p->keys, false},
         {&attention->value, p->values, false},
         {&attention->query, p->queries, false},
     };
     cs_products(pool, p->input, p->count, products, 2 + queries);
-    cs_parallel(pool, remember_head, p, p->stack->heads);
+    cs_parallel(pool, store_kv_head, p, p->stack->heads);
 }
 
 static void cut_spans(pass *p) {
@@ -96,33 +96,33 @@ static void attend_span(const void *job, int index) {
     const pass *p = job;
     span rows = p->spans[index % p->span_count];
     const cs_sequence *s = rows.sequence;
-    const cs_memory *memory = p->cross ? &s->cross : &s->own;
+    const cs_kv_cache *cache = p->cross ? &s->cross : &s->own;
     int head = index / p->span_count, place = p->depth * p->stack->heads + head;
     bool causal = p->stack->decoder && !p->cross;
     int watched = p->cross && s->scores ? p->stack->watched[place] : -1;
     size_t at = (size_t)rows.row * p->width + head * CS_HEAD;
     p->kernels->attend_pages(&(cs_attention_job){
         .queries = p->queries + at,
-        .bias = memory->bias ? memory->bias + place * CS_HEAD : NULL,
-        .keys = lane(p, memory, head, KEYS),
-        .values = lane(p, memory, head, VALUES),
+        .bias = cache->bias ? cache->bias + place * CS_HEAD : NULL,
+        .keys = lane(p, cache, head, KEYS),
+        .values = lane(p, cache, head, VALUES),
         .out = p->input.values + at,
-        .scores = watched < 0 ? NULL : s->scores + (size_t)(watched * s->count + rows.offset) * memory->length,
+        .scores = watched < 0 ? NULL : s->scores + (size_t)(watched * s->count + rows.offset) * cache->length,
         .rows = rows.rows,
         .stride = p->width,
-        .length = memory->length + (p->cross ? 0 : causal ? rows.offset + 1 : s->count),
+        .length = cache->length + (p->cross ? 0 : causal ? rows.offset + 1 : s->count),
         .causal = causal,
         .format = p->stack->format,
     });
     for (int row = rows.row; row < rows.row + rows.rows; row++)
-        cs_input_seal(p->kernels, p->input, row, head * CS_HEAD, (head + 1) * CS_HEAD);
+        cs_input_quantize(p->kernels, p->input, row, head * CS_HEAD, (head + 1) * CS_HEAD);
 }
 
 static void add_attention(cs_pool *pool, pass *p, const cs_attention *attention, bool cross) {
     p->cross = cross;
     normalize_input(pool, p, attention->norm);
     if (cross) cs_products(pool, p->input, p->count, &(cs_product){&attention->query, p->queries, false}, 1);
-    else remember(pool, p, attention, true);
+    else project_kv(pool, p, attention, true);
     cut_spans(p);
     cs_parallel(pool, attend_span, p, p->span_count * p->stack->heads);
     cs_products(pool, p->input, p->count, &(cs_product){&attention->out, p->x, true}, 1);
@@ -161,12 +161,12 @@ int cs_transform(cs_pool *pool, const cs_stack *stack, const cs_sequence *sequen
     return 0;
 }
 
-int cs_remember(cs_pool *pool, const cs_stack *stack, const cs_memory *cross, const float *x,
-                int count) {
+int cs_store_cross_kv(cs_pool *pool, const cs_stack *stack, const cs_kv_cache *cross,
+                      const float *x, int count) {
     pass p;
     cs_sequence sequence = {.own = *cross, .count = count};
     if (!lay_out(pool, &p, stack, &sequence, 1)) return -1;
     cs_input_fill(p.kernels, p.input, x, count);
-    for (; p.depth < stack->depth; p.depth++) remember(pool, &p, &stack->blocks[p.depth].cross, false);
+    for (; p.depth < stack->depth; p.depth++) project_kv(pool, &p, &stack->blocks[p.depth].cross, false);
     return 0;
 }

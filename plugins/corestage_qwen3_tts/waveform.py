@@ -35,14 +35,14 @@ class Stream:
     cache: Cache
     histories: dict[object, Array] = field(default_factory=dict)
 
-    def remember(self, layer: object, x: Array, reach: int) -> Array:
+    def prepend_history(self, layer: object, x: Array, reach: int) -> Array:
         """Fill the first `reach` rows of x with the layer's earlier input, zero at the start."""
         x[:reach] = self.histories.get(layer, 0)
         self.histories[layer] = x[len(x) - reach :].copy()
         return x
 
     def convolve(self, layer: Convolution, x: Array, **how: Any) -> Array:
-        return layer(self.remember(layer, x, layer.reach), **how)
+        return layer(self.prepend_history(layer, x, layer.reach), **how)
 
 
 class Waveform:
@@ -136,7 +136,7 @@ class Waveform:
         """A ConvNeXt block's depthwise convolution and layer norm."""
         t = self._tensors
         taps = t[f"{name}.dwconv.conv.weight"]
-        padded = stream.remember(name, _with_lead(x, len(taps) - 1), len(taps) - 1)
+        padded = stream.prepend_history(name, _with_lead(x, len(taps) - 1), len(taps) - 1)
         y = t[f"{name}.dwconv.conv.bias"] + sum(
             w * padded[i:][: len(x)] for i, w in enumerate(taps)
         )

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from corestage_runtime.arrays import Array
 from corestage_runtime.convolution import Convolution, pack_convolution
 from corestage_runtime.native import HEAD, Pool
-from corestage_runtime.transformer import Memory, Rows, Transformer
+from corestage_runtime.transformer import KVCache, Rows, Transformer
 from corestage_stages import Samples, State
 from corestage_whisper.checkpoint import Checkpoint
 from corestage_whisper.features import POSITION, POSITIONS, log_mel
@@ -20,9 +20,9 @@ _TAPS = 3
 
 @dataclass(frozen=True)
 class Encoded:
-    memory: Memory
+    cache: KVCache
     audio: slice
-    """The positions in `memory` that hold the samples, and no padding."""
+    """The positions in `cache` that hold the samples, and no padding."""
 
 
 class Encoder:
@@ -51,7 +51,7 @@ class Encoder:
         samples: Samples,
         positions: int,
         padding: Padding | None,
-        seen: list[Memory] | None = None,
+        seen: list[KVCache] | None = None,
     ) -> Generator[State, None, Encoded]:
         """Encode the window's first `positions`, a layer to a step.
 
@@ -60,18 +60,18 @@ class Encoder:
         x = self._embed(log_mel(samples, self._bins, positions).T)
         first = HEAD if padding else 0
         for i in range(self._layers.shape.depth):
-            own = self._layers.new_memory(first + positions, layers=1)
+            own = self._layers.new_cache(first + positions, layers=1)
             if padding:
                 padding.lend(own, "encoder", slice(i, i + 1), positions)
             x = self._layers.run([Rows(x, own)], layer=i)
             if seen is not None:
                 seen.append(own)
             yield State.RUNNING
-        x, cross = self._layers.normalize(x), self._decoder.new_memory(first + positions)
+        x, cross = self._layers.normalize(x), self._decoder.new_cache(first + positions)
         if padding:
             padding.lend(cross, "cross", slice(None), positions)
         for i in range(self._decoder.shape.depth):
-            self._decoder.remember(x, cross.layer(i), i)
+            self._decoder.store_cross_kv(x, cross.layer(i), i)
             if i % 6 == 5:  # about the work of one layer above
                 yield State.RUNNING
         cross.length += positions

@@ -89,7 +89,7 @@ class Listener:
         else:
             best = min(attempts, key=self._faults)
         if not draft:
-            self._remember(best, trusted=len(attempts) == 1)
+            self._carry_over(best, trusted=len(attempts) == 1)
         return best
 
     def _temperatures(self, shortened: bool) -> list[float]:
@@ -119,7 +119,7 @@ class Listener:
         before = [vocabulary.previous, *prompt] if prompt else []
         return [*before, *vocabulary.opening(language, self.options.task, self.options.timestamps)]
 
-    def _remember(self, heard: Heard, trusted: bool) -> None:
+    def _carry_over(self, heard: Heard, trusted: bool) -> None:
         """A doubtful text is forgotten with all before it, as prompts pass loops on."""
         self._language = heard.language
         if self.options.condition_on_previous_text:
@@ -142,4 +142,4 @@ class Listener:
 
     def _first_logits(self, audio: Encoded) -> Script[Array]:
         model = self.model
-        return model.feed(audio, model.decoder.new_memory(1), [model.vocabulary.start])
+        return model.feed(audio, model.decoder.new_cache(1), [model.vocabulary.start])

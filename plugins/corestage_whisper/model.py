@@ -12,7 +12,7 @@ from corestage_runtime.lockstep import Script, Work
 from corestage_runtime.model_files import require
 from corestage_runtime.native import Pool
 from corestage_runtime.tensors import Tensors, widened
-from corestage_runtime.transformer import Memory, Rows, Transformer
+from corestage_runtime.transformer import KVCache, Rows, Transformer
 from corestage_stages import Samples, StageSpec, State
 from corestage_whisper import padding
 from corestage_whisper.checkpoint import Checkpoint
@@ -68,7 +68,7 @@ class Whisper:
         kept = self._padding if positions < POSITIONS else None
         return self._encoder.encode(samples, positions, kept)
 
-    def feed(self, audio: Encoded, own: Memory, tokens: Sequence[int]) -> Script[Array]:
+    def feed(self, audio: Encoded, own: KVCache, tokens: Sequence[int]) -> Script[Array]:
         """Read any number of tokens, and give the logits of the one that follows."""
         *pieces, last = _pieces(tokens)
         for piece in pieces:
@@ -78,9 +78,9 @@ class Whisper:
 
     def attention(self, audio: Encoded, tokens: Sequence[int]) -> Script[Array]:
         """The alignment heads' scores as they read `tokens`: [heads, tokens, positions]."""
-        own, parts = self.decoder.new_memory(len(tokens)), []
+        own, parts = self.decoder.new_cache(len(tokens)), []
         for piece in _pieces(tokens):
-            scores = np.empty((self.decoder.watched, len(piece), audio.memory.length), np.float32)
+            scores = np.empty((self.decoder.watched, len(piece), audio.cache.length), np.float32)
             yield Reading(self, audio, own, piece, predicts=False, scores=scores)
             parts.append(scores[:, :, audio.audio])
         return np.concatenate(parts, axis=1)
@@ -96,16 +96,16 @@ class Whisper:
     def _rows(self, reading: "Reading") -> Rows:
         places = self._places[reading.own.length :][: len(reading.tokens)]
         x = widened(self._embedding[list(reading.tokens)]) + places
-        return Rows(x, reading.own, reading.audio.memory, reading.scores)
+        return Rows(x, reading.own, reading.audio.cache, reading.scores)
 
     def _pool_padding(self) -> Iterator[tuple[str, Array]]:
-        layers: list[Memory] = []
+        layers: list[KVCache] = []
         steps = self._encoder.encode(padding.babble(), POSITIONS, None, layers)
         try:
             while True:
                 next(steps)
         except StopIteration as stop:
-            cross = stop.value.memory
+            cross = stop.value.cache
         yield from padding.pool("encoder", layers)
         yield from padding.pool("cross", [cross.layer(i) for i in range(len(cross.data))])
 
@@ -118,7 +118,7 @@ class Reading(Work):
 
     model: Whisper
     audio: Encoded
-    own: Memory
+    own: KVCache
     tokens: Sequence[int]
     predicts: bool = True
     scores: Array | None = None

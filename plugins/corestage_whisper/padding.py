@@ -13,13 +13,13 @@ import numpy as np
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.native import HEAD
-from corestage_runtime.transformer import KEYS, VALUES, Memory
+from corestage_runtime.transformer import KEYS, VALUES, KVCache
 from corestage_stages import Samples
 from corestage_whisper.features import POSITION, POSITIONS, SAMPLE_RATE
 
 _MARGIN = 50  # positions (1 s) computed past the end of the audio
 _FEWEST = 125  # positions (2.5 s) computed for even the shortest clip
-_CLUSTERS = HEAD  # per head: one page of a memory
+_CLUSTERS = HEAD  # per head: one page of a cache
 _ROUNDS = 8  # of k-means
 
 
@@ -30,24 +30,24 @@ def positions_for(samples: Samples) -> int:
 @dataclass(frozen=True)
 class Padding:
     kept: Mapping[str, Array]
-    """What `pool` made of the encoder's memories and of the decoder's `cross` memory."""
+    """What `pool` made of the encoder's caches and of the decoder's `cross` cache."""
 
-    def lend(self, memory: Memory, name: str, layers: slice, computed: int) -> None:
-        """Fill an empty memory's first page with what lies beyond the `computed` positions."""
-        memory.write_first_pages(self.kept[f"{name}.pages"][layers])
+    def lend(self, cache: KVCache, name: str, layers: slice, computed: int) -> None:
+        """Fill an empty cache's first page with what lies beyond the `computed` positions."""
+        cache.write_first_pages(self.kept[f"{name}.pages"][layers])
         labels = self.kept[f"{name}.labels"][layers, :, computed - _FEWEST :]
         firsts = _CLUSTERS * np.arange(labels[..., 0].size).reshape(*labels.shape[:2], 1)
         members = np.bincount((firsts + labels).ravel(), minlength=_CLUSTERS * firsts.size)
         with np.errstate(divide="ignore"):  # an empty cluster scores minus infinity
-            memory.bias = np.log(members, dtype=np.float32).reshape(*labels.shape[:2], _CLUSTERS)
-        memory.length = _CLUSTERS
+            cache.bias = np.log(members, dtype=np.float32).reshape(*labels.shape[:2], _CLUSTERS)
+        cache.length = _CLUSTERS
 
 
-def pool(name: str, layers: Sequence[Memory]) -> Iterator[tuple[str, Array]]:
-    """Cluster the padding of a whole window, given a memory for each layer."""
+def pool(name: str, layers: Sequence[KVCache]) -> Iterator[tuple[str, Array]]:
+    """Cluster the padding of a whole window, given a cache for each layer."""
     pages, labels = [], []
-    for memory in layers:
-        keys, values = (memory.read(part)[0, :, _FEWEST:] for part in (KEYS, VALUES))
+    for cache in layers:
+        keys, values = (cache.read(part)[0, :, _FEWEST:] for part in (KEYS, VALUES))
         members = _cluster(keys)
         pages.append(np.stack([_means(members, keys).mT, _means(members, values)], axis=1))
         labels.append(members.argmax(axis=1))

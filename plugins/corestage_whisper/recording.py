@@ -9,7 +9,7 @@ from corestage_whisper.listener import Listener
 from corestage_whisper.segments import segments, written
 from corestage_whisper.windows import PER_SECOND, Cutter, Window
 
-_PATIENCE = 1.0  # seconds that a window waits for others to share its batch
+_BATCH_TIMEOUT = 1.0  # seconds that a window waits for others to share its batch
 _UNHEARD = PER_SECOND  # frames of speech outside every segment that are worth another look
 
 
@@ -25,7 +25,7 @@ def transcribe(listener: Listener, context: Context) -> Script[None]:
         for start in range(0, len(audio.samples), WINDOW):
             since = since if waiting else time.monotonic()
             waiting += cutter.feed(audio.samples[start : start + WINDOW])
-            while len(waiting) >= size or (waiting and time.monotonic() > since + _PATIENCE):
+            while len(waiting) >= size or (waiting and time.monotonic() > since + _BATCH_TIMEOUT):
                 yield from _batch(listener, waiting[:size])
                 waiting, size = waiting[size:], min(largest, 4 * size)
             yield State.RUNNING

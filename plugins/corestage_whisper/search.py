@@ -50,8 +50,8 @@ class Search:
         """The best of `width` beams, or above temperature 0, of as many samples."""
         model, given = self.model, [*self.opening, *self.start.tokens]
         capacity = min(model.context, len(given) + self.most_tokens)
-        beams, memories = [self.start], [model.decoder.new_memory(capacity)]
-        logits = [(yield from model.feed(audio, memories[0], given))]
+        beams, caches = [self.start], [model.decoder.new_cache(capacity)]
+        logits = [(yield from model.feed(audio, caches[0], given))]
         finished: list[Hypothesis] = []
         while True:
             scores = [
@@ -74,15 +74,15 @@ class Search:
                 if len(children) == width:
                     break
             parents, beams = [parent for parent, _ in children], [beam for _, beam in children]
-            if len(finished) >= width or not beams or memories[0].length == capacity:
+            if len(finished) >= width or not beams or caches[0].length == capacity:
                 return max(finished or beams, key=lambda hypothesis: hypothesis.mean)
-            memories = [
-                memories[parent].copy() if parent in parents[:i] else memories[parent]
+            caches = [
+                caches[parent].copy() if parent in parents[:i] else caches[parent]
                 for i, parent in enumerate(parents)
             ]
             logits = yield [
-                Reading(model, audio, memory, beam.tokens[-1:])
-                for memory, beam in zip(memories, beams, strict=True)
+                Reading(model, audio, cache, beam.tokens[-1:])
+                for cache, beam in zip(caches, beams, strict=True)
             ]
 
 

@@ -70,13 +70,13 @@ class CStack(ctypes.Structure):
     )
 
 
-class CMemory(ctypes.Structure):
+class CKVCache(ctypes.Structure):
     _fields_ = _fields(c_void_p, "data bias") + _fields(c_int32, "pages length")
 
 
 class CSequence(ctypes.Structure):
     _fields_ = (
-        _fields(CMemory, "own cross") + _fields(c_void_p, "scores") + _fields(c_int32, "count")
+        _fields(CKVCache, "own cross") + _fields(c_void_p, "scores") + _fields(c_int32, "count")
     )
 
 
@@ -98,7 +98,7 @@ def library() -> ctypes.CDLL:
         ("multiply", c_int, [pointer, matrix, pointer, c_int, pointer]),
         ("step", c_int, [pointer, POINTER(CModel), pointer, c_int, pointer, matrix, pointer]),
         ("transform", c_int, [pointer, POINTER(CStack), pointer, c_int, pointer]),
-        ("remember", c_int, [pointer, POINTER(CStack), POINTER(CMemory), pointer, c_int]),
+        ("store_cross_kv", c_int, [pointer, POINTER(CStack), POINTER(CKVCache), pointer, c_int]),
         ("convolve", c_int, [pointer, POINTER(CConvolution), pointer, c_int, *[pointer] * 3]),
     ):
         function = getattr(core, f"cs_{name}")

@@ -18,7 +18,7 @@ KEYS, VALUES = range(2)
 
 
 @dataclass(eq=False)
-class Memory:
+class KVCache:
     """Keys and values to attend over, in pages of `HEAD` positions."""
 
     data: Array
@@ -54,8 +54,8 @@ class Rows:
     """Positions that follow those in `own`."""
 
     x: Array
-    own: Memory
-    cross: Memory | None = None
+    own: KVCache
+    cross: KVCache | None = None
     scores: Array | None = None
     """Receives the watched heads' cross-attention scores: [heads, rows, cross.length]."""
 
@@ -81,7 +81,7 @@ class Transformer:
         exact: bool,
         watched: Sequence[Sequence[int]] = (),
     ) -> None:
-        """Memories are in bfloat16 unless `exact`. `watched` holds pairs of layer and head."""
+        """KV caches are in bfloat16 unless `exact`. `watched` holds pairs of layer and head."""
         self._pool, self.shape, self.width = pool, shape, shape.heads * HEAD
         self._dtype = np.dtype(np.float32) if exact else BFLOAT16
         self._held: list[object] = []  # kept alive for the C core
@@ -123,16 +123,16 @@ class Transformer:
             for part in ("weight", "bias")
         ]
 
-    def new_memory(self, capacity: int, layers: int = 0) -> Memory:
+    def new_cache(self, capacity: int, layers: int = 0) -> KVCache:
         pages = -(-capacity // HEAD)
         shape = (layers or self.shape.depth, self.shape.heads, 2, pages, HEAD, HEAD)
         size = int(np.prod(shape)) * self._dtype.itemsize
         data = empty_signal(1, size // 4)
         data.fill(0)
-        return Memory(data.view(self._dtype).reshape(shape))
+        return KVCache(data.view(self._dtype).reshape(shape))
 
     def run(self, batch: Sequence[Rows], layer: int | None = None) -> Array:
-        """The states of all rows after every layer, or after one with memories of one layer."""
+        """The states of all rows after every layer, or after one with caches of one layer."""
         stack = self._stack(layer)
         table = (native.CSequence * len(batch))(*(self._sequence(rows, stack) for rows in batch))
         x = empty_signal(sum(len(rows.x) for rows in batch), self.width)
@@ -143,12 +143,12 @@ class Transformer:
             rows.own.length += len(rows.x)
         return x
 
-    def remember(self, x: Array, cross: Memory, layer: int) -> None:
-        """Add one layer's keys and values of an encoder's output to a memory of one layer."""
+    def store_cross_kv(self, x: Array, cross: KVCache, layer: int) -> None:
+        """Add one layer's keys and values of an encoder's output to a cache of one layer."""
         stack = self._stack(layer)
         x = np.ascontiguousarray(x, np.float32).reshape(len(x), self.width)
-        memory = self._memory(cross, stack, len(x))
-        if library().cs_remember(self._pool, stack, memory, address(x), len(x)):
+        cache = self._c_cache(cross, stack, len(x))
+        if library().cs_store_cross_kv(self._pool, stack, cache, address(x), len(x)):
             raise MemoryError
         cross.length += len(x)
 
@@ -167,24 +167,24 @@ class Transformer:
         return native.CStack(*where, depth, self.shape.heads, self.shape.decoder, form)
 
     def _sequence(self, rows: Rows, stack: native.CStack) -> native.CSequence:
-        cross, count = native.CMemory(), len(rows.x)
+        cross, count = native.CKVCache(), len(rows.x)
         if self.shape.decoder:
             if not (rows.cross and rows.cross.length):
                 raise ValueError("a decoder needs something to attend over")
-            cross = self._memory(rows.cross, stack, 0)
+            cross = self._c_cache(rows.cross, stack, 0)
         expected = ((self.watched, count, cross.length), np.dtype(np.float32))
         if rows.scores is not None and (rows.scores.shape, rows.scores.dtype) != expected:
             raise ValueError(f"scores must be {expected}")
-        own = self._memory(rows.own, stack, count)
+        own = self._c_cache(rows.own, stack, count)
         return native.CSequence(own, cross, address(rows.scores), count)
 
-    def _memory(self, memory: Memory, stack: native.CStack, added: int) -> native.CMemory:
-        pages = memory.data.shape[3]
+    def _c_cache(self, cache: KVCache, stack: native.CStack, added: int) -> native.CKVCache:
+        pages = cache.data.shape[3]
         if (
-            memory.data.shape != (stack.depth, stack.heads, 2, pages, HEAD, HEAD)
-            or memory.data.dtype != self._dtype
-            or not memory.length + added <= pages * HEAD <= MOST_PAGES * HEAD
-            or not (memory.bias is None or memory.bias.shape == (stack.depth, stack.heads, HEAD))
+            cache.data.shape != (stack.depth, stack.heads, 2, pages, HEAD, HEAD)
+            or cache.data.dtype != self._dtype
+            or not cache.length + added <= pages * HEAD <= MOST_PAGES * HEAD
+            or not (cache.bias is None or cache.bias.shape == (stack.depth, stack.heads, HEAD))
         ):
-            raise ValueError(f"{added} rows do not fit this memory")
-        return native.CMemory(address(memory.data), address(memory.bias), pages, memory.length)
+            raise ValueError(f"{added} rows do not fit this cache")
+        return native.CKVCache(address(cache.data), address(cache.bias), pages, cache.length)

@@ -101,15 +101,15 @@ static result narrow_product(cs_pool *pool, int variant) {
     enum { WIDTH = 2 * CS_HEAD, FLOATS = 2 * WIDTH * CS_HEAD };
     int rows = 1 + variant;
     cs_block block = {.cross = attention(CS_INT8, WIDTH)};
-    cs_memory memory = {floats(FLOATS, 0), NULL, 1, 0};
+    cs_kv_cache cache = {floats(FLOATS, 0), NULL, 1, 0};
     float *x = floats(rows * WIDTH, 0); /* whole levels, so that none is rounded from a tie */
     for (int i = 0; i < rows * WIDTH; i++) x[i] = i < CS_GROUP || i % CS_GROUP == 0 ? 63 : rand() % 127 - 63;
     for (int i = 0; i < rows * WIDTH; i++) x[i] /= 64;
-    if (cs_remember(pool, &(cs_stack){&block, NULL, 1, 2, 1, CS_FLOAT32}, &memory, x, rows)) exit(2);
-    return (result){memory.data, FLOATS};
+    if (cs_store_cross_kv(pool, &(cs_stack){&block, NULL, 1, 2, 1, CS_FLOAT32}, &cache, x, rows)) exit(2);
+    return (result){cache.data, FLOATS};
 }
 
-/* An encoder or a decoder, on sequences of every size of tile. They share their cross memory. */
+/* An encoder or a decoder, on sequences of every size of tile. They share their cross-attention cache. */
 static result transform(cs_pool *pool, int variant) {
     enum { HEADS = 2, WIDTH = HEADS * CS_HEAD, HIDDEN = 96, AUDIO = 70, SEQUENCES = 5, ROWS = 76 };
     cs_format format = variant % 3, kept = variant / 3 % 2 ? CS_BFLOAT16 : CS_FLOAT32;
@@ -117,15 +117,15 @@ static result transform(cs_pool *pool, int variant) {
                       matrix(format, HIDDEN, WIDTH), matrix(format, WIDTH, HIDDEN)};
     cs_stack stack = {&block, (int32_t[]){-1, 0}, 1, HEADS, variant / 6, kept};
     size_t page = 2 * HEADS * CS_HEAD * CS_HEAD * (kept == CS_FLOAT32 ? 4 : 2);
-    cs_memory cross = {allocate(2 * page), floats(HEADS * CS_HEAD, 2), 2, 0};
-    if (cs_remember(pool, &stack, &cross, floats(AUDIO * WIDTH, 1), AUDIO)) exit(2);
+    cs_kv_cache cross = {allocate(2 * page), floats(HEADS * CS_HEAD, 2), 2, 0};
+    if (cs_store_cross_kv(pool, &stack, &cross, floats(AUDIO * WIDTH, 1), AUDIO)) exit(2);
     cross.length = AUDIO;
     int counts[SEQUENCES] = {65, 1, 2, 3, 5};
     float *x = floats(ROWS * WIDTH + counts[0] * AUDIO, 1);
     cs_sequence sequences[SEQUENCES];
     for (int i = 0; i < SEQUENCES; i++) {
         int pages = i ? 1 : 2;
-        cs_memory own = {allocate(pages * page), NULL, pages, i ? CS_HEAD - counts[i] : 0};
+        cs_kv_cache own = {allocate(pages * page), NULL, pages, i ? CS_HEAD - counts[i] : 0};
         sequences[i] = (cs_sequence){own, cross, i ? NULL : x + ROWS * WIDTH, counts[i]};
     }
     if (cs_transform(pool, &stack, sequences, SEQUENCES, x)) exit(2);
@@ -179,7 +179,7 @@ int main(int argc, char **argv) {
                 srand(variant + 1);
                 result found = checks[c].run(pool, variant);
                 /* In a whole int8 step, a last-bit difference can move an activation to the next of
-                 * its levels, and likewise in a bfloat16 memory. Single int8 products are held to the
+                 * its levels, and likewise in a bfloat16 KV cache. Single int8 products are held to the
                  * tight bound. */
                 bool rounded = checks[c].run == step && variant % 3 == CS_INT8;
                 bool halved = checks[c].run == transform && variant / 3 % 2;

@@ -49,7 +49,7 @@ def load(folder, precision="float32"):
 
 def stepped(model, samples, tokens, cuts):
     """The logits after each cut, with the tokens read in those pieces."""
-    audio, own = finish(model.encode(samples, POSITIONS)), model.decoder.new_memory(len(tokens))
+    audio, own = finish(model.encode(samples, POSITIONS)), model.decoder.new_cache(len(tokens))
     return np.array([finish(model.feed(audio, own, tokens[a:b])) for a, b in pairwise([0, *cuts])])
 
 
