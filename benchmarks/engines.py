@@ -72,7 +72,7 @@ def main() -> None:
     }
     with reporting(vllm=f"{engine_version('vllm')} in {chosen_precision('auto')}") as report:
         for (model, kind, run), jobs in work.items():
-            with serve(config(model, kind), patience=1800) as server:
+            with serve(config(model, kind), timeout=1800) as server:
                 contenders = {NAMES[s]: partial(run, server.client, s) for s in server.stages()}
                 for job, cases in jobs.items():
                     costs = in_turn(contenders, cases)

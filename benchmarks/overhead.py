@@ -11,9 +11,9 @@ import httpx2
 import psutil
 
 from benchmarks.report import OURS, reporting
-from corestage.audio_encoding import MEDIA_TYPES
 from corestage.bench.speech import PROMPTS
 from corestage.bench.turns import in_turn, spread
+from corestage.media.audio_encoding import MEDIA_TYPES
 from corestage.v1.ar_pb2 import GenerateRequest
 from corestage.v1.ar_pb2_grpc import ArServiceStub
 from corestage.v1.vocoder_pb2 import VocodeRequest

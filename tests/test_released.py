@@ -7,7 +7,7 @@ import tomllib
 from dataclasses import asdict
 from pathlib import Path
 
-from corestage.config import load_config, parse_config
+from corestage.deployment.config import load_config, parse_config
 from corestage.jobs.store import JobStore
 
 RELEASED = Path(__file__).with_name("released")

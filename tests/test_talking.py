@@ -5,7 +5,7 @@ import json
 import pytest
 import soundfile
 
-from corestage.config import load_preset
+from corestage.deployment.config import load_preset
 from tests.support.servers import corestage, toy_config
 
 

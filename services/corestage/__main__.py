@@ -5,7 +5,9 @@ def main() -> None:
     # Before numpy loads: its pool would spin on the stages' cores. Stages set their own count.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from corestage import cli
+    from corestage.bench import commands
 
+    cli.app.add_typer(commands.app, name="bench")
     cli.main()
 
 

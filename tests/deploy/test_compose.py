@@ -11,10 +11,10 @@ import pytest
 import yaml
 
 from corestage import Client
-from corestage.blueprint import Blueprint
-from corestage.config import load_config, load_preset
-from corestage.placement.compose import override
-from corestage.placement.planner import plan
+from corestage.deployment.blueprint import Blueprint
+from corestage.deployment.config import load_config, load_preset
+from corestage.server.compose import override
+from corestage.server.placement import demand_of, plan
 from corestage_runtime.machine.cpu_list import parse_cpus
 from corestage_runtime.machine.topology import Core, Topology
 from tests.support.names import name_server
@@ -62,7 +62,7 @@ def test_publishing_beyond_loopback_needs_a_key():
 
 def test_a_plan_for_a_bigger_host_overrides_it(tmp_path):
     cores = tuple(Core(0, (cpu,)) for cpu in range(16))
-    demands = {name: stage.demand for name, stage in blueprint("studio").stages.items()}
+    demands = {name: demand_of(stage) for name, stage in blueprint("studio").stages.items()}
     (file := tmp_path / "o.yaml").write_text(override("studio", plan(Topology(cores), demands)))
     found = services("-f", file, "--profile=studio")
     speech = [found[f"studio-{name}"] for name in demands if name != "pictures"]

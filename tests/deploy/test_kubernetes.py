@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import trustme
 
-from corestage.config import load_preset
+from corestage.deployment.config import load_preset
 from tests.support.programs import run
 from tests.support.servers import free_port, running, wait_for
 

@@ -37,7 +37,7 @@ pytestmark = [pytest.mark.timeout(900), pytest.mark.filterwarnings("ignore::User
 
 @pytest.fixture(scope="module")
 def server():
-    with serve(CONFIG, patience=800) as server:
+    with serve(CONFIG, timeout=800) as server:
         yield server
 
 

@@ -23,7 +23,7 @@ TOY_SITE = Path(__file__).parent / "site"
 CORESTAGE = [sys.executable, "-m", "corestage"]
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw10").removeprefix("gw"))
 _PORTS = iter(range(10_000 + 2000 * _WORKER, 12_000 + 2000 * _WORKER))
-STARTER = files("corestage").joinpath("presets/starter.toml").read_text()
+STARTER = files("corestage.deployment").joinpath("presets/starter.toml").read_text()
 TOY_CHAT = """
 [stages.the-chat]
 plugin = "toy-chat"
@@ -127,9 +127,7 @@ class Server:
 
 
 @contextmanager
-def serve(
-    config=None, *, wait=True, prefix=(), env=None, flags=(), program=CORESTAGE, patience=280
-):
+def serve(config=None, *, wait=True, prefix=(), env=None, flags=(), program=CORESTAGE, timeout=280):
     """`corestage serve` on free ports, with this config's text or else the default preset."""
     grpc_port, http_port, wyoming_port = free_port(), free_port(), free_port()
     command = [*prefix, *program, "serve", f"--grpc-port={grpc_port}", f"--http-port={http_port}"]
@@ -144,7 +142,7 @@ def serve(
         ) as process:
             server = Server(process, address, http_port, client, wyoming_port)
             if wait:
-                wait_for(server.ready, patience)
+                wait_for(server.ready, timeout)
             yield server
 
 

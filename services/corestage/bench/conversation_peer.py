@@ -9,7 +9,7 @@ from typing import Any
 
 import soxr
 
-from corestage.config import Config
+from corestage.deployment.config import Config
 from corestage_runtime import model_files
 from corestage_runtime.machine.topology import read_topology
 from corestage_runtime.network import onnx_runtime

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from corestage.blueprint import Blueprint
 from corestage.client import Client
-from corestage.config import Config
-from corestage.stack import Stack, private_stack
+from corestage.deployment.blueprint import Blueprint
+from corestage.deployment.config import Config
+from corestage.stack.stack import Stack, private_stack
 
 
 @dataclass(frozen=True)

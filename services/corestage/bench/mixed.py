@@ -14,7 +14,7 @@ import psutil
 from corestage.bench.rendering import PROMPT
 from corestage.bench.speech import PROMPTS, time_stream
 from corestage.client import Client
-from corestage.config import Config, PipelineConfig, StageConfig
+from corestage.deployment.config import Config, PipelineConfig, StageConfig
 from corestage_runtime.machine.topology import read_topology
 from corestage_stages import Audio, Overloaded, Progress
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from corestage.bench.turns import ratio
 from corestage.client import Client
-from corestage.config import Config, parse_config
-from corestage.models import config_for
+from corestage.deployment.config import Config, parse_config
+from corestage.deployment.models import config_for
 from corestage_runtime.machine.topology import read_topology
 from corestage_stages import InvalidRequest, Progress
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from corestage.blueprint import Blueprint
-from corestage.config import Config
+from corestage.deployment.blueprint import Blueprint
+from corestage.deployment.config import Config
 from corestage_runtime.machine.cpu_list import format_cpus
 from corestage_runtime.machine.topology import Topology
 from corestage_runtime.native import kernel_names

@@ -10,7 +10,18 @@ from typing import Annotated
 
 import typer
 
-from corestage.cli import bench, generate, jobs, looking, run, serving, speak, talk, transcribe
+from corestage.cli import (
+    generate,
+    jobs,
+    plan,
+    plugins,
+    run,
+    serving,
+    speak,
+    status,
+    talk,
+    transcribe,
+)
 from corestage.cli.terminal import complain
 from corestage_stages import CorestageError
 
@@ -27,16 +38,15 @@ for command in (
     generate.generate,
     talk.talk,
     run.run,
-    looking.status,
+    status.status,
     serving.health,
-    looking.plan,
-    looking.plugins,
+    plan.plan,
+    plugins.plugins,
     serving.pull,
     serving.stage,
 ):
     app.command()(command)
 app.add_typer(jobs.app, name="jobs")
-app.add_typer(bench.app, name="bench")
 
 
 def _print_version(asked: bool) -> None:

@@ -12,8 +12,8 @@ from typing import BinaryIO, TypeAlias
 import numpy as np
 import soundfile
 
-from corestage.audio_encoding import wav_header
-from corestage.whole_file import draft_of, is_stream
+from corestage.media.audio_encoding import wav_header
+from corestage.media.whole_file import draft_of, is_stream
 from corestage_stages import Audio, CorestageError, InvalidRequest, not_found
 
 Write: TypeAlias = Callable[[Audio], None]

@@ -11,11 +11,11 @@ from corestage.client import Client
 from corestage_stages import InvalidRequest, not_found
 
 if TYPE_CHECKING:
-    from corestage.config import Config
+    from corestage.deployment.config import Config
 
 
 def default_model(pipeline: str) -> str:
-    from corestage.config import DEFAULT_PRESET, load_preset
+    from corestage.deployment.config import DEFAULT_PRESET, load_preset
 
     preset = load_preset(DEFAULT_PRESET)
     return preset.stages[preset.pipelines[pipeline].stages[0]].model
@@ -34,7 +34,7 @@ def connect(
         raise InvalidRequest(f"{what} cannot change a running server; set it in its config")
     if server:
         return Client(server)
-    from corestage.models import config_for
+    from corestage.deployment.models import config_for
 
     model = model or default_model(pipeline)
     return _private(config_for(model, pipeline, precision, settings), model)
@@ -58,8 +58,8 @@ def connect_to_pipeline(
 
 @contextmanager
 def _private(config: "Config", label: str) -> Iterator[Client]:
-    from corestage.blueprint import Blueprint
-    from corestage.stack import private_stack
+    from corestage.deployment.blueprint import Blueprint
+    from corestage.stack.stack import private_stack
 
     blueprint = Blueprint.of(config)
     blueprint.pull()

@@ -8,7 +8,7 @@ import typer
 from corestage_stages import InvalidRequest
 
 if TYPE_CHECKING:
-    from corestage.config import Config
+    from corestage.deployment.config import Config
 
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A TOML config.")]
 Preset = Annotated[
@@ -21,6 +21,7 @@ Server = Annotated[
         help="Use a running server. Without this, the command starts the stages that it needs.",
     ),
 ]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
 RunningServer = Annotated[str, typer.Option(metavar="HOST:PORT")]
 Model = Annotated[str, typer.Option(help="A hub id, a Piper voice, or a path.", show_default=False)]
 Precision = Annotated[str | None, typer.Option(help="Such as int8 or float32.")]
@@ -45,7 +46,7 @@ Options = Annotated[
 
 
 def chosen_config(file: Path | None, preset: str | None) -> "Config":
-    from corestage.config import DEFAULT_PRESET, load_config, load_preset
+    from corestage.deployment.config import DEFAULT_PRESET, load_config, load_preset
 
     if file and preset:
         raise InvalidRequest("give --config or --preset, not both")

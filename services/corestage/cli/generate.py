@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from corestage.cli import flags, media_out
-from corestage.file_names import fresh_path
+from corestage.cli.file_names import fresh_path
 from corestage_stages import InvalidRequest
 
 if TYPE_CHECKING:

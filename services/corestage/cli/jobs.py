@@ -8,7 +8,7 @@ import typer
 
 from corestage.cli import flags, media_out
 from corestage.cli.terminal import print_table
-from corestage.info import DEFAULT_SERVER
+from corestage.records.info import DEFAULT_SERVER
 from corestage_stages import CorestageError, InvalidRequest
 
 if TYPE_CHECKING:

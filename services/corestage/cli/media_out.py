@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from corestage.cli.terminal import progress_bar
-from corestage.whole_file import draft_of, is_stream
+from corestage.media.whole_file import draft_of, is_stream
 from corestage_stages import InvalidRequest, Media, Progress, not_found
 
 _FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp", ".mp4": "mp4"}

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from corestage.cli import flags
-from corestage.info import DEFAULT_SERVER, GRPC_PORT
+from corestage.records.info import DEFAULT_SERVER, GRPC_PORT
 from corestage_stages import InvalidRequest, not_found
 
 if TYPE_CHECKING:
-    from corestage.config import Config
+    from corestage.deployment.config import Config
 
 _AllowKeyless = Annotated[
     bool | None, typer.Option(help="Listen beyond loopback even if no API key is set.")
@@ -26,7 +26,7 @@ _LogFormat = Annotated[
 
 def _overridden(config: "Config", addresses: dict[str, str], **server: Any) -> "Config":
     """With the flags that were given, checked as the file's own keys are."""
-    from corestage.config import parse_config
+    from corestage.deployment.config import parse_config
 
     tables = config.model_dump(exclude_unset=True)
     given = {key: value for key, value in server.items() if value not in (None, "")}
@@ -57,8 +57,10 @@ def serve(
     log_format: _LogFormat = None,
 ) -> None:
     """Download any missing models, start every stage, and serve until stopped."""
-    from corestage import logs, serving
-    from corestage.blueprint import Blueprint
+    from corestage.deployment.blueprint import Blueprint
+    from corestage.monitoring import logs
+    from corestage.server.placement import place
+    from corestage.stack import serving
     from corestage_runtime.machine.topology import read_topology
 
     chosen = _overridden(
@@ -74,7 +76,7 @@ def serve(
     logs.configure((server := chosen.server).log_format)
     server.security.check_listener(server.host, server.allow_keyless)
     blueprint = Blueprint.of(chosen, logs_requests=True)
-    blueprint.place(read_topology())  # a config that cannot be placed fails before any download
+    place(blueprint, read_topology())  # a config that cannot be placed fails before any download
     blueprint.pull()
     asyncio.run(serving.serve(blueprint))
 
@@ -98,8 +100,9 @@ def stage(
     log_format: _LogFormat = None,
 ) -> None:
     """Run one stage alone, for an orchestrator elsewhere."""
-    from corestage.blueprint import Blueprint
-    from corestage.placement.planner import plan_alone
+    from corestage.deployment.blueprint import Blueprint
+    from corestage.server.placement import demand_of, plan_alone
+    from corestage.server.process import stage_command
     from corestage_runtime.machine.topology import read_topology
 
     chosen = flags.chosen_config(config, preset)
@@ -112,11 +115,11 @@ def stage(
     if security := alone.server.security_at(address):
         security.check_listener(address.rpartition(":")[0], alone.server.allow_keyless)
     planned = Blueprint.of(alone, logs_requests=True).stages[name]
-    placement = plan_alone(read_topology(), name, planned.demand)
+    placement = plan_alone(read_topology(), name, demand_of(planned))
     placement = replace(placement, shared=bool(shared_cores))
     planned.pull()
     claims = None if placement.background else shared_cores or None
-    command = planned.launch(placement, address, parent=None, claims=claims).command()
+    command = stage_command(planned, placement, address, claims, supervised=False)
     os.execv(command[0], command)
 
 
@@ -138,9 +141,9 @@ def pull(
     preset: flags.Preset = None,
 ) -> None:
     """Download models, so that later starts need no network."""
-    from corestage.blueprint import Blueprint
-    from corestage.config import locate_model
-    from corestage.models import plugin_for
+    from corestage.deployment.blueprint import Blueprint
+    from corestage.deployment.config import locate_model
+    from corestage.deployment.models import plugin_for
 
     wanted: list[tuple[str, Callable[[], None]]]
     wanted = [(m, partial(plugin_for(m).pull, m)) for m in map(locate_model, models or ())]

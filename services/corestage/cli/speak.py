@@ -67,8 +67,8 @@ def speak(
 
 def _voice_as_model(model: str, voice: str) -> tuple[str, str]:
     """Where each voice is a model of its own, the voice is what to download and start."""
-    from corestage.config import locate_model
-    from corestage.models import claimant
+    from corestage.deployment.config import locate_model
+    from corestage.deployment.models import claimant
 
     if os.path.exists(model) or not claimant(locate_model(voice), {}):
         return model, voice

@@ -13,7 +13,7 @@ from corestage.cli.terminal import complain
 from corestage_stages import Audio, CorestageError, InvalidRequest
 
 if TYPE_CHECKING:
-    from corestage.conversation.events import TurnReport
+    from corestage.records.events import TurnReport
 
 _FILE_RATE = 24_000
 
@@ -45,7 +45,7 @@ def talk(
     from corestage.cli.audio_out import audio_output
     from corestage.cli.connection import connect_to_pipeline
     from corestage.client.speaker import BLOCK, Speaker, played_by_the_clock, spoken_by_the_clock
-    from corestage.conversation.events import TurnReport
+    from corestage.records.events import TurnReport
 
     options, reports = flags.parse_options(option, system=system), []
     hold = not (headphones or recording or output)
@@ -84,7 +84,7 @@ def talk(
 
 
 def _sound(file: BinaryIO) -> Iterator[Audio]:
-    from corestage.audio_files import read_audio
+    from corestage.media.audio_files import read_audio
 
     return (item for item in read_audio(file) if isinstance(item, Audio))
 

@@ -12,7 +12,7 @@ import typer
 
 from corestage.cli import flags
 from corestage.cli.terminal import complain, live_caption, progress_bar
-from corestage.whole_file import draft_of, is_stream
+from corestage.media.whole_file import draft_of, is_stream
 from corestage_stages import InvalidRequest, Overloaded, Progress, Segment
 
 if TYPE_CHECKING:

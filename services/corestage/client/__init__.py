@@ -4,9 +4,9 @@ from corestage.client.asynchronous import AsyncClient
 from corestage.client.blocking import Client
 from corestage.client.calls import InputWarning, Output, TruncatedWarning
 from corestage.client.speaker import Speaker
-from corestage.conversation.events import Played, SpeechStarted, TurnReport
-from corestage.info import ServerInfo, StageStatus
-from corestage.jobs.record import Job
+from corestage.records.events import Played, SpeechStarted, TurnReport
+from corestage.records.info import ServerInfo, StageStatus
+from corestage.records.job import Job
 
 __all__ = [
     "AsyncClient",

@@ -10,8 +10,8 @@ import grpc
 
 from corestage.client import calls
 from corestage.client.calls import Choices, File, Output
-from corestage.conversation.events import Event, Played
-from corestage.info import DEFAULT_SERVER, ServerInfo, StageStatus
+from corestage.records.events import Event, Played
+from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
 from corestage.wire import duplex
 from corestage.wire.methods import request_type
 from corestage_stages import Audio, Item, Media, Message, Segment, Text

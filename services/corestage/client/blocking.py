@@ -12,8 +12,8 @@ import grpc
 from corestage.client import calls
 from corestage.client.calls import Choices, File, Output
 from corestage.client.jobs import Jobs
-from corestage.conversation.events import Event, Played
-from corestage.info import DEFAULT_SERVER, ServerInfo, StageStatus
+from corestage.records.events import Event, Played
+from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
 from corestage.wire import codec
 from corestage.wire.duplex import WINDOW
 from corestage.wire.methods import request_type

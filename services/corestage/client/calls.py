@@ -8,8 +8,8 @@ from typing import Any, BinaryIO, Literal, TypeAlias, TypedDict, cast
 
 import grpc
 
-from corestage.conversation.events import Event
-from corestage.info import ServerInfo, StageStatus
+from corestage.records.events import Event
+from corestage.records.info import ServerInfo, StageStatus
 from corestage.v1 import orchestrator_pb2, stream_pb2
 from corestage.wire import codec
 from corestage.wire.channel import Channel

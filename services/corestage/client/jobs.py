@@ -8,7 +8,7 @@ import grpc
 
 from corestage.client import calls
 from corestage.client.calls import Choices, File
-from corestage.jobs.record import Job
+from corestage.records.job import Job
 from corestage.v1 import jobs_pb2
 from corestage.wire import codec
 from corestage.wire.channel import Channel

@@ -11,7 +11,7 @@ import numpy as np
 import soxr
 
 from corestage.client.calls import Output
-from corestage.conversation.events import Played, SpeechStarted
+from corestage.records.events import Played, SpeechStarted
 from corestage_stages import Audio, Samples
 
 BLOCK = 0.02  # seconds that a device is given at a time

@@ -7,13 +7,13 @@ from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
-from corestage.conversation.events import Event, Played, SpeechStarted
 from corestage.conversation.history import History
 from corestage.conversation.turn import Parties, Turn
 from corestage.conversation.voice import RATE, Began, Cue, Ended, Stretch, TurnDetector
 from corestage.orchestrator import audio_in
 from corestage.orchestrator.chain import Chain, Hop
-from corestage.tasks import stop
+from corestage.records.events import Event, Played, SpeechStarted
+from corestage.wire.tasks import stop
 from corestage_stages import Audio, Item, Priority
 
 _SILENCE = 0.6  # seconds

@@ -7,14 +7,14 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from corestage.conversation.events import Event, StageTime, TurnReport
 from corestage.conversation.history import History
 from corestage.conversation.playback import Playback
 from corestage.conversation.voice import Stretch
 from corestage.orchestrator.chain import Chain
-from corestage.tasks import first_of, stop
+from corestage.records.events import Event, StageTime, TurnReport
 from corestage.transcripts.formats import joined
 from corestage.wire.status import explain
+from corestage.wire.tasks import first_of, stop
 from corestage_stages import Audio, CorestageError, Finish, Item, Notice, Segment, Text
 
 _AHEAD = 3.0  # seconds of a reply that are sent before they are due. More would be wasted if cut

@@ -1,1 +1,1 @@
-"""The process that runs one stage. Importing this package must start no thread."""
+"""The inside of one stage process."""

@@ -1,26 +1,19 @@
-"""A stage process: pin first, and only then import anything that might start a thread."""
+"""A stage process. Its argument is a `Launch` as JSON, and the launcher has already pinned it."""
 
 import json
 import os
 import sys
 
 from corestage.host.launch import Launch
-from corestage_runtime.machine import pinning
+from corestage.host.process import run
+from corestage.monitoring import logs
 
 
 def main() -> None:
     launch = Launch(**json.loads(sys.argv[1]))
-    if launch.parent:
-        pinning.die_with_parent(launch.parent)
-    pinning.pin(launch.cpus, launch.threads, launch.memory_node)
-
     # Standard output carries one line, "ready" or why not. What plugins print joins the log.
-    report = os.fdopen(os.dup(1) if launch.parent else 2, "w", buffering=1)
+    report = os.fdopen(os.dup(1) if launch.supervised else 2, "w", buffering=1)
     os.dup2(2, 1)
-
-    from corestage import logs
-    from corestage.host.process import run
-
     logs.configure(launch.log_format, launch.name)
     run(launch, report)
 

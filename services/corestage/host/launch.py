@@ -1,9 +1,6 @@
-"""What a stage process is told when it starts. Only the standard library may be imported here."""
+"""What a stage process is told when it starts."""
 
-import json
-from dataclasses import asdict, dataclass
-
-from corestage.host.guest import python_command
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,19 +14,13 @@ class Launch:
     settings: dict[str, str]
     step_timeout: float
     address: str
-    cpus: list[int]
     threads: int
-    memory_node: int | None
     shares_cores: bool
     background: bool
-    parent: int | None
-    """The supervisor, which the process must not outlive. It reads our standard output."""
+    supervised: bool
+    """A supervisor reads our standard output. Otherwise the stage runs by itself."""
     claims: str | None
     """The file through which the stages on these cores give way to each other."""
-    python: str | None
     security: dict[str, str | None] | None
     drain_seconds: float
     log_format: str
-
-    def command(self) -> list[str]:
-        return [*python_command(self.python, "corestage.host"), json.dumps(asdict(self))]

@@ -13,10 +13,10 @@ from corestage.host.launch import Launch
 from corestage.host.right_of_way import RightOfWay
 from corestage.host.scheduler import Scheduler
 from corestage.host.service import StageService
-from corestage.tasks import first_of
 from corestage.wire.endpoint import Endpoint
 from corestage.wire.security import Security
 from corestage.wire.status import explain
+from corestage.wire.tasks import first_of
 from corestage_runtime.machine.pinning import yield_to_others
 from corestage_stages import Audio, CorestageError, Description, Frames, Stage, StageSpec
 from corestage_stages.discovery import plugin_named
@@ -69,7 +69,7 @@ async def _serve(launch: Launch, report: TextIO) -> None:
     await endpoint.start(launch.address)
     await endpoint.set_serving(True)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, (ending := asyncio.Event()).set)
-    if launch.parent:
+    if launch.supervised:
         print("ready", json.dumps(phases), file=report)
     else:
         log.warning("ready on %s", launch.address)

@@ -9,9 +9,9 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from corestage.durations import seconds_in
 from corestage.host.right_of_way import RightOfWay, Urgency
-from corestage.tasks import stop
+from corestage.records.durations import seconds_in
+from corestage.wire.tasks import stop
 from corestage_stages import (
     Context,
     CorestageError,

@@ -1,5 +1,6 @@
 """A stage's gRPC calls."""
 
+import os
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
@@ -8,10 +9,10 @@ from uuid import uuid4
 
 from google.protobuf.descriptor import MethodDescriptor
 
-from corestage import logs
 from corestage.host.launch import Launch
 from corestage.host.scheduler import Scheduler
-from corestage.info import StageInfo
+from corestage.monitoring import logs
+from corestage.records.info import StageInfo
 from corestage.v1 import ar_pb2, stage_pb2, stream_pb2
 from corestage.wire import codec
 from corestage.wire.duplex import Duplex
@@ -68,7 +69,7 @@ class StageService:
             stage=codec.pack_info(info),
             replica=self.replica,
             machine=machine_id(),
-            cpus=self.launch.cpus,
+            cpus=sorted(os.sched_getaffinity(0)),
         )
 
     async def _tokenize(self, asked: ar_pb2.TokenizeRequest, _: Call) -> ar_pb2.TokenizeResponse:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-from corestage.jobs.record import Job
 from corestage.jobs.store import JobStore
 from corestage.orchestrator.chain import Chain
-from corestage.tasks import stop
+from corestage.records.job import Job
 from corestage.wire.status import explain
+from corestage.wire.tasks import stop
 from corestage_stages import CorestageError, InvalidRequest, Item, Media, Overloaded, Progress, Text
 
 _MOST_RUNNING = 32

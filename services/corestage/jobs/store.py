@@ -16,8 +16,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from corestage.jobs.record import Job
-from corestage.whole_file import draft_of
+from corestage.media.whole_file import draft_of
+from corestage.records.job import Job
 from corestage_stages.errors import InvalidRequest, NotFound
 
 log = logging.getLogger(__name__)

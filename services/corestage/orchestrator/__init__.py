@@ -1,1 +1,1 @@
-"""Chains stages into pipelines, behind the front door."""
+"""Routes each request to a pipeline, admits it, and runs it through the stages."""

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from corestage.config import LimitsConfig
-from corestage.orchestrator.link import Link
+from corestage.deployment.config import LimitsConfig
+from corestage.server.link import Link
 from corestage_stages import Audio, Frames, Overloaded, Priority
 
 _USABLE = 0.8  # of the stages' time. The rest absorbs bursts, and is left to other work

@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 import soxr
 
-from corestage.config import LimitsConfig
+from corestage.deployment.config import LimitsConfig
 from corestage.orchestrator.limits import past_limit
 from corestage_stages import Audio, InvalidRequest, Item, Media, Progress, Text
 
@@ -43,7 +43,9 @@ async def decoded(items: AsyncIterable[Item], limits: LimitsConfig) -> AsyncGene
 
 
 async def _decode(file: IO[bytes]) -> AsyncGenerator[Item, None]:
-    from corestage.audio_files import read_audio  # FFmpeg is slow to load, and speaking needs none
+    from corestage.media.audio_files import (
+        read_audio,  # FFmpeg is slow to load, and speaking needs none
+    )
 
     # On leaving, the block under way ends, and then the decoder lets go of the file.
     with closing(read_audio(file)) as outputs, ThreadPoolExecutor(1) as thread:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from corestage.orchestrator.chain import Chain
-from corestage.orchestrator.link import Link
 from corestage.orchestrator.router import Router, Verb
+from corestage.server.link import Link
 from corestage_stages import Priority, Request, Voice, not_found
 
 VERBS: tuple[Verb, ...] = ("speak", "transcribe", "chat", "generate", "talk")

@@ -11,15 +11,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from corestage.logs import logged
+from corestage.monitoring.logs import logged
 from corestage.orchestrator import audio_in, text_in
 from corestage.orchestrator.admission import Admission
-from corestage.orchestrator.link import Link
 from corestage.orchestrator.traffic import Traffic
-from corestage.tasks import stop
+from corestage.server.link import Link
 from corestage.v1 import stream_pb2
 from corestage.wire import codec
 from corestage.wire.duplex import WINDOW
+from corestage.wire.tasks import stop
 from corestage_stages import (
     Audio,
     Finish,

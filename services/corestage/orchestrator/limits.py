@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable
 from typing import NoReturn, TypeVar
 
-from corestage.config import LimitsConfig
+from corestage.deployment.config import LimitsConfig
 from corestage_stages import Audio, DeadlineExceeded, Media, Message, Overloaded, Sentence, Text
 
 T = TypeVar("T")

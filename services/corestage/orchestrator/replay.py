@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable, AsyncIterator
 
 import numpy as np
 
-from corestage.tasks import stop
+from corestage.wire.tasks import stop
 from corestage_stages import Item
 
 _MOST_BYTES = 64 << 20  # 17 minutes of audio in which no word was heard

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
 
-from corestage import logs
-from corestage.blueprint import Blueprint, StagePlan
+from corestage.deployment.blueprint import Blueprint, StagePlan
+from corestage.deployment.options import requests_for
+from corestage.monitoring import logs
 from corestage.orchestrator.admission import Admission
 from corestage.orchestrator.chain import Chain, Hop
-from corestage.orchestrator.link import Link
-from corestage.orchestrator.options import requests_for
 from corestage.orchestrator.traffic import Traffic
+from corestage.server.link import Link
 from corestage_stages import (
     Audio,
     InvalidRequest,

@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from corestage.config import LimitsConfig
+from corestage.deployment.config import LimitsConfig
 from corestage.orchestrator.limits import Patience, bounded, past_limit
-from corestage.tasks import first_of
+from corestage.wire.tasks import first_of
 from corestage_stages import Unavailable
 
 _Send = Callable[..., Awaitable[None]]

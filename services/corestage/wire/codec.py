@@ -7,9 +7,9 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from corestage.conversation.events import Event, Played, SpeechStarted, StageTime, TurnReport
-from corestage.info import StageInfo
-from corestage.jobs.record import Job
+from corestage.records.events import Event, Played, SpeechStarted, StageTime, TurnReport
+from corestage.records.info import StageInfo
+from corestage.records.job import Job
 from corestage.v1 import items_pb2 as pb
 from corestage.v1 import jobs_pb2, stage_pb2, stream_pb2
 from corestage_stages import (

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import grpc
 
-from corestage.conversation.events import Event
-from corestage.tasks import stop
+from corestage.records.events import Event
 from corestage.wire import codec
+from corestage.wire.tasks import stop
 from corestage_stages import DeadlineExceeded, InvalidRequest, Item, Unavailable
 
 WINDOW = 4  # items that our own callers let each side send ahead

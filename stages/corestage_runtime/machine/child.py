@@ -52,7 +52,7 @@ def module_command(
 
 def program_command(program: str, *arguments: str) -> list[str]:
     """Runs any program on our cores. When we end it gets SIGTERM, to end its own children."""
-    setup = {"parent": os.getpid(), "pinning": None, "packages": {}}
+    setup = {"parent": os.getpid()}
     return [sys.executable, "-P", __file__, json.dumps(setup), program, *arguments]
 
 
@@ -75,7 +75,7 @@ class _PackageFinder:
 
 
 def _run(setup: Mapping[str, Any], target: list[str]) -> None:
-    if folders := setup["packages"]:
+    if folders := setup.get("packages"):
         sys.meta_path.insert(0, _PackageFinder({name: folders[name] for name in _IMPOSED}))
         sys.meta_path.append(_PackageFinder(folders))
     from corestage_runtime.machine import pinning
@@ -83,7 +83,7 @@ def _run(setup: Mapping[str, Any], target: list[str]) -> None:
     is_module = target[0] == "-m"
     if parent := setup["parent"]:
         pinning.die_with_parent(parent, signal.SIGKILL if is_module else signal.SIGTERM)
-    if setup["pinning"]:
+    if setup.get("pinning"):
         pinning.pin(**setup["pinning"])
     if not is_module:
         os.execv(target[0], target)

@@ -1,0 +1,39 @@
+"""`corestage status`."""
+
+import json
+from dataclasses import asdict
+
+from corestage.cli import flags
+from corestage.cli.terminal import print_table
+from corestage.records.info import DEFAULT_SERVER
+from corestage_runtime.machine.cpu_list import format_cpus
+
+
+def status(
+    server: flags.RunningServer = DEFAULT_SERVER,
+    as_json: flags.Json = False,
+) -> None:
+    """Show each stage of a running server: its state, cores, memory and queue."""
+    from corestage.client import Client
+
+    with Client(server) as client:
+        stages = client.status(timeout=10)
+    if as_json:
+        print(json.dumps({"stages": list(map(asdict, stages))}, indent=2))
+        return
+    rows = (
+        (
+            stage.name,
+            stage.kind,
+            stage.state,
+            format_cpus(stage.cpus) + " (idle time)" * stage.background,
+            f"{stage.memory_bytes / 1e6:.0f} MB" if stage.pid else "-",
+            str(stage.active),
+            str(stage.queued),
+            f"{stage.load:.0%}" if stage.load else "-",
+        )
+        for stage in stages
+    )
+    print_table(
+        ("Stage", "Kind", "State", "CPUs", "Memory", "Active", "Queued", "Per stream"), rows
+    )

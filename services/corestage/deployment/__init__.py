@@ -1,0 +1,1 @@
+"""What is to run: the config, the presets, and the blueprint that joins them to plugins."""

@@ -1,0 +1,196 @@
+"""The config file, as users write it."""
+
+import os
+import tomllib
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from corestage.monitoring.logs import LogFormat
+from corestage.records.info import GRPC_PORT
+from corestage.wire.security import Security
+from corestage_runtime.machine.cpu_list import parse_cpus
+from corestage_stages import InvalidRequest, Kind, not_found
+
+DEFAULT_PRESET = "starter"
+_SECURITY_FILES = {"api_key_file", "tls_certificate", "tls_key", "tls_authority"}
+
+
+def _cpus(given: object) -> tuple[int, ...]:
+    """From "0-3,8", from one number, or from a list of either."""
+    parts = given if isinstance(given, list | tuple) else [given]
+    return parse_cpus(",".join(map(str, parts)))
+
+
+def _option(given: object) -> object:
+    """Options are text on the wire, so TOML's numbers and booleans become text."""
+    return str(given).lower() if isinstance(given, int | float) else given
+
+
+def _flattened(given: object) -> object:
+    """TOML reads `stage.key = 1` as a table in a table."""
+    if not isinstance(given, dict):
+        return given
+    flat: dict[str, object] = {}
+    for name, value in given.items():
+        flat |= (
+            {f"{name}.{k}": v for k, v in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
+        )
+    return flat
+
+
+_Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,63}$")]
+_Texts = dict[str, Annotated[str, BeforeValidator(_option)]]
+_ScopedTexts = Annotated[_Texts, BeforeValidator(_flattened)]
+_Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(not_found("key", key, cls.model_fields))
+        return given
+
+
+class ServerConfig(_Table):
+    host: str = Field(default="127.0.0.1", min_length=1)
+    grpc_port: _Port = GRPC_PORT
+    http_port: _Port = 8000
+    wyoming_port: _Port | None = None
+    allowed_hosts: tuple[str, ...] = ()
+    jobs: str | None = None
+    keep_jobs_hours: float = Field(default=168, gt=0)
+    api_key_file: str | None = None
+    allow_keyless: bool = False
+    tls_certificate: str | None = None
+    tls_key: str | None = None
+    tls_authority: str | None = None
+    drain_seconds: float = Field(default=30, ge=0)
+    log_format: LogFormat = "text"
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        given = (self.tls_certificate, self.tls_key)
+        if any((*given, self.tls_authority)) and not all(given):
+            raise ValueError("TLS needs both tls_certificate and tls_key")
+        return self
+
+    @cached_property
+    def security(self) -> Security:
+        return Security(**self.model_dump(include=_SECURITY_FILES))
+
+    def security_at(self, address: str) -> Security | None:
+        """A Unix socket is guarded by its folder's permissions."""
+        return None if address.startswith("unix:") else self.security
+
+
+class StageConfig(_Table):
+    model: str = Field(min_length=1)
+    plugin: str | None = None
+    kind: Kind | None = None
+    precision: str | None = None
+    options: _Texts = {}
+    settings: _Texts = {}
+    cpus: Annotated[tuple[int, ...], BeforeValidator(_cpus)] = ()
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    background: bool | None = None
+    step_timeout: float = Field(default=120, gt=0)
+    lazy: bool = False
+    unload_after: float | None = Field(default=None, gt=0)
+    max_requests: int = Field(default=32, ge=1)
+    address: str | None = Field(default=None, pattern=r"^(unix:.+|.+:\d+)$")
+    python: str | None = None
+
+
+class PipelineConfig(_Table):
+    stages: tuple[str, ...] = Field(min_length=1)
+    options: _ScopedTexts = {}
+
+
+class LimitsConfig(_Table):
+    queue: int = Field(default=64, ge=0)
+    queue_seconds: float = Field(default=30, gt=0)
+    streams: int = Field(default=256, ge=1)
+    idle_seconds: float = Field(default=300, gt=0)
+    text_characters: int = Field(default=1_000_000, ge=1)
+    upload_bytes: int = Field(default=4 << 30, ge=1)
+    audio_seconds: float = Field(default=86_400, gt=0)
+
+
+class Config(_Table):
+    server: ServerConfig = ServerConfig()
+    limits: LimitsConfig = LimitsConfig()
+    stages: dict[_Name, StageConfig] = Field(min_length=1)
+    pipelines: dict[_Name, PipelineConfig] = {}
+
+
+def parse_config(tables: dict[str, Any]) -> Config:
+    try:
+        return Config.model_validate(tables)
+    except ValidationError as failure:
+        problems = (
+            (".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, "))
+            for error in failure.errors()
+        )
+        lines = (f"{where}: {what}" if where else what for where, what in problems)
+        raise InvalidRequest("; ".join(lines)) from None
+
+
+def load_config(path: Path) -> Config:
+    """Paths in the file count from the file's own folder."""
+    try:
+        config = parse_config(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except UnicodeError:
+        raise InvalidRequest(f"{path}: not UTF-8 text, which TOML must be") from None
+    except (tomllib.TOMLDecodeError, InvalidRequest) as error:
+        raise InvalidRequest(f"{path}: {error}") from None
+
+    def paths(table: _Table, keys: set[str]) -> dict[str, str]:
+        given = table.model_dump(include=keys).items()
+        return {k: os.path.abspath(path.parent / os.path.expanduser(v)) for k, v in given if v}
+
+    def located(stage: StageConfig) -> StageConfig:
+        settings = {
+            key: locate_model(value, path.parent) if value.startswith((".", "~")) else value
+            for key, value in stage.settings.items()
+        }
+        found = {"model": locate_model(stage.model, path.parent), "settings": settings}
+        return stage.model_copy(update=found | paths(stage, {"python"}))
+
+    stages = {name: located(stage) for name, stage in config.stages.items()}
+    server = config.server.model_copy(update=paths(config.server, {"jobs", *_SECURITY_FILES}))
+    return config.model_copy(update={"stages": stages, "server": server})
+
+
+def load_preset(name: str) -> Config:
+    presets = {
+        Path(file.name).stem: file
+        for file in files("corestage.deployment").joinpath("presets").iterdir()
+    }
+    if name not in presets:
+        raise not_found("preset", name, presets)
+    return parse_config(tomllib.loads(presets[name].read_text(encoding="utf-8")))
+
+
+def locate_model(model: str, folder: Path = Path()) -> str:
+    """The absolute path of a model that is on disk; any other name as it is."""
+    path = folder / os.path.expanduser(model)
+    return os.path.abspath(path) if os.path.exists(path) else model

@@ -1,0 +1,64 @@
+"""Find the plugin that runs a model."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from corestage.deployment.config import Config, locate_model, parse_config
+from corestage_runtime import model_files
+from corestage_stages import InvalidRequest, not_found
+from corestage_stages.discovery import Plugin, all_plugins
+
+_CONFIGS = ("model_index.json", "config.json")  # of diffusers, and of transformers
+
+
+def plugin_for(model: str) -> Plugin:
+    """The hub is asked for the model's config only if nothing on this machine settles it."""
+    config = next(filter(None, (model_files.find(model, name) for name in _CONFIGS)), None)
+    plugin = claimant(model, _read(config))
+    if not plugin and not config and model_files.is_hub_id(model):
+        published = model_files.published(model)
+        if name := next((name for name in _CONFIGS if name in published), None):
+            plugin = claimant(model, _read(model_files.fetch(model, name)))
+    if plugin:
+        return plugin
+    known = os.path.exists(model) or model_files.is_hub_id(model)
+    cause = "no plugin runs" if known else "found no file, folder or plugin for"
+    raise InvalidRequest(f"{cause} the model {model!r}; `corestage plugins` lists the plugins")
+
+
+def config_for(
+    model: str,
+    pipeline: str,
+    precision: str | None = None,
+    settings: Mapping[str, str] | None = None,
+) -> Config:
+    """One pipeline of every stage that the model's plugin has.
+
+    `precision` goes to the stages that offer it: a vocoder may stay in float.
+    """
+    model = locate_model(model)
+    plugin = plugin_for(model)
+    offered = {name for stage in plugin.stages for name in stage.precisions}
+    if precision and precision not in offered:
+        raise not_found("precision", precision, offered)
+    stages = {
+        f"{plugin.name}-{stage.kind}": {
+            "model": model,
+            "plugin": plugin.name,
+            "kind": stage.kind,
+            "precision": precision if precision in stage.precisions else None,
+            "settings": settings or {},
+        }
+        for stage in plugin.stages
+    }
+    return parse_config({"stages": stages, "pipelines": {pipeline: {"stages": [*stages]}}})
+
+
+def claimant(model: str, config: Mapping[str, Any]) -> Plugin | None:
+    return next((plugin for plugin in all_plugins() if plugin.claims(model, config)), None)
+
+
+def _read(config: Path | None) -> dict[str, Any]:
+    return model_files.read_json(config) if config else {}

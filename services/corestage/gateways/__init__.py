@@ -1,0 +1,1 @@
+"""The protocols. Each parses a request, calls the orchestrator and formats the reply."""

@@ -1,0 +1,27 @@
+"""The gRPC call for conversations."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+
+from corestage.conversation.dialogue import converse
+from corestage.gateways.grpc.pipelines import chain_for
+from corestage.orchestrator.router import Router
+from corestage.wire.duplex import Duplex
+from corestage.wire.endpoint import Handlers
+from corestage.wire.methods import TALK
+
+
+@dataclass(frozen=True)
+class ConversationService:
+    router: Router
+
+    def handlers(self) -> Handlers:
+        return {TALK: self._talk}
+
+    async def _talk(
+        self, first: Any, duplex: Duplex, call: grpc.aio.ServicerContext[Any, Any]
+    ) -> None:
+        chain = chain_for(self.router, "talk", first, call.time_remaining())
+        await converse(chain, duplex, lambda event, turn: duplex.send(event, pcm16=True, turn=turn))

@@ -1,0 +1,1 @@
+"""What every HTTP route shares: the server, its guards and its replies."""

@@ -1,0 +1,106 @@
+"""Read a request's parameters, and refuse by name those that we cannot honour."""
+
+import json
+import re
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.datastructures import UploadFile
+from starlette.requests import Request as HttpRequest
+
+from corestage.gateways.http.errors import BadParameter
+from corestage.orchestrator.catalogue import Catalogue, Model
+from corestage.orchestrator.router import Verb
+from corestage.wire.codec import MAX_PIECE_BYTES
+from corestage_stages import InvalidRequest, Media, Request
+
+_OPENAI_MODEL = re.compile(r"tts-1|whisper-1|(chat)?gpt-|dall-e-|sora-")
+_WITHOUT_EFFECT = re.compile(r"user|safety_identifier|metadata|store|service_tier|prompt_cache_\w+")
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
+    neutral: ClassVar[Mapping[str, Sequence[object]]] = {}
+    """Parameters that we cannot honour, with the values at which they change nothing."""
+
+    model: str = ""
+    seed: int | None = Field(default=None, ge=0, lt=2**64)
+    options: dict[str, str | bool | int | float] = {}
+    """Like `seed`, an addition of ours: those that the model's stages declare."""
+
+    @classmethod
+    async def of(cls, http: HttpRequest) -> Self:
+        kept = {}
+        for name, value in (await _body(http)).items():
+            if value is None or _WITHOUT_EFFECT.fullmatch(name):
+                continue
+            if name in cls.model_fields:
+                kept[name] = value
+            elif str(value) not in map(str, cls.neutral.get(name, ())):
+                raise BadParameter(name[:100], _refusal(cls.neutral.get(name)))
+        try:
+            return cls.model_validate(kept)
+        except ValidationError as failure:
+            error = failure.errors()[-1]
+            raise BadParameter(str(error["loc"][0]), error["msg"]) from None
+
+    def find(self, catalogue: Catalogue, verb: Verb, media_type: str = "") -> Model:
+        """OpenAI's names stand for the default, or else the first that makes `media_type`."""
+        models = catalogue.models([verb])
+        ours = any(self.model in (model.id, model.pipeline) for model in models)
+        if ours or (self.model and not _OPENAI_MODEL.match(self.model)):
+            return catalogue.find(verb, self.model)
+        fitting = (model for model in models if media_type in model.media_types)
+        return next(fitting, None) or catalogue.find(verb, "")
+
+    def request(self, **options: object) -> Request:
+        """With those of `options` that are set."""
+        given = {**self.options, **options}
+        return Request(
+            seed=self.seed,
+            options={key: str(value) for key, value in given.items() if value not in (None, "")},
+        )
+
+
+async def pieces(file: UploadFile) -> AsyncIterator[Media]:
+    while data := await file.read(MAX_PIECE_BYTES):
+        yield Media(data, more=True)
+    yield Media(b"")
+
+
+def _refusal(neutral: Sequence[object] | None) -> str:
+    if neutral:
+        return f"this server can honour only {' or '.join(map(json.dumps, neutral))}"
+    return "this server cannot honour that parameter"
+
+
+async def _body(http: HttpRequest) -> dict[str, Any]:
+    if http.method == "GET":
+        return dict(http.query_params)
+    if not http.headers.get("content-type", "").startswith("multipart/form-data"):
+        try:
+            body = await http.json()
+            json.dumps(body, ensure_ascii=False).encode()  # which half a surrogate pair fails
+        except (ValueError, RecursionError) as error:
+            raise InvalidRequest(f"the body is not valid JSON: {error}") from None
+        if not isinstance(body, dict):
+            raise InvalidRequest("the body must be a JSON object")
+        return body
+    http.scope["cleanup"].push_async_callback(http.close)  # which deletes its files
+    fields: dict[str, Any] = {}
+    for label, value in (await http.form(max_files=16)).multi_items():
+        name, nested, key = label.removesuffix("]").partition("[")  # as in a[] and a[key]
+        if not nested:
+            fields[name] = None if value == "" else value
+        elif key:
+            fields[name] = {**_held(fields, name, dict), key: value}
+        else:
+            fields[name] = [*_held(fields, name, list), value]
+    return fields
+
+
+def _held(fields: Mapping[str, Any], name: str, kind: type) -> Any:
+    if not isinstance(held := fields.get(name, kind()), kind):
+        raise BadParameter(name[:100], "it is given in two forms")
+    return held

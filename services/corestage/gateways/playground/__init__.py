@@ -1,0 +1,1 @@
+"""The page for trying the models in a browser."""

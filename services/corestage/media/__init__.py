@@ -1,0 +1,1 @@
+"""Audio files and encodings, and writing a file whole."""

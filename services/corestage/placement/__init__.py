@@ -1,1 +1,0 @@
-"""Which stage runs on which cores."""

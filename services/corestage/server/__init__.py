@@ -1,0 +1,1 @@
+"""Keeps stages in service: their cores, their processes and the connections to them."""
