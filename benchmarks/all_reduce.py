@@ -16,12 +16,12 @@ ROUNDS = 60
 SIZES = (1, 4, 16)  # megabytes
 
 
-def rank(number: int, memory: int, bells: list[int], meeting: str, results: Any) -> None:
+def rank(number: int, memory: int, semaphores: list[int], meeting: str, results: Any) -> None:
     os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[number]])
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     gloo.init_process_group("gloo", f"file://{meeting}", rank=number, world_size=2)
-    group = Group(number, memory, bells)
+    group = Group(number, memory, semaphores)
     for megabytes in SIZES:
         x, theirs, ours = torch.zeros(megabytes << 18), [], []
         for reduce, times in [(gloo.all_reduce, theirs), (group.all_reduce, ours)] * ROUNDS:

@@ -15,11 +15,12 @@ _PIECE = 1 << 18  # floats: few enough to stay in the processor's cache
 
 
 class Group:
-    def __init__(self, rank: int, memory: int, bells: Sequence[int]) -> None:
-        """`memory` is a shared file, and `bells` an eventfd semaphore for each rank."""
-        self.rank, self.size, self._bells, self._turn = rank, len(bells), bells, 0
-        os.ftruncate(memory, size := 2 * self.size * _PIECE * 4)
-        shared = torch.frombuffer(mmap.mmap(memory, size), dtype=torch.float32)
+    def __init__(self, rank: int, shared_memory: int, semaphores: Sequence[int]) -> None:
+        """Both are descriptors: of a file, and of an eventfd for each rank."""
+        self.rank, self.size = rank, len(semaphores)
+        self._semaphores, self._turn = semaphores, 0
+        os.ftruncate(shared_memory, size := 2 * self.size * _PIECE * 4)
+        shared = torch.frombuffer(mmap.mmap(shared_memory, size), dtype=torch.float32)
         self._slots = shared.view(2, self.size, _PIECE)
 
     def all_reduce(self, x: Tensor) -> Tensor:
@@ -43,12 +44,12 @@ class Group:
             self._turn ^= 1
             slots = self._slots[self._turn, :, : len(piece)]
             slots[self.rank] = piece
-            self._wait_for_all()
+            self._barrier()
             yield piece, slots
 
-    def _wait_for_all(self) -> None:
-        for rank, bell in enumerate(self._bells):
+    def _barrier(self) -> None:
+        for rank, semaphore in enumerate(self._semaphores):
             if rank != self.rank:
-                os.eventfd_write(bell, 1)
+                os.eventfd_write(semaphore, 1)
         for _ in range(self.size - 1):
-            os.eventfd_read(self._bells[self.rank])
+            os.eventfd_read(self._semaphores[self.rank])

@@ -3,7 +3,7 @@
 Mapped weights are left out: when memory is short, the kernel drops them and reads them again.
 """
 
-from corestage_diffusers.order import Order
+from corestage_diffusers.request import RenderRequest
 from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_runtime.machine.memory import available_bytes
 from corestage_runtime.tensors import Tensors
@@ -30,19 +30,19 @@ def check_model(checkpoint: Checkpoint, precision: str, ranks: int) -> None:
     _require(needed, f"loading {checkpoint.model} in {precision} with {ranks} rank(s)")
 
 
-def check_order(checkpoint: Checkpoint, order: Order, multiple: int) -> None:
+def check_request(checkpoint: Checkpoint, request: RenderRequest, multiple: int) -> None:
     """`multiple` is the side of the patch of pixels that one token stands for."""
     config, vae = checkpoint.config("transformer"), checkpoint.config("vae")
     heads = config.get("num_attention_heads", 1) * config.get("attention_head_dim", 320)
-    pixels, video = order.width * order.height, order.frames > 0
-    tokens = pixels // multiple**2 * (order.frames // 4 + 1)
-    tokens += _TEXT_TOKENS + _IMAGE_TOKENS * len(order.images)
+    pixels, video = request.width * request.height, request.frames > 0
+    tokens = pixels // multiple**2 * (request.frames // 4 + 1)
+    tokens += _TEXT_TOKENS + _IMAGE_TOKENS * len(request.images)
     denoising = 4 * _COPIES * tokens * config.get("dim", heads)
     channels = vae.get("base_dim") or vae.get("block_out_channels", [128])[0]
-    at_once = min(pixels, _TILE_PIXELS[video]) if order.tiled else pixels
-    decoding = 4 * _VAE_COPIES[video] * channels * at_once + 4 * 3 * 4 * pixels * order.frames
-    length = f" in {order.frames} frames" if video else ""
-    _require(max(denoising, decoding), f"{order.width}x{order.height}{length}")
+    at_once = min(pixels, _TILE_PIXELS[video]) if request.tiled else pixels
+    decoding = 4 * _VAE_COPIES[video] * channels * at_once + 4 * 3 * 4 * pixels * request.frames
+    length = f" in {request.frames} frames" if video else ""
+    _require(max(denoising, decoding), f"{request.width}x{request.height}{length}")
 
 
 def _require(needed: int, what: str) -> None:

@@ -1,30 +1,43 @@
-"""The processes that compute. If one dies, its request fails, and the next starts them all again.
+"""The processes that compute. If one dies or freezes, its request fails, and the next starts them
+all again.
 
 They share only unnamed descriptors, so nothing is left behind however they end.
 """
 
+import json
+import logging
 import os
-import signal
 import subprocess
-import sys
+import time
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from multiprocessing.connection import Connection, Pipe, wait
+from typing import NoReturn
 
-from corestage_diffusers.order import Order
-from corestage_diffusers.seat import CANCEL, DONE, READY, Seat
-from corestage_runtime.machine.topology import read_topology, share_out
+from corestage_diffusers.protocol import CANCEL, DONE, READY, Failure, RankConfig
+from corestage_diffusers.request import RenderRequest
+from corestage_runtime.machine.child import Pinning, describe_exit, module_command
+from corestage_runtime.machine.topology import Core, read_topology, share_out
+from corestage_runtime.machine.watchdog import Watchdog
 from corestage_stages import CorestageError, Item, StageSpec, State
 
-_PATIENCE = 0.1  # seconds that a step waits for news
+log = logging.getLogger(__name__)
+
+_POLL_TIMEOUT = 0.1  # seconds for which a step waits for a message
+_DEFAULT_VARIABLES = {
+    "THP_MEM_ALLOC_ENABLE": "1",  # torch then takes far fewer page faults
+    "DIFFUSERS_VERBOSITY": "error",
+    "TRANSFORMERS_VERBOSITY": "error",
+}
+_FORCED_VARIABLES = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "TQDM_DISABLE": "1"}
 
 
 @dataclass(frozen=True)
 class _Rank:
     process: subprocess.Popen[bytes]
-    line: Connection
+    connection: Connection
 
 
 class Ranks:
@@ -33,92 +46,134 @@ class Ranks:
         self._spec, self._compiled, self._numa = spec, compiled, topology.nodes > 1
         self._shares = share_out(topology.cores, size)
         self._ranks: list[_Rank] = []
-        self._owed: list[str] = []  # the messages that must come before the next order
-        weakref.finalize(self, _stop, self._ranks)
+        self._watchdog: Watchdog
+        self._loading = 0  # ranks that have yet to send READY
+        self._cancel_deadline: float | None = None  # while a cancelled render has yet to send DONE
+        weakref.finalize(self, _kill, self._ranks)
 
     def get_ready(self) -> Iterator[State]:
-        """Wait for the ranks to load, or to give up an order that was cancelled."""
+        """Wait for the ranks to give up a render that was cancelled, and to load."""
+        yield from self._finish_cancelling()
         if not self._ranks or any(rank.process.poll() is not None for rank in self._ranks):
             self._start()
-        while self._owed:
-            if (news := self._news()) in (READY, DONE):
-                self._owed.remove(str(news))
+        while self._loading:
+            if self._receive() == READY:
+                self._loading -= 1
             yield State.RUNNING
 
-    def render(self, order: Order) -> Generator[Item | State, None, None]:
-        line, refusal = self._ranks[0].line, None
-        line.send(order)
-        self._owed = [DONE]
+    def render(self, request: RenderRequest) -> Generator[Item | State, None, None]:
+        self._send(request)
+        self._watchdog.reset()
+        refusal = None
         try:
-            while (news := self._news()) != DONE:
-                if isinstance(news, CorestageError):
-                    refusal = news
-                elif isinstance(news, Item):
-                    yield news
+            while (message := self._receive()) != DONE:
+                if isinstance(message, CorestageError):
+                    refusal = message
+                elif isinstance(message, Item):
+                    yield message
                 yield State.RUNNING
-            self._owed = []
-        finally:
-            if self._owed:
-                with suppress(OSError):  # the rank has died, which the next request will find
-                    line.send(CANCEL)
+        except BaseException:  # above all GeneratorExit, when the caller has left
+            if self._ranks:
+                self._send(CANCEL)
+                self._cancel_deadline = time.monotonic() + self._spec.step_timeout
+            raise
         if refusal:
             raise refusal
 
-    def _news(self) -> object:
+    def stop(self) -> None:
+        _kill(self._ranks)
+        self._loading, self._cancel_deadline = 0, None
+
+    def _finish_cancelling(self) -> Iterator[State]:
+        """Nobody wants that render, so ranks that are frozen or merely late are replaced."""
+        while self._cancel_deadline is not None:
+            try:
+                message = self._receive()
+            except CorestageError:
+                return
+            if message == DONE:
+                self._cancel_deadline = None
+            elif message is None and time.monotonic() > self._cancel_deadline:
+                log.warning("a cancelled render outlasted step_timeout; restarting the ranks")
+                self.stop()
+            yield State.RUNNING
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # the rank has died, which `_receive` will find
+            self._ranks[0].connection.send(message)
+
+    def _receive(self) -> object:
         """The next message from any rank, or None. A rank that has failed ends them all."""
-        arrived = wait([rank.line for rank in self._ranks], _PATIENCE)
+        arrived = wait([rank.connection for rank in self._ranks], _POLL_TIMEOUT)
+        # Rank 0 comes last, as its failure may only follow from another's.
         for number, rank in reversed(list(enumerate(self._ranks))):
-            if rank.line not in arrived:
+            if rank.connection not in arrived:
                 continue
             try:
-                news = rank.line.recv()
+                message = rank.connection.recv()
             except (EOFError, OSError):
-                code = rank.process.wait()
-                how = f"exited with {code}" if code >= 0 else str(signal.strsignal(-code)).lower()
-                news = [CorestageError(f"rank {number} died ({how}); the next request restarts it")]
-            if isinstance(news, list):  # its last words
-                _stop(self._ranks)
-                self._owed = []
-                raise news[0]
-            return news
+                self._fail(f"rank {number} died ({describe_exit(rank.process.wait())})")
+            if isinstance(message, Failure):
+                self.stop()
+                raise message.error
+            self._watchdog.reset()
+            return message
+        if frozen := self._watchdog.poll():
+            self._fail(frozen)
         return None
 
+    def _fail(self, cause: str) -> NoReturn:
+        activity = "loading" if self._loading else "rendering"
+        log.warning("%s while %s", cause, activity)
+        self.stop()
+        raise CorestageError(f"{cause} while {activity}; the next request restarts the ranks")
+
     def _start(self) -> None:
-        _stop(self._ranks)
+        self.stop()
         size = len(self._shares)
-        memory = os.memfd_create("corestage-ranks")
-        bells = [os.eventfd(0, os.EFD_SEMAPHORE) for _ in range(size)]
-        relays = [Pipe() for _ in range(size - 1)]  # from the first rank to each other one
+        shared_memory = os.memfd_create("corestage-ranks")
+        semaphores = [os.eventfd(0, os.EFD_SEMAPHORE) for _ in range(size)]
+        relays = [Pipe() for _ in range(size - 1)]  # from rank 0 to each other one
         for number, cores in enumerate(self._shares):
             ours, theirs = Pipe()
             peers = [relays[number - 1][1]] if number else [relay[0] for relay in relays]
-            nodes = {core.node for core in cores}
-            seat = Seat(
+            config = RankConfig(
                 model=self._spec.model,
                 precision=self._spec.precision,
                 compiled=self._compiled,
-                number=number,
-                cpus=[cpu for core in cores for cpu in core.cpus],
+                rank=number,
                 threads=max(1, min(len(cores), self._spec.threads // size)),
-                node=nodes.pop() if self._numa and len(nodes) == 1 else None,
-                parent=os.getpid(),
-                line=theirs.fileno(),
+                connection=theirs.fileno(),
                 peers=[peer.fileno() for peer in peers],
-                memory=memory,
-                bells=bells,
+                shared_memory=shared_memory,
+                semaphores=semaphores,
             )
-            command = [sys.executable, "-P", "-m", "corestage_diffusers.seat", seat.as_json()]
-            inherited = [seat.line, *seat.peers, memory, *bells]
-            self._ranks.append(_Rank(subprocess.Popen(command, pass_fds=inherited), ours))
+            self._ranks.append(_Rank(self._launch(config, cores), ours))
             theirs.close()
-        for descriptor in (memory, *bells):
+        for descriptor in (shared_memory, *semaphores):
             os.close(descriptor)
-        self._owed = [READY] * size
+        pids = {f"rank {number}": rank.process.pid for number, rank in enumerate(self._ranks)}
+        self._watchdog = Watchdog(pids, self._spec.step_timeout)
+        self._loading = size
+
+    def _launch(self, config: RankConfig, cores: Sequence[Core]) -> subprocess.Popen[bytes]:
+        nodes = {core.node for core in cores}
+        pinning = Pinning(
+            cpus=[cpu for core in cores for cpu in core.cpus],
+            threads=config.threads,
+            memory_node=nodes.pop() if self._numa and len(nodes) == 1 else None,
+        )
+        argument = json.dumps(asdict(config))
+        return subprocess.Popen(
+            module_command("corestage_diffusers.worker", argument, pinning=pinning),
+            env=_DEFAULT_VARIABLES | os.environ | _FORCED_VARIABLES,
+            pass_fds=[config.connection, *config.peers, config.shared_memory, *config.semaphores],
+        )
 
 
-def _stop(ranks: list[_Rank]) -> None:
+def _kill(ranks: list[_Rank]) -> None:
     while ranks:
         rank = ranks.pop()
         rank.process.kill()
         rank.process.wait()
-        rank.line.close()
+        rank.connection.close()

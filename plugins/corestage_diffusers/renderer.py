@@ -1,4 +1,4 @@
-"""Run diffusers' own pipeline on an order, and report on it as it goes."""
+"""Run diffusers' own pipeline on a request, and report on it as it goes."""
 
 import inspect
 import pickle
@@ -15,9 +15,9 @@ from PIL import ImageOps
 from corestage_diffusers.dmd import DmdScheduler
 from corestage_diffusers.loading import blocks_of, class_named, release
 from corestage_diffusers.media import write_image, write_video
-from corestage_diffusers.order import Order
 from corestage_diffusers.previews import Previewer
 from corestage_diffusers.recipes import recipe_for
+from corestage_diffusers.request import RenderRequest
 from corestage_diffusers.watching import Meter, StepCache
 from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_runtime.machine.memory import available_bytes
@@ -56,29 +56,29 @@ class Renderer:
     def _total(self) -> int:
         return len(self._run.scheduler.timesteps)
 
-    def render(self, order: Order, send: Callable[[Item], None]) -> None:
-        generator = torch.Generator().manual_seed(order.seed)
-        scheduler = self._scheduler(order, generator, send)
-        pipeline = self._pipeline(order, scheduler)
-        arguments = self._arguments(order, pipeline)
-        guided = (order.guidance or 0) > 1 and not self._recipe.embedded_guidance
-        unguided = not guided and order.guidance is not None
-        if unguided and order.negative_prompt != self._recipe.negative_prompt:
+    def render(self, request: RenderRequest, send: Callable[[Item], None]) -> None:
+        generator = torch.Generator().manual_seed(request.seed)
+        scheduler = self._scheduler(request, generator, send)
+        pipeline = self._pipeline(request, scheduler)
+        arguments = self._arguments(request, pipeline)
+        guided = (request.guidance or 0) > 1 and not self._recipe.embedded_guidance
+        unguided = not guided and request.guidance is not None
+        if unguided and request.negative_prompt != self._recipe.negative_prompt:
             send(Notice("the negative prompt has no effect without guidance"))
         meter = Meter(self._blocks * (1 + guided), send)
-        self._run = _Run(scheduler, meter, StepCache(order.step_cache))
+        self._run = _Run(scheduler, meter, StepCache(request.step_cache))
         vae: Any = self._components.get("vae")
         if hasattr(vae, "enable_tiling"):
-            (vae.enable_tiling if order.tiled else vae.disable_tiling)()
+            (vae.enable_tiling if request.tiled else vae.disable_tiling)()
         made = pipeline(**arguments, generator=generator, output_type="pil")[0][0]
         frames = made if isinstance(made, list) else [made]
-        if order.format == "mp4":
-            send(write_video(frames, order.fps, order.lossless))
+        if request.format == "mp4":
+            send(write_video(frames, request.fps, request.lossless))
         else:
-            send(write_image(frames[0], order.format, order.seed))
+            send(write_image(frames[0], request.format, request.seed))
 
     def _scheduler(
-        self, order: Order, generator: torch.Generator, send: Callable[[Item], None]
+        self, request: RenderRequest, generator: torch.Generator, send: Callable[[Item], None]
     ) -> Any:
         """A fresh one, whose steps we see."""
         scheduler: Any = self._components["scheduler"]
@@ -91,20 +91,20 @@ class Renderer:
             result = step(output, timestep, sample, *others, **how)
             self._run.cache.next_step()
             self._run.meter.step(self._total)
-            if order.previews:  # a flow points straight at the clean picture
+            if request.previews:  # a flow points straight at the clean picture
                 guess = (
                     sample - timestep / 1000 * output if flows or self._recipe.dmd else result[0]
                 )
-                picture = self._previewer.picture(guess, order.width, order.height)
+                picture = self._previewer.picture(guess, request.width, request.height)
                 send(replace(write_image(picture, "jpeg"), preview=True))
             return result
 
         scheduler.step = watched
         return scheduler
 
-    def _pipeline(self, order: Order, scheduler: Any) -> Any:
+    def _pipeline(self, request: RenderRequest, scheduler: Any) -> Any:
         recipe, index = self._recipe, self._checkpoint.index
-        kind = class_named(diffusers, (order.images and recipe.image_pipeline) or recipe.pipeline)
+        kind = class_named(diffusers, (request.images and recipe.image_pipeline) or recipe.pipeline)
         parts = {name: None if isinstance(value, list) else value for name, value in index.items()}
         parts |= {**self._components, "scheduler": scheduler}
         pipeline = kind(**{n: parts[n] for n in inspect.signature(kind).parameters if n in parts})
@@ -113,19 +113,19 @@ class Renderer:
             pipeline.encode_prompt = partial(self._encode_prompt, pipeline.encode_prompt)
         return pipeline
 
-    def _arguments(self, order: Order, pipeline: Any) -> dict[str, Any]:
-        images = list(order.images)
-        if order.frames:  # the first frame is cropped to the video's shape, and not stretched
-            images = [ImageOps.fit(image, (order.width, order.height)) for image in images]
+    def _arguments(self, request: RenderRequest, pipeline: Any) -> dict[str, Any]:
+        images = list(request.images)
+        if request.frames:  # the first frame is cropped to the video's shape, and not stretched
+            images = [ImageOps.fit(image, (request.width, request.height)) for image in images]
         given = {
-            "prompt": order.prompt,
-            "negative_prompt": order.negative_prompt,
+            "prompt": request.prompt,
+            "negative_prompt": request.negative_prompt,
             "image": images if len(images) > 1 else next(iter(images), None),
-            "width": order.width,
-            "height": order.height,
-            "num_frames": order.frames or None,
-            "num_inference_steps": order.steps,
-            self._recipe.guidance_argument: order.guidance,
+            "width": request.width,
+            "height": request.height,
+            "num_frames": request.frames or None,
+            "num_inference_steps": request.steps,
+            self._recipe.guidance_argument: request.guidance,
         }
         arguments = {name: value for name, value in given.items() if value is not None}
         for name in arguments.keys() - inspect.signature(pipeline.__call__).parameters.keys():

@@ -1,12 +1,12 @@
 """The `diffusion` stage: check each request, and pass it to the ranks when its turn comes."""
 
 from corestage_diffusers import footprint
-from corestage_diffusers.order import Order
 from corestage_diffusers.ranks import Ranks
 from corestage_diffusers.recipes import recipe_for
+from corestage_diffusers.request import RenderRequest
 from corestage_runtime.diffusers_layout import Checkpoint
 from corestage_runtime.lockstep import LockstepStage, Script, Turns
-from corestage_runtime.picture_input import FORMATS, read_order
+from corestage_runtime.picture_input import FORMATS, read_prompt_and_images
 from corestage_stages import Context, Description, Progress, Request, StageSpec
 
 
@@ -20,9 +20,9 @@ class DiffusionStage(LockstepStage):
         self._checkpoint.check_whole()
         self._recipe = recipe_for(self._checkpoint)
         footprint.check_model(self._checkpoint, spec.precision, size)
-        self.ranks = Ranks(spec, size, settings.flag("compile", default=False))
+        self._ranks = Ranks(spec, size, settings.flag("compile", default=False))
         self._turns = Turns()
-        for _ in self.ranks.get_ready():
+        for _ in self._ranks.get_ready():
             pass
 
     def describe(self) -> Description:
@@ -31,14 +31,17 @@ class DiffusionStage(LockstepStage):
         return Description(media_types=tuple(made))
 
     def run(self, request: Request, context: Context) -> Script[None]:
-        prompt, images = yield from read_order(context.inputs)
-        order = Order.of(request, prompt, images, self._recipe)
+        prompt, images = yield from read_prompt_and_images(context.inputs)
+        parsed = RenderRequest.of(request, prompt, images, self._recipe)
         if not self._turns.waiting:  # or the render under way would count against it
-            footprint.check_order(self._checkpoint, order, self._recipe.multiple)
-        yield Progress(0, order.steps or 0, "steps")
-        yield from self._turns.take(self._render(order))
+            footprint.check_request(self._checkpoint, parsed, self._recipe.multiple)
+        yield Progress(0, parsed.steps or 0, "steps")
+        yield from self._turns.take(self._render(parsed))
 
-    def _render(self, order: Order) -> Script[None]:
-        yield from self.ranks.get_ready()
-        footprint.check_order(self._checkpoint, order, self._recipe.multiple)
-        yield from self.ranks.render(order)
+    def close(self) -> None:
+        self._ranks.stop()
+
+    def _render(self, request: RenderRequest) -> Script[None]:
+        yield from self._ranks.get_ready()
+        footprint.check_request(self._checkpoint, request, self._recipe.multiple)
+        yield from self._ranks.render(request)

@@ -1,7 +1,9 @@
-"""The life of a rank. The first runs the pipeline; the others only share its transformer."""
+"""A rank's process. Rank 0 runs the pipeline; the others only share its transformer."""
 
+import json
 import logging
 import pickle
+import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -10,8 +12,8 @@ import torch
 from corestage_diffusers import heap
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.loading import Loader, blocks_of
+from corestage_diffusers.protocol import CANCEL, DONE, READY, Failure, RankConfig
 from corestage_diffusers.renderer import Renderer
-from corestage_diffusers.seat import CANCEL, DONE, READY, Seat
 from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_stages import CorestageError, InvalidRequest
 
@@ -24,30 +26,31 @@ class Cancelled(Exception):
     pass
 
 
-def serve(seat: Seat) -> None:
-    line = Connection(seat.line)
+def serve(config: RankConfig) -> None:
+    connection = Connection(config.connection)
     try:
-        torch.set_num_threads(seat.threads)
+        torch.set_num_threads(config.threads)
         torch.set_grad_enabled(False)
-        group = Group(seat.number, seat.memory, seat.bells)
-        peers: list[Connection] = [Connection(peer) for peer in seat.peers]
-        loader = Loader(Checkpoint(seat.model), seat.precision, group, seat.compiled)
-        if seat.number:
-            _follow(loader, group, line, peers[0])
+        group = Group(config.rank, config.shared_memory, config.semaphores)
+        peers: list[Connection] = [Connection(peer) for peer in config.peers]
+        loader = Loader(Checkpoint(config.model), config.precision, group, config.compiled)
+        if config.rank:
+            _follow(loader, group, connection, peers[0])
         else:
-            _lead(loader, group, line, peers)
-    except EOFError:  # the stage or the first rank has gone, and the stage will say which
-        line.recv()
+            _lead(loader, group, connection, peers)
+    except EOFError:  # the stage or rank 0 has gone, and the stage will say which
+        connection.recv()
     except CorestageError as error:
-        line.send([error])
+        connection.send(Failure(error))
     except Exception as error:
-        log.exception("rank %d failed", seat.number)
-        line.send([CorestageError(f"rank {seat.number}: {type(error).__name__}: {error}")])
+        log.exception("rank %d failed", config.rank)
+        cause = f"rank {config.rank}: {type(error).__name__}: {error}"
+        connection.send(Failure(CorestageError(cause)))
 
 
-def _lead(loader: Loader, group: Group, line: Connection, peers: list[Connection]) -> None:
+def _lead(loader: Loader, group: Group, connection: Connection, peers: list[Connection]) -> None:
     def stop_if_cancelled(*_: object) -> None:
-        if line.poll():
+        if connection.poll():
             raise Cancelled
 
     def relay(call: object) -> None:
@@ -57,30 +60,30 @@ def _lead(loader: Loader, group: Group, line: Connection, peers: list[Connection
     components = {name: loader.load(name) for name in loader.checkpoint.components}
     for name, component in components.items():
         if name in DENOISERS:
-            _stop_together(component, group, line)
+            _stop_together(component, group, connection)
         elif isinstance(component, torch.nn.Module):
             for layers in component.modules():
                 for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
                     layer.register_forward_pre_hook(stop_if_cancelled)
     renderer = Renderer(loader.checkpoint, components, relay)
-    line.send(READY)
+    connection.send(READY)
     while True:
-        if (order := line.recv()) == CANCEL:
+        if (request := connection.recv()) == CANCEL:
             continue
         try:
             with suppress(Cancelled):
-                renderer.render(order, line.send)
+                renderer.render(request, connection.send)
         except InvalidRequest as error:
-            line.send(error)
-        line.send(DONE)
+            connection.send(error)
+        connection.send(DONE)
         heap.give_back()
 
 
-def _follow(loader: Loader, group: Group, line: Connection, leader: Connection) -> None:
+def _follow(loader: Loader, group: Group, connection: Connection, leader: Connection) -> None:
     denoisers = {n: loader.load(n) for n in loader.checkpoint.components if n in DENOISERS}
     for denoiser in denoisers.values():
-        _stop_together(denoiser, group, line)
-    line.send(READY)
+        _stop_together(denoiser, group, connection)
+    connection.send(READY)
     while True:
         if not leader.poll(_BETWEEN_STEPS):
             heap.give_back()
@@ -89,12 +92,16 @@ def _follow(loader: Loader, group: Group, line: Connection, leader: Connection) 
             denoisers[name](*arguments, **keywords)
 
 
-def _stop_together(denoiser: torch.nn.Module, group: Group, line: Connection) -> None:
+def _stop_together(denoiser: torch.nn.Module, group: Group, connection: Connection) -> None:
     """Ranks must leave at the same block, or one would wait for another for ever."""
 
     def vote(*_: object) -> None:
-        if group.all_gather(torch.tensor([float(line.poll())])).any():
+        if group.all_gather(torch.tensor([float(connection.poll())])).any():
             raise Cancelled
 
     for block in blocks_of(denoiser):
         block.register_forward_pre_hook(vote)
+
+
+if __name__ == "__main__":
+    serve(RankConfig(**json.loads(sys.argv[1])))

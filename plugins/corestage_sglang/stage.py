@@ -27,7 +27,7 @@ from corestage_runtime.picture_input import (
     STEPS,
     chosen_format,
     chosen_frames,
-    read_order,
+    read_prompt_and_images,
 )
 from corestage_sglang import server
 from corestage_stages import (
@@ -66,7 +66,7 @@ class SglangStage(EngineStage):
 
     def run(self, request: Request, context: Context) -> Script[None]:
         form, fields = chosen_format(request, self._formats), _fields(request, self._video)
-        prompt, images = yield from read_order(context.inputs)
+        prompt, images = yield from read_prompt_and_images(context.inputs)
         if len(images) > (most := self._sees * (1 if self._video else len(images))):
             raise InvalidRequest(f"this model takes {most} image(s) at most")
         yield Progress(0, 100, "percent")

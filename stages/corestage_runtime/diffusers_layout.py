@@ -27,8 +27,8 @@ class Checkpoint:
         }
         """Each one's library and class."""
         self.pipeline = self.index.get("_class_name")
-        foreign = [lib for lib, _ in self.components.values() if lib not in _LIBRARIES]
-        if foreign or not isinstance(self.pipeline, str):
+        unknown = [lib for lib, _ in self.components.values() if lib not in _LIBRARIES]
+        if unknown or not isinstance(self.pipeline, str):
             raise InvalidRequest(f"{model} needs code of its own, which is never run")
 
     def config(self, component: str, name: str = "config.json") -> dict[str, Any]:

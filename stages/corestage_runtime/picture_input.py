@@ -42,7 +42,7 @@ def chosen_frames(request: Request, fps: int, video: bool) -> int:
     return frames * video
 
 
-def read_order(inputs: Inbox) -> Script[tuple[str, list[Image.Image]]]:
+def read_prompt_and_images(inputs: Inbox) -> Script[tuple[str, list[Image.Image]]]:
     prompt, file = "", bytearray()
     images: list[Image.Image] = []
     while (item := (yield from next_input(inputs))) is not None:

@@ -1,5 +1,7 @@
 """Step several sessions of one stage together, as the host would."""
 
+from contextlib import closing
+
 from corestage_runtime.lockstep import Work
 from corestage_stages import Context, State
 
@@ -22,6 +24,22 @@ def run_together(stage, jobs, stagger=0):
                 live.pop(index).close()
         clock += 1
     return outputs
+
+
+def steps_of(stage, inputs, request):
+    """Each step of one session, so that a test can act between those that give nothing."""
+    context = Context()
+    for item in inputs:
+        context.inputs.put(item)
+    context.inputs.ended = True
+    with closing(stage.open(request, context)) as session:
+        while True:
+            (step,) = stage.step([session])
+            if step.error:
+                raise step.error
+            yield step
+            if step.state is State.DONE:
+                return
 
 
 def finish(script):

@@ -40,7 +40,7 @@ class EngineClient:
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
             trust_env=False,
         )
-        self.news = threading.Event()
+        self.updated = threading.Event()
         """Set whenever any call has something to give."""
         threading.Thread(target=self._loop.run_forever, name="engine", daemon=True).start()
 
@@ -63,7 +63,7 @@ class EngineClient:
 
         def take(line: str) -> None:
             arrived.put(line)
-            self.news.set()
+            self.updated.set()
 
         future = self._submit(self._exchange("POST", path, how, take))
         try:
@@ -80,7 +80,7 @@ class EngineClient:
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        future.add_done_callback(lambda _: self.news.set())
+        future.add_done_callback(lambda _: self.updated.set())
         return future
 
     async def _exchange(

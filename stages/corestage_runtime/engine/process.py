@@ -60,6 +60,7 @@ class EngineProcess:
             stderr=subprocess.STDOUT,
             errors="replace",
         )
+        self.pid = self._process.pid
         # Its output may quote prompts, so it stays out of our log.
         self._last_lines: deque[str] = deque(maxlen=400)
         self._reader = threading.Thread(target=self._read, name="engine-output", daemon=True)

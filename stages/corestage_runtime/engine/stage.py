@@ -10,10 +10,11 @@ from typing import Any, ClassVar
 from corestage_runtime.engine.client import EngineClient
 from corestage_runtime.engine.process import EngineProcess, free_ports
 from corestage_runtime.lockstep import LockstepStage
-from corestage_stages import InvalidRequest, StageSpec, State, Step, Unavailable
+from corestage_runtime.machine.watchdog import Watchdog
+from corestage_stages import InvalidRequest, Progress, StageSpec, State, Step, Unavailable
 
 # All in seconds.
-_POLL_TIMEOUT = 0.02  # for which a step waits for news
+_POLL_TIMEOUT = 0.02  # for which a step waits for the engine
 _ASK_EVERY = 10.0
 _ANSWER_WITHIN = 120.0  # a background engine may be starved for a while
 _START_WITHIN = 3600.0
@@ -28,6 +29,8 @@ class EngineStage(LockstepStage):
         if ("url" in given) == ("environment" in given):
             raise InvalidRequest(f"give {self.engine} one of the settings environment and url")
         self.process: EngineProcess | None = None
+        self._watchdog: Watchdog | None = None
+        self._frozen = ""  # the watchdog's finding
         if "url" in given:
             unread = given.keys() - {"url", "api_key_file"} | {spec.precision} - {"", "auto"}
             if unread:
@@ -39,6 +42,7 @@ class EngineStage(LockstepStage):
         else:
             ports, key = free_ports(3), secrets.token_hex()
             self.process, url = self.start(spec, ports, key), f"http://127.0.0.1:{ports[0]}"
+            self._watchdog = Watchdog({self.engine: self.process.pid}, spec.step_timeout)
         self.client = EngineClient(
             self.engine, url, key, self.process.errors if self.process else list
         )
@@ -50,14 +54,19 @@ class EngineStage(LockstepStage):
         """It is to listen on the first of the ports, and may use the rest."""
 
     def step(self, sessions: Sequence[Any]) -> list[Step]:
-        self.client.news.clear()
+        self.client.updated.clear()
         steps = super().step(sessions)
+        self._watch(steps)
+        if self._frozen:
+            return [Step(error=Unavailable(self._frozen)) for _ in sessions]
         stuck = (State.RUNNING, State.BLOCKED)
         if all(step.state in stuck and not (step.outputs or step.error) for step in steps):
-            self.client.news.wait(_POLL_TIMEOUT)
+            self.client.updated.wait(_POLL_TIMEOUT)
         return steps
 
     def check(self) -> None:
+        if self._frozen:
+            raise Unavailable(self._frozen)
         if self.process and (ending := self.process.ending()):
             # This goes into the log, and an error's message may quote a prompt.
             kinds = [error.partition(":")[0] for error in self.process.errors()[-1:]]
@@ -70,6 +79,16 @@ class EngineStage(LockstepStage):
     def close(self) -> None:
         if self.process:
             self.process.stop()
+
+    def _watch(self, steps: Sequence[Step]) -> None:
+        """An engine answers its health check from another process than the one that computes."""
+        if not self._watchdog or self._frozen:
+            return
+        # A request that has only just arrived gives progress too, so that shows nothing.
+        if any(not isinstance(item, Progress) for step in steps for item in step.outputs):
+            self._watchdog.reset()
+        elif any(step.state is State.RUNNING and not step.error for step in steps):
+            self._frozen = self._watchdog.poll()
 
     def _ask(self) -> None:
         self._asked = time.monotonic()

@@ -25,7 +25,7 @@ _UNTILED_PIXELS = {False: 1024 * 1024, True: 512 * 512}  # at most, by whether i
 
 
 @dataclass(frozen=True)
-class Order:
+class RenderRequest:
     prompt: str
     negative_prompt: str | None
     images: Sequence[Image.Image]

@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from corestage_runtime import model_files
+from corestage_runtime.diffusers_layout import Checkpoint, pull
+from corestage_stages import InvalidRequest
+
+
+@pytest.mark.parametrize(
+    "index", [{"_class_name": ["mine", "Mine"]}, {"_class_name": "A", "unet": ["mine", "Mine"]}]
+)
+def test_a_checkpoints_own_code_is_refused(tmp_path, index):
+    (tmp_path / "model_index.json").write_text(json.dumps(index))
+    with pytest.raises(InvalidRequest, match="needs code of its own"):
+        Checkpoint(str(tmp_path))
+
+
+def test_pickled_weights_are_not_read(tmp_path):
+    (tmp_path / "model_index.json").write_text('{"_class_name": "A", "vae": ["diffusers", "B"]}')
+    (tmp_path / "vae").mkdir()
+    (tmp_path / "vae/config.json").write_text('{"_class_name": "B"}')
+    (tmp_path / "vae/diffusion_pytorch_model.bin").touch()
+    with pytest.raises(InvalidRequest, match=r"has no vae/\*.safetensors"):
+        Checkpoint(str(tmp_path)).check_whole()
+
+
+def test_a_pull_takes_only_the_components_and_only_once(tmp_path, monkeypatch):
+    wanted = {
+        "model_index.json": '{"_class_name": "A", "vae": ["diffusers", "B"], "x": [null, null]}',
+        "vae/config.json": '{"_class_name": "B"}',
+        "vae/model.safetensors": "",
+    }
+    others = ["whole.safetensors", "vae/model.bin", "vae/model.fp16.safetensors", "vae/code.py"]
+    fetched = []
+
+    def fetch(model, name):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(wanted[name])
+        fetched.append(name)
+        return tmp_path / name
+
+    monkeypatch.setattr(model_files, "fetch", fetch)
+    monkeypatch.setattr(model_files, "published", lambda _: [*others, *reversed(wanted)])
+    monkeypatch.setattr(
+        model_files, "find", lambda _, name: tmp_path / name if name in fetched else None
+    )
+    pull("some/model")
+    assert (set(fetched), fetched[-1]) == (set(wanted), "vae/model.safetensors")
+    monkeypatch.delattr(model_files, "published")
+    pull("some/model")
