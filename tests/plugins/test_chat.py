@@ -4,8 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import corestage_chat
 from corestage_chat.prompt import Prompter
@@ -14,15 +12,9 @@ from corestage_chat.stage import ChatStage
 from corestage_runtime.decoder import Decoder
 from corestage_runtime.tensors import widened
 from corestage_stages import InvalidRequest, Message, Request, StageSpec, Text, run_stage
+from tests.support.chat_reference import CASES, CHAT, MAX_TOKENS, MODEL, recorded
 from tests.support.stepping import run_together
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-CHAT = [
-    Message("system", "You are a terse guide."),
-    Message("user", "Name a city in France."),
-    Message("assistant", "Lyon."),
-    Message("user", "Tell me about its café culture ☕."),
-]
 STORY = [Text("Tell me a long story "), Text("about a kettle.")]
 
 
@@ -47,20 +39,15 @@ def ask(stage, inputs, seed=None, **options):
     return "".join(piece.text for piece in pieces), finish
 
 
-@pytest.mark.parametrize("messages", [CHAT, CHAT[1:2]], ids=["history", "default system prompt"])
-def test_float32_greedy_tokens_equal_transformers(exact, messages, monkeypatch):
-    tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    turns = [vars(message) for message in messages]
-    prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    expected = model.generate(**prompt, do_sample=False, max_new_tokens=48)[0].tolist()
+@pytest.mark.parametrize("case", CASES)
+def test_float32_greedy_tokens_equal_transformers(exact, case, monkeypatch):
     used, release = [], exact.budget.release
     monkeypatch.setattr(
         exact.budget, "release", lambda cache, keys: used.extend(keys) or release(cache, keys)
     )
-    text, finish = ask(exact, messages, temperature=0, max_tokens=48)
-    assert used == expected
-    assert text == tokenizer.decode(expected[finish.input_tokens :], skip_special_tokens=True)
+    text, _ = ask(exact, CASES[case], temperature=0, max_tokens=MAX_TOKENS)
+    expected = recorded(case)
+    assert (used, text) == (expected["tokens"], expected["text"])
 
 
 def perplexity(stage, tokens):
@@ -68,10 +55,11 @@ def perplexity(stage, tokens):
     losses = []
     for token, following in pairwise(tokens):
         _, (logits,) = stage.decoder.step([(cache, widened(stage.embedding[[token]]))], stage.head)
-        losses.append(float(torch.tensor(logits).logsumexp(0)) - logits[following])
+        losses.append(np.log(np.exp(logits, dtype=float).sum()) - logits[following])
     return float(np.exp(np.mean(losses)))
 
 
+@pytest.mark.slow
 def test_int8_perplexity_is_within_two_percent_of_float32(stage, exact):
     tokens = stage.tokenize(
         (Path(__file__).parents[1] / "support/prose.txt").read_text(), Request()

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import soxr
 
-from corestage.bench.conversation import recorded
 from corestage_stages import Audio, Frames, Message, Request, Sentence, StageSpec, Text, run_stage
 from corestage_stages.discovery import plugin_named
 from corestage_stages.testing import check_stage
 from tests.support.diffusion import make_checkpoint
 
+VOICE = "en_US-ljspeech-medium"
 SENTENCES = [Sentence("The kettle is on."), Sentence("Is there tea?")], [Sentence("Not yet.")]
 
 
@@ -33,7 +33,7 @@ def check_speech(name, model, request):
 
 
 def test_piper():
-    check_speech("piper", "en_US-ljspeech-medium", Request(seed=1))
+    check_speech("piper", VOICE, Request(seed=1))
 
 
 @pytest.mark.usefixtures("private_cache")
@@ -43,12 +43,20 @@ def test_qwen3_tts(qwen):
     )
 
 
-def test_whisper(starter, question):
+def spoken(*texts):
+    """Each text as Piper says it, at Whisper's rate."""
+    *kinds, spec = prepared("piper", VOICE)
+    talker, vocoder = (kind.load(spec) for kind in kinds)
+    for text in texts:
+        frames = run_stage(talker, [Sentence(text)], Request(seed=0))
+        chunks = list(run_stage(vocoder, frames))
+        samples = np.concatenate([chunk.samples for chunk in chunks])
+        yield [Audio(soxr.resample(samples, chunks[0].sample_rate, 16_000), 16_000)]
+
+
+def test_whisper():
     kind, spec = prepared("whisper", "openai/whisper-base")
-    heard = (
-        [Audio(soxr.resample(audio.samples, audio.sample_rate, 16_000).astype(np.float32), 16_000)]
-        for audio in (question, recorded(starter.client, "Good morning."))
-    )
+    heard = spoken("Please tell me what the capital of France is called.", "Good morning.")
     check_stage(kind, replace(spec, precision="int8"), *heard)
 
 

@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pytest
@@ -36,10 +37,17 @@ class Piper:
         return self.vocode(self.frames(text, **request), **request)
 
 
-def whole_decode(model, text, **settings):
+@lru_cache(1)
+def makers_voice(model):
+    return PiperVoice.load(Catalogue(str(model)).default.graph)
+
+
+def whole_decode(model, text, noise_scale=0, **settings):
     """What piper-tts makes of the unsplit graph."""
-    config = SynthesisConfig(noise_scale=0, noise_w_scale=0, normalize_audio=False, **settings)
-    chunks = PiperVoice.load(Catalogue(str(model)).default.graph).synthesize(text, config)
+    noise = {"noise_scale": noise_scale, "noise_w_scale": 0}
+    chunks = makers_voice(model).synthesize(
+        text, SynthesisConfig(normalize_audio=False, **noise, **settings)
+    )
     return np.concatenate([chunk.audio_float_array for chunk in chunks])
 
 
@@ -59,7 +67,7 @@ def local_voice(tmp_path_factory):
         yield folder / "my voice.onnx"
 
 
-@pytest.mark.parametrize("voice", [VOICE, HIGH])
+@pytest.mark.parametrize("voice", [VOICE, pytest.param(HIGH, marks=pytest.mark.slow)])
 def test_joined_windows_equal_the_whole_decode(piper, voice):
     streamed = piper.say(TEXT, voice=voice, options=NO_NOISE)
     np.testing.assert_allclose(streamed, whole_decode(voice, TEXT), atol=1e-4)
@@ -69,9 +77,7 @@ def test_noise_has_the_strength_that_piper_gives_it(piper):
     """The two draw different numbers, so compare how far noise moves each from no noise."""
     quiet = piper.say(TEXT, options=NO_NOISE)
     ours = piper.say(TEXT, seed=1, options={"noise_w": "0", "noise_scale": "0.05"})
-    config = SynthesisConfig(noise_scale=0.05, noise_w_scale=0, normalize_audio=False)
-    chunks = PiperVoice.load(Catalogue(VOICE).default.graph).synthesize(TEXT, config)
-    theirs = np.concatenate([chunk.audio_float_array for chunk in chunks])
+    theirs = whole_decode(VOICE, TEXT, noise_scale=0.05)
     assert 0.5 < np.abs(ours - quiet).mean() / np.abs(theirs - quiet).mean() < 2
 
 
