@@ -26,11 +26,6 @@ from corestage_stages import (
     run_stage,
 )
 
-# A small model makes a token in little more time than it takes to deliver one. So a step makes as
-# many as read about this much of the weights, and they travel together.
-_STEP_BYTES = 512 << 20
-_MOST_STEP_TOKENS = 4
-
 
 class ChatStage(LockstepStage):
     def __init__(self, spec: StageSpec) -> None:
@@ -46,8 +41,6 @@ class ChatStage(LockstepStage):
             weights.matrix(head),
             weights.tensors["model.embed_tokens.weight"],
         )
-        read = sum(matrix.data.nbytes for matrix in (*self.decoder.matrices, self.head))
-        self._step_tokens = min(max(_STEP_BYTES // read, 1), _MOST_STEP_TOKENS)
         self.budget = CacheBudget(self.decoder, spec)
         self._context: int = config["max_position_embeddings"]
         named_end = self._prompter.tokenizer.token_to_id(
@@ -81,22 +74,18 @@ class ChatStage(LockstepStage):
 
         cache = yield from admit(self.budget, limit, tokens[:-1])
         try:
-            seen, ended, unsent = set(tokens), False, ""
+            seen, ended = set(tokens), False
             while not ended and len(tokens) < limit:
                 rows = widened(self.embedding[tokens[cache.length :]])
                 _, logits = yield from prefill(self.decoder, self.head, cache, rows)
                 tokens.append(token := sampler.choose(logits, rng, seen))
                 seen.add(token)
-                if token not in self._ends:
-                    unsent += reply.add(token)
+                if token not in self._ends and (text := reply.add(token)):
+                    yield Text(text)
                 ended = token in self._ends or reply.stopped
-                if (len(tokens) - asked - 1) % self._step_tokens == 0:  # the first goes alone
-                    if unsent:
-                        yield Text(unsent)
-                    unsent = ""
-                    yield State.RUNNING
+                yield State.RUNNING
         finally:
             self.budget.release(cache, tokens)
-        if rest := unsent + reply.held:
-            yield Text(rest)
+        if reply.held:
+            yield Text(reply.held)
         yield Finish("stop" if ended else "length", asked, len(tokens) - asked)

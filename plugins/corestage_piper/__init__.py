@@ -4,7 +4,16 @@ import os
 from typing import Any
 
 from corestage_piper import catalogue, phonemes
-from corestage_stages import Audio, Frames, Sentence, Stage, StageSpec, StageType, hookimpl
+from corestage_stages import (
+    Audio,
+    Description,
+    Frames,
+    Sentence,
+    Stage,
+    StageSpec,
+    StageType,
+    hookimpl,
+)
 
 
 def _load_acoustic(spec: StageSpec) -> Stage[Any]:
@@ -13,6 +22,10 @@ def _load_acoustic(spec: StageSpec) -> Stage[Any]:
     from corestage_piper.acoustic import AcousticStage
 
     return AcousticStage(spec)
+
+
+def _describe(spec: StageSpec) -> Description:
+    return catalogue.Catalogue(spec.model).describe()
 
 
 def _load_vocoder(spec: StageSpec) -> Stage[Any]:
@@ -30,6 +43,7 @@ def corestage_stages() -> list[StageType]:
             gives=(Frames,),
             frame_format=catalogue.FRAME_FORMAT,
             load=_load_acoustic,
+            describe=_describe,
             options={
                 "noise_scale": "how much the sound varies, 0 to 2; each voice has its default",
                 "noise_w": "how much the timing varies, 0 to 2; each voice has its default",
@@ -41,6 +55,7 @@ def corestage_stages() -> list[StageType]:
             gives=(Audio,),
             frame_format=catalogue.FRAME_FORMAT,
             load=_load_vocoder,
+            describe=_describe,
             weight=2,
         ),
     ]

@@ -5,7 +5,16 @@ from typing import Any
 
 from corestage_runtime import model_files
 from corestage_runtime.declarations import DECODER_SETTINGS, KERNEL_SETTINGS, SAMPLING_OPTIONS
-from corestage_stages import Audio, Frames, Sentence, Stage, StageSpec, StageType, hookimpl
+from corestage_stages import (
+    Audio,
+    Description,
+    Frames,
+    Sentence,
+    Stage,
+    StageSpec,
+    StageType,
+    hookimpl,
+)
 
 FRAME_FORMAT = "qwen3-tts.codes"
 _FILES = (
@@ -31,6 +40,12 @@ def _load_talker(spec: StageSpec) -> Stage[Any]:
     return TalkerStage(spec)
 
 
+def _describe_talker(spec: StageSpec) -> Description:
+    from corestage_qwen3_tts.voices import describe
+
+    return describe(model_files.read_json(model_files.require(spec.model, "config.json")))
+
+
 def _load_vocoder(spec: StageSpec) -> Stage[Any]:
     from corestage_qwen3_tts.vocoder import VocoderStage
 
@@ -46,6 +61,7 @@ def corestage_stages() -> list[StageType]:
             gives=(Frames,),
             frame_format=FRAME_FORMAT,
             load=_load_talker,
+            describe=_describe_talker,
             precisions=("int8", "float32"),
             options=SAMPLING_OPTIONS | _OPTIONS,
             settings=DECODER_SETTINGS,

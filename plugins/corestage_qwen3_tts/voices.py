@@ -26,23 +26,32 @@ _LANGUAGES = {
 _DEFAULT_SPEAKER = "ryan"
 
 
+def describe(config: Mapping[str, Any]) -> Description:
+    talker = config["talker_config"]
+    spoken = talker["codec_language_id"]
+    return Description(
+        voices=tuple(map(Voice, _speakers(talker))),
+        languages=tuple(code for code, name in _LANGUAGES.items() if name in spoken),
+        input_sample_rate=SAMPLE_RATE,
+    )
+
+
+def _speakers(talker: Mapping[str, Any]) -> dict[str, int]:
+    """With their token ids. The default comes first."""
+    ids = talker.get("spk_id") or {}
+    return {name: ids[name] for name in sorted(ids, key=lambda name: name != _DEFAULT_SPEAKER)}
+
+
 class Voices:
     def __init__(self, config: Mapping[str, Any], tensors: Tensors) -> None:
         self._config, self._tensors, talker = config, tensors, config["talker_config"]
         self.kind: str = config["tts_model_type"]
-        speakers = sorted(talker.get("spk_id") or {}, key=lambda name: name != _DEFAULT_SPEAKER)
-        self._speakers: dict[str, int] = {name: talker["spk_id"][name] for name in speakers}
+        self._speakers = _speakers(talker)
         self._dialects: dict[str, str] = talker.get("spk_is_dialect") or {}
         self._language_ids: dict[str, int] = talker["codec_language_id"]
 
     def describe(self) -> Description:
-        return Description(
-            voices=tuple(map(Voice, self._speakers)),
-            languages=tuple(
-                code for code, name in _LANGUAGES.items() if name in self._language_ids
-            ),
-            input_sample_rate=SAMPLE_RATE,
-        )
+        return describe(self._config)
 
     def choose(self, request: Request, reference: Samples | None) -> Persona:
         instruction = request.options.get("instruction", "").strip()

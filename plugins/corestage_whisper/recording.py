@@ -3,11 +3,12 @@
 import time
 
 from corestage_runtime.lockstep import Script, next_input, side_by_side
+from corestage_runtime.segmenter import PER_SECOND
 from corestage_stages import Context, Finish, Item, Priority, State
 from corestage_whisper.features import WINDOW
 from corestage_whisper.listener import Listener
 from corestage_whisper.segments import segments, written
-from corestage_whisper.windows import PER_SECOND, Cutter, Window
+from corestage_whisper.windows import Cutter, Window
 
 _BATCH_TIMEOUT = 1.0  # seconds that a window waits for others to share its batch
 _UNHEARD = PER_SECOND  # frames of speech outside every segment that are worth another look

@@ -8,13 +8,13 @@ import numpy as np
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.lockstep import Script
+from corestage_runtime.segmenter import PER_SECOND
 from corestage_stages import Segment, Word
 from corestage_whisper.alignment import token_starts
 from corestage_whisper.features import POSITION, SAMPLE_RATE
 from corestage_whisper.listener import Heard, Listener
 from corestage_whisper.search import Hypothesis
 from corestage_whisper.vocabulary import Vocabulary
-from corestage_whisper.windows import PER_SECOND
 
 _TICK = POSITION / SAMPLE_RATE  # seconds
 _LONG_PAUSE = 12  # frames (0.4 s): no word holds one

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.voice_activity import FRAME, VoiceActivity
+from corestage_runtime.segmenter import PER_SECOND, Segmenter, Sensitivity
+from corestage_runtime.voice_activity import FRAME
 from corestage_stages import Samples
 from corestage_whisper.features import SAMPLE_RATE, WINDOW
 
-PER_SECOND = SAMPLE_RATE / FRAME  # frames
 LONGEST = WINDOW // FRAME  # frames
 LIVE_SEARCH = 94  # frames (3 s) at the end of a full live window, in which it is cut
 _SEARCH = LONGEST // 3  # the same, when nothing in the window has been shown yet
@@ -19,7 +19,6 @@ _SPEECH = 0.25  # Silero's probability. Low, as Whisper has its own check and a 
 _FEWEST = 3  # frames of speech that are worth decoding
 _BRIEF = 8  # frames of speech (0.25 s) below which a breath or a click is as likely as a word
 _MARGIN = 12  # frames (0.4 s) kept on either side of speech
-_INAUDIBLE = 1e-4  # peak amplitude: -80 dBFS
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,50 +54,42 @@ class Cutter:
 
     def __init__(self, pause: float, *, live: bool, vad: bool) -> None:
         self._pause, self._live, self._vad = pause * PER_SECOND, live, vad
-        self._detector = VoiceActivity()
-        self._frames: list[Samples] = []
-        self._odds: list[float] = []
-        self._first = 0  # where `_frames` starts in the stream, in samples
+        self._stream = Segmenter(
+            Sensitivity(
+                starts=_SPEECH, goes_on=_SPEECH, onset=1, lead_in=_MARGIN, any_sound=not vad
+            )
+        )
         self._begun = False
-        self._voiced = 0  # how many of them there are up to the last that is kept for its sound
 
     @property
     def seconds(self) -> float:
         """How much it holds."""
-        return len(self._frames) / PER_SECOND
+        return len(self._stream.frames) / PER_SECOND
 
     def feed(self, samples: Samples) -> Iterator[Window]:
+        stream = self._stream
         if not self._begun:  # frames start at the first sound, so zeros in front change only times
             sound = np.trim_zeros(samples, "f")
-            self._first, self._begun = self._first + len(samples) - len(sound), bool(len(sound))
-            samples = sound
-        for frame, odds in self._detector.feed(samples):
-            self._frames.append(frame)
-            self._odds.append(odds)
-            held = len(self._frames)
-            if self._wanted(frame, odds):
-                self._voiced = held
-            if not self._voiced:
-                self._drop(max(0, held - _MARGIN))
-            elif held - self._voiced >= self._pause_needed():
-                yield from self._cut(min(held, self._voiced + _MARGIN))
-            elif held == LONGEST:
+            stream.first += len(samples) - len(sound)
+            samples, self._begun = sound, bool(len(sound))
+        for _ in stream.feed(samples):
+            if stream.pause >= self._pause_needed():
+                yield from self._cut(self._end_of_speech())
+            elif len(stream.frames) == LONGEST:
                 yield from self._cut(self._quietest())
 
     def flush(self) -> Iterator[Window]:
         """The input has ended."""
-        if len(self._detector.spare):
-            self._frames.append(self._detector.spare)
-            self._odds.append(0)
-        if self._voiced:
-            yield from self._cut(min(len(self._frames), self._voiced + _MARGIN))
+        self._stream.flush()
+        if self._stream.speaking:
+            yield from self._cut(self._end_of_speech())
 
     def so_far(self) -> Window | None:
         """The utterance that is under way."""
-        return self._window(len(self._frames)) if self._voiced else None
+        return self._window(len(self._stream.frames)) if self._stream.speaking else None
 
-    def _wanted(self, frame: Samples, odds: float) -> bool:
-        return odds > _SPEECH if self._vad else bool(np.abs(frame).max() > _INAUDIBLE)
+    def _end_of_speech(self) -> int:
+        return len(self._stream.frames) - max(0, self._stream.pause - _MARGIN)
 
     def _pause_needed(self) -> float:
         """A live speaker who runs on is cut at ever shorter pauses."""
@@ -111,24 +102,24 @@ class Cutter:
     def _quietest(self) -> int:
         """The middle of the longest pause near the end, or failing that, of the softest moment."""
         search = LIVE_SEARCH if self._live else _SEARCH
-        power = np.square(self._frames[-search:]).mean(axis=1)
-        activity = np.array(self._odds[-search:]) + 0.3 * np.sqrt(power / (power.max() + 1e-12))
+        power = np.square(self._stream.frames[-search:]).mean(axis=1)
+        activity = np.array(self._stream.odds[-search:]) + 0.3 * np.sqrt(
+            power / (power.max() + 1e-12)
+        )
         kernel = np.hanning(2 * _MARGIN + 1)
         return LONGEST - search + _MARGIN + int(np.convolve(activity, kernel, "valid").argmin())
 
     def _window(self, count: int) -> Window | None:
-        speech = np.array(self._odds[:count]) > _SPEECH
+        speech = np.array(self._stream.odds[:count]) > _SPEECH
         if self._vad and speech.sum() < _FEWEST:
             return None
-        samples = np.concatenate(self._frames[:count])
-        return Window(self._first, samples / max(1, np.abs(samples).max()), speech)
+        samples = np.concatenate(self._stream.frames[:count])
+        return Window(self._stream.first, samples / max(1, np.abs(samples).max()), speech)
 
     def _cut(self, count: int) -> Iterator[Window]:
         window = self._window(count)
-        self._drop(count)
+        self._stream.drop(count)
+        if self._stream.pause >= len(self._stream.frames):
+            self._stream.end_utterance()
         if window:
             yield window
-
-    def _drop(self, count: int) -> None:
-        del self._frames[:count], self._odds[:count]
-        self._first, self._voiced = self._first + count * FRAME, max(0, self._voiced - count)

@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeAlias
 import pluggy
 
 from corestage_stages.items import Item
-from corestage_stages.stage import Stage
+from corestage_stages.stage import Description, Stage
 
-API_VERSION = "1.0"
+API_VERSION = "1.1"
 """The second number rises with each addition, and the first with a change that breaks plugins."""
 GROUP = "corestage"
 hookimpl = pluggy.HookimplMarker(GROUP)
@@ -52,6 +52,8 @@ class StageType:
     """Likewise for what it reads as it loads. No request can change these."""
     weight: float = 1.0
     """Its claim on cores, relative to other stages'."""
+    describe: Callable[[StageSpec], Description] | None = None
+    """What `Stage.describe` will give, read without loading. It lets a lazy stage stay unloaded."""
 
 
 @_hookspec(firstresult=True)

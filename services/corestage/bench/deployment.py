@@ -12,7 +12,8 @@ from typing import Any
 from corestage.client import Client
 from corestage.deployment.blueprint import Blueprint
 from corestage.deployment.config import Config
-from corestage.stack.stack import Stack, private_stack
+from corestage.stack.private import private_stack
+from corestage.stack.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def deploy(config: Config) -> Iterator[Deployment]:
     began = time.monotonic()
     with private_stack(blueprint) as stack, Client(stack.address) as client:
         timeline = [
-            {"stage": supervisor.link.plan.name, "phase": phase, "end_s": end - began}
+            {"stage": supervisor.stage.name, "phase": phase, "end_s": end - began}
             for supervisor in stack.supervisors
             for phase, end in supervisor.phases.items()
         ]

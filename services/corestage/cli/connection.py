@@ -59,7 +59,7 @@ def connect_to_pipeline(
 @contextmanager
 def _private(config: "Config", label: str) -> Iterator[Client]:
     from corestage.deployment.blueprint import Blueprint
-    from corestage.stack.stack import private_stack
+    from corestage.stack.private import private_stack
 
     blueprint = Blueprint.of(config)
     blueprint.pull()

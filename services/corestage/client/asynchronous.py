@@ -12,7 +12,7 @@ from corestage.client import calls
 from corestage.client.calls import Choices, File, Output
 from corestage.records.events import Event, Played
 from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
-from corestage.wire import duplex
+from corestage.wire import streams
 from corestage.wire.methods import request_type
 from corestage_stages import Audio, Item, Media, Message, Segment, Text
 
@@ -76,7 +76,7 @@ class AsyncClient:
     ) -> Media:
         """A picture or a video, as a whole file. Previews come with the option `previews`."""
         rendering = calls.Rendering(on_preview)
-        outputs = self._call("GenerateMedia", calls.order(prompt, images), choices)
+        outputs = self._call("GenerateMedia", calls.prompt_items(prompt, images), choices)
         async with aclosing(_only(Media, outputs)) as pieces:
             async for piece in pieces:
                 rendering.add(piece)
@@ -121,7 +121,7 @@ class AsyncClient:
         opening = calls.opening(name, choices, intermediate=intermediate)
         stream = self._channel.caller(calls.CALLS[name])(timeout=choices.get("timeout"))
         try:
-            async with duplex.call(stream, opening, _items(inputs)) as outputs:
+            async with streams.call(stream, opening, _items(inputs)) as outputs:
                 async for item in outputs:
                     yield calls.received(outputs.last, item, choices)
         except grpc.RpcError as error:

@@ -1,10 +1,9 @@
 """The client for ordinary code."""
 
-import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import chain
-from queue import SimpleQueue
 from typing import Any, Self, TypeVar, Unpack
 
 import grpc
@@ -14,8 +13,7 @@ from corestage.client.calls import Choices, File, Output
 from corestage.client.jobs import Jobs
 from corestage.records.events import Event, Played
 from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
-from corestage.wire import codec
-from corestage.wire.duplex import WINDOW
+from corestage.wire.blocking_stream import BlockingStream
 from corestage.wire.methods import request_type
 from corestage_stages import Audio, Item, Media, Message, Segment, Text
 
@@ -85,7 +83,7 @@ class Client:
     ) -> Media:
         """A picture or a video, as a whole file. Previews come with the option `previews`."""
         rendering = calls.Rendering(on_preview)
-        outputs = self._call("GenerateMedia", calls.order(prompt, images), choices)
+        outputs = self._call("GenerateMedia", calls.prompt_items(prompt, images), choices)
         with closing(_only(Media, outputs)) as pieces:
             for piece in pieces:
                 rendering.add(piece)
@@ -132,43 +130,19 @@ class Client:
         intermediate: bool = False,
     ) -> Generator[Output, None, None]:
         opening = calls.opening(name, choices, intermediate=intermediate)
-        message_type = type(opening)
-        outbox: SimpleQueue[Any] = SimpleQueue()  # None closes our side of the stream
-        outbox.put(opening)
-        credits = threading.Semaphore(WINDOW)
-        input_errors: list[Exception] = []
         start_call = self._channel.caller(calls.CALLS[name])
-        call = start_call(iter(outbox.get, None), timeout=choices.get("timeout"))
-
-        def feed() -> None:
-            try:
-                for given in [inputs] if isinstance(inputs, str) else inputs:
-                    for piece in codec.pieces(calls.as_item(given)):
-                        credits.acquire()
-                        if call.done():
-                            return
-                        outbox.put(codec.pack(message_type, piece))
-                outbox.put(message_type(flow={"end": True}))
-            except Exception as error:
-                input_errors.append(error)
-                call.cancel()
-
-        threading.Thread(target=feed, name="corestage-input", daemon=True).start()
+        stream = BlockingStream(partial(start_call, timeout=choices.get("timeout")), opening)
         try:
-            for message in call:
-                if message.flow.credits:
-                    credits.release(message.flow.credits)
-                if message.flow.end:
-                    outbox.put(None)
-                if (item := codec.unpack(message)) is not None:
+            with closing(stream.exchange(_items(inputs))) as outputs:
+                for message, item in outputs:
                     yield calls.received(message, item, choices)
-                    outbox.put(message_type(flow={"credits": 1}))
         except grpc.RpcError as error:
-            raise input_errors[0] if input_errors else calls.failure(error, self._server) from None
-        finally:
-            call.cancel()
-            outbox.put(None)
-            credits.release()
+            raise stream.input_error or calls.failure(error, self._server) from None
+
+
+def _items(inputs: Iterable[str | Item | Event]) -> Iterator[Item | Event]:
+    for given in [inputs] if isinstance(inputs, str) else inputs:
+        yield calls.as_item(given)
 
 
 def _only(kind: type[T], outputs: Generator[Output, None, None]) -> Generator[T, None, None]:

@@ -13,7 +13,7 @@ from corestage.records.info import ServerInfo, StageStatus
 from corestage.v1 import orchestrator_pb2, stream_pb2
 from corestage.wire import codec
 from corestage.wire.channel import Channel
-from corestage.wire.duplex import WINDOW
+from corestage.wire.credits import TEXT_WINDOW, WINDOW
 from corestage.wire.methods import CHECK_HEALTH, FRONT_CALLS, TALK, request_type
 from corestage.wire.security import checked_key, key_from_environment
 from corestage.wire.status import error_from
@@ -95,7 +95,8 @@ def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
     return request_type(CALLS[call])(
         start=stream_pb2.Start(
             params=codec.pack_request(request),
-            window=WINDOW,
+            window=TEXT_WINDOW if call == "Chat" else WINDOW,
+            accepts=codec.newer_items(),
             priority=priority,
             request_id=choices.get("request_id"),
         ),
@@ -116,7 +117,7 @@ def recording(given: File | Audio | Iterable[Audio]) -> Iterable[Item]:
     return [given] if isinstance(given, Audio) else given
 
 
-def order(prompt: str, images: Iterable[File]) -> Iterator[Item]:
+def prompt_items(prompt: str, images: Iterable[File]) -> Iterator[Item]:
     yield Text(prompt)
     for image in images:
         yield from _file_pieces(image)

@@ -27,7 +27,9 @@ class Jobs:
     ) -> Job:
         """Takes what `Client.generate` takes."""
         opening, kind = calls.opening("GenerateMedia", choices), jobs_pb2.SubmitJobRequest
-        items = (piece for item in calls.order(prompt, images) for piece in codec.pieces(item))
+        items = (
+            piece for item in calls.prompt_items(prompt, images) for piece in codec.pieces(item)
+        )
         messages = [kind(start=opening.start, route=opening.route)]
         messages += (codec.pack(kind, item) for item in items)
         with self._errors():

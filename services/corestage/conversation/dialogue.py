@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 
 from corestage.conversation.history import History
-from corestage.conversation.turn import Parties, Turn
-from corestage.conversation.voice import RATE, Began, Cue, Ended, Stretch, TurnDetector
+from corestage.conversation.turn import Conversation, Turn
+from corestage.conversation.turn_detection import Began, Cue, Ended, Stretch, TurnDetector
 from corestage.orchestrator import audio_in
 from corestage.orchestrator.chain import Chain, Hop
 from corestage.records.events import Event, Played, SpeechStarted
-from corestage.wire.tasks import stop
+from corestage.wire.tasks import task_group
+from corestage_runtime.segmenter import SAMPLE_RATE
 from corestage_stages import Audio, Item, Priority
 
 _SILENCE = 0.6  # seconds
@@ -30,41 +31,37 @@ async def _converse(chain: Chain, inputs: AsyncIterable[Audio | Played], send: _
     listener, writer, speaker, *rest = chain.hops
     silence = listener.request.number("turn_silence", _SILENCE, 0.1, 10)
     early = replace(speaker.request, options={"first_clause": "true", **speaker.request.options})
-    ears = replace(chain, hops=[listener], priority=Priority.LIVE)
-    mouth = replace(ears, hops=[writer, Hop(speaker.link, early), *rest])
-    with listener.link.wanted(), writer.link.wanted():
-        [_ async for _ in ears.outputs([])]  # a wrong option fails the call, and not each turn
-        await writer.link.until_ready()
+    transcribe = replace(chain, hops=[listener], priority=Priority.LIVE)
+    reply = replace(transcribe, hops=[writer, Hop(speaker.stage, early), *rest])
+    with listener.stage.wanted(), writer.stage.wanted():
+        [_ async for _ in transcribe.outputs([])]  # a wrong option fails the call, not each turn
+        await writer.stage.until_ready()
         history = History(_room(listener, writer))
-        await _Dialogue(Parties(ears, mouth, history, send, asyncio.Event())).run(inputs, silence)
+        async with task_group() as tasks:
+            conversation = Conversation(transcribe, reply, history, send, asyncio.Event(), tasks)
+            await _Dialogue(conversation).run(inputs, silence)
 
 
 def _room(listener: Hop, writer: Hop) -> int:
     """In tokens. Half of the context is left for the system prompt, the reply and misjudgement."""
     asked = listener.request.integer("history_tokens", _HISTORY_TOKENS, 1, 10**7)
-    return min(asked, writer.link.info.description.context_tokens // 2 or asked)
+    return min(asked, writer.stage.info.description.context_tokens // 2 or asked)
 
 
 class _Dialogue:
-    def __init__(self, parties: Parties) -> None:
-        self._parties = parties
-        self._turn = self._previous = Turn(0, parties)
-        self._answering: asyncio.Future[None] = asyncio.ensure_future(asyncio.sleep(0))
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._turn = self._previous = Turn(0, conversation)
+        self._answering: asyncio.Task[None] | None = None
 
     async def run(self, inputs: AsyncIterable[Audio | Played], silence: float) -> None:
         detector = TurnDetector(silence)
-        try:
-            async with aclosing(audio_in.resampled(self._audio(inputs), RATE)) as heard:
-                async for audio in heard:
-                    assert isinstance(audio, Audio)
-                    await self._follow(detector.feed(audio.samples))
-            self._parties.closing.set()
-            await self._follow(detector.flush())
-            await self._answering
-        finally:
-            await stop(self._answering)
-            await self._previous.close()
-            await self._turn.close()
+        async with aclosing(audio_in.resampled(self._audio(inputs), SAMPLE_RATE)) as heard:
+            async for audio in heard:
+                assert isinstance(audio, Audio)
+                await self._follow(await asyncio.to_thread(detector.feed, audio.samples))
+        self._conversation.closing.set()
+        await self._follow(detector.flush())
 
     async def _audio(self, inputs: AsyncIterable[Audio | Played]) -> AsyncIterator[Audio]:
         async for item in inputs:
@@ -78,14 +75,14 @@ class _Dialogue:
             match cue:
                 case Began():
                     self._turn.interrupt()
-                    self._previous, self._turn = (
-                        self._turn,
-                        Turn(self._turn.number + 1, self._parties),
-                    )
-                    await self._parties.send(SpeechStarted(), self._turn.number)
+                    self._previous = self._turn
+                    self._turn = Turn(self._previous.number + 1, self._conversation)
+                    await self._conversation.send(SpeechStarted(), self._turn.number)
                 case Stretch():
                     await self._turn.hear(cue)
                 case Ended():
                     ended = time.monotonic()
-                    await self._answering  # the turn before, whose words the history needs first
-                    self._answering = asyncio.create_task(self._turn.answer(ended, cue.silence))
+                    if self._answering:  # the turn before, whose words the history needs first
+                        await self._answering
+                    answer = self._turn.answer(ended, cue.silence)
+                    self._answering = self._conversation.tasks.create_task(answer)

@@ -3,18 +3,18 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from corestage.conversation.history import History
 from corestage.conversation.playback import Playback
-from corestage.conversation.voice import Stretch
+from corestage.conversation.turn_detection import Stretch
 from corestage.orchestrator.chain import Chain
 from corestage.records.events import Event, StageTime, TurnReport
 from corestage.transcripts.formats import joined
 from corestage.wire.status import explain
-from corestage.wire.tasks import first_of, stop
+from corestage.wire.tasks import first_of, happens_within
 from corestage_stages import Audio, CorestageError, Finish, Item, Notice, Segment, Text
 
 _AHEAD = 3.0  # seconds of a reply that are sent before they are due. More would be wasted if cut
@@ -22,21 +22,22 @@ _WAIT_FOR_PLAYED = 0.5  # seconds
 
 
 @dataclass(frozen=True)
-class Parties:
+class Conversation:
     """What the turns of a conversation share."""
 
-    ears: Chain
-    mouth: Chain
+    transcribe: Chain
+    reply: Chain
     history: History
     send: Callable[[Item | Event, int], Awaitable[None]]
     closing: asyncio.Event
     """The user will say no more, so nothing need wait for playback."""
+    tasks: asyncio.TaskGroup
 
 
 class Turn:
-    def __init__(self, number: int, parties: Parties) -> None:
-        self.number, self._parties = number, parties
-        self._stretches: list[asyncio.Task[list[Segment]]] = []
+    def __init__(self, number: int, conversation: Conversation) -> None:
+        self.number, self._conversation = number, conversation
+        self._stretches: list[asyncio.Task[list[Segment] | CorestageError]] = []
         self._last_is_open = False
         self._playback = Playback()
         self._interrupted = asyncio.Event()
@@ -47,10 +48,12 @@ class Turn:
     async def hear(self, stretch: Stretch) -> None:
         """Start recognising. If the user then says no more, the words are ready when needed."""
         if self._last_is_open:
-            await stop(self._stretches.pop())
-        if self._stretches:
-            await asyncio.wait(self._stretches)
-        self._stretches.append(asyncio.create_task(self._recognise(stretch, list(self._stretches))))
+            (replaced := self._stretches.pop()).cancel()
+            await asyncio.wait([replaced])
+        before = await self._stretches[-1] if self._stretches else []
+        self._stretches.append(
+            self._conversation.tasks.create_task(self._recognise(stretch, before))
+        )
         self._last_is_open = not stretch.closed
 
     def interrupt(self) -> None:
@@ -63,10 +66,12 @@ class Turn:
 
     async def answer(self, ended: float, silence: float) -> None:
         """The question was judged over at `ended`, on the monotonic clock."""
-        history, question, error = self._parties.history, "", ""
+        history, question, error = self._conversation.history, "", ""
         try:
-            final = _as_one(await self._stretches[-1])
-            self._firsts[self._parties.ears.hops[0].link.plan.name] = time.monotonic()
+            if isinstance(said := await self._stretches[-1], CorestageError):
+                raise said
+            final = _as_one(said)
+            self._firsts[self._conversation.transcribe.hops[0].stage.name] = time.monotonic()
             await self._send(final)
             history.add("user", question := final.text)
             if history.unanswered and not self._interrupted.is_set():
@@ -74,58 +79,58 @@ class Turn:
         except CorestageError as failure:
             error = explain(failure)
         if (cut := self._interrupted.is_set()) and self._playback.sent:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._told_played.wait(), _WAIT_FOR_PLAYED)
+            await happens_within(self._told_played, _WAIT_FOR_PLAYED)
         reply = self._playback.heard(self._playback.sent if self._played is None else self._played)
         history.add("assistant", reply)
         spans = pairwise([ended, *self._firsts.values()])
         times = tuple(StageTime(s, b - a) for s, (a, b) in zip(self._firsts, spans, strict=True))
         await self._send(TurnReport(question, reply, cut, silence, times, error))
 
-    async def close(self) -> None:
-        await stop(*self._stretches)
-
     async def _recognise(
-        self, stretch: Stretch, before: list[asyncio.Task[list[Segment]]]
-    ) -> list[Segment]:
-        """All that has been said in this turn."""
-        said = list(before[-1].result()) if before else []
-        async with aclosing(self._parties.ears.outputs([stretch.audio])) as outputs:
-            async for item in outputs:
-                if isinstance(item, Segment) and item.text and not item.partial:
-                    start, end = (stretch.start + moment for moment in (item.start, item.end))
-                    said.append(replace(item, start=start, end=end))
+        self, stretch: Stretch, before: list[Segment] | CorestageError
+    ) -> list[Segment] | CorestageError:
+        """All that has been said in this turn. A failure ends only the turn."""
+        if isinstance(before, CorestageError):
+            return before
+        said = list(before)
+        try:
+            async with aclosing(self._conversation.transcribe.outputs([stretch.audio])) as outputs:
+                async for item in outputs:
+                    if isinstance(item, Segment) and item.text and not item.partial:
+                        start, end = (stretch.start + moment for moment in (item.start, item.end))
+                        said.append(replace(item, start=start, end=end))
+        except CorestageError as error:
+            return error
         if said:
             await self._send(replace(_as_one(said), partial=True))
         return said
 
     async def _reply(self) -> None:
-        parties, playback = self._parties, self._playback
-        writer = parties.mouth.hops[0].link.plan.name
+        conversation, playback = self._conversation, self._playback
+        writer = conversation.reply.hops[0].stage.name
 
         async def emit(item: Item, stage: str) -> None:
             self._firsts.setdefault(stage, time.monotonic())
             if isinstance(item, Text):
                 playback.text += item.text
             elif isinstance(item, Finish) and stage == writer:
-                parties.history.measured(item.input_tokens)
+                conversation.history.measured(item.input_tokens)
             elif isinstance(item, Audio):
                 await self._wait_until_ahead(_AHEAD)
                 playback.add(item)
             if isinstance(item, Text | Audio | Finish | Notice):
                 await self._send(item)
 
-        await parties.mouth.run(parties.history.prompt(), emit, intermediate=True)
+        await conversation.reply.run(conversation.history.prompt(), emit, intermediate=True)
         playback.whole = True
         await self._wait_until_ahead(0)
 
     async def _wait_until_ahead(self, seconds: float) -> None:
         if (early := self._playback.ahead - seconds) > 0:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._parties.closing.wait(), early)
+            await happens_within(self._conversation.closing, early)
 
     async def _send(self, event: Item | Event) -> None:
-        await self._parties.send(event, self.number)
+        await self._conversation.send(event, self.number)
 
 
 def _as_one(segments: list[Segment]) -> Segment:

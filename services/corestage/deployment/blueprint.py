@@ -9,7 +9,6 @@ from typing import Self
 
 from corestage.deployment.config import (
     Config,
-    LimitsConfig,
     PipelineConfig,
     ServerConfig,
     StageConfig,
@@ -19,13 +18,16 @@ from corestage.deployment.models import plugin_for
 from corestage.deployment.options import requests_for
 from corestage.records.info import StageInfo
 from corestage.wire.codec import FIELDS
+from corestage.wire.limits import Limits
 from corestage_stages import (
+    Description,
     Frames,
     InvalidRequest,
     Item,
     Request,
     Segment,
     Sentence,
+    StageSpec,
     StageType,
     Text,
     not_found,
@@ -58,6 +60,16 @@ class StagePlan:
         reads = Text in self.type.takes or Sentence in self.type.takes
         return item in self.type.takes or (reads and item in (Text, Segment))
 
+    def describe(self) -> Description | None:
+        """What it will offer once loaded, if its plugin can tell."""
+        if not self.type.describe:
+            return None
+        config = self.config
+        spec = StageSpec(
+            model=config.model, precision=self.info.precision, settings=config.settings
+        )
+        return self.type.describe(spec)
+
     def pull(self) -> None:
         self.plugin.pull(self.config.model, self.config.settings)
 
@@ -66,7 +78,7 @@ class StagePlan:
 class Blueprint:
     stages: Mapping[str, StagePlan]
     pipelines: Mapping[str, PipelineConfig]
-    limits: LimitsConfig
+    limits: Limits
     server: ServerConfig
 
     @classmethod
@@ -83,7 +95,7 @@ class Blueprint:
                 types = [(stage, stages[stage].type) for stage in pipeline.stages]
                 requests_for(types, Request(), pipeline.options)
         pipelines = config.pipelines | _implied(stages, config.pipelines)
-        return cls(stages, pipelines, config.limits, config.server)
+        return cls(stages, pipelines, Limits(**config.limits.model_dump()), config.server)
 
     @property
     def local_stages(self) -> list[StagePlan]:

@@ -19,6 +19,7 @@ from pydantic import (
 
 from corestage.monitoring.logs import LogFormat
 from corestage.records.info import GRPC_PORT
+from corestage.wire.limits import Limits
 from corestage.wire.security import Security
 from corestage_runtime.machine.cpu_list import parse_cpus
 from corestage_stages import InvalidRequest, Kind, not_found
@@ -113,6 +114,7 @@ class StageConfig(_Table):
     threads: int | None = Field(default=None, ge=1, le=1024)
     background: bool | None = None
     step_timeout: float = Field(default=120, gt=0)
+    load_timeout: float = Field(default=900, gt=0)
     lazy: bool = False
     unload_after: float | None = Field(default=None, gt=0)
     max_requests: int = Field(default=32, ge=1)
@@ -126,13 +128,15 @@ class PipelineConfig(_Table):
 
 
 class LimitsConfig(_Table):
-    queue: int = Field(default=64, ge=0)
-    queue_seconds: float = Field(default=30, gt=0)
-    streams: int = Field(default=256, ge=1)
-    idle_seconds: float = Field(default=300, gt=0)
-    text_characters: int = Field(default=1_000_000, ge=1)
-    upload_bytes: int = Field(default=4 << 30, ge=1)
-    audio_seconds: float = Field(default=86_400, gt=0)
+    queue: int = Field(default=Limits.queue, ge=0)
+    queue_seconds: float = Field(default=Limits.queue_seconds, gt=0)
+    streams: int = Field(default=Limits.streams, ge=1)
+    connections: int = Field(default=Limits.connections, ge=1)
+    idle_seconds: float = Field(default=Limits.idle_seconds, gt=0)
+    text_characters: int = Field(default=Limits.text_characters, ge=1)
+    upload_bytes: int = Field(default=Limits.upload_bytes, ge=1)
+    audio_seconds: float = Field(default=Limits.audio_seconds, gt=0)
+    buffer_bytes: int = Field(default=Limits.buffer_bytes, ge=1)
 
 
 class Config(_Table):

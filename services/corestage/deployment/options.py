@@ -21,30 +21,35 @@ def requests_for(
     known = {name: _read_by(stage) for name, stage in stages}
     plain = set().union(*known.values())
     scoped = {f"{name}.{key}" for name, keys in known.items() for key in (*keys, *_CHOICES)}
-    for key in given.keys() - plain - scoped:
-        raise not_found("option", key, scoped if "." in key else plain)
+    for key in given:
+        if key not in plain and key not in scoped:
+            raise not_found("option", key, scoped if "." in key else plain)
+    return [_request_for(name, known[name], request, given) for name, _ in stages]
 
-    def own(name: str) -> Request:
-        aimed = {
-            k: given[f"{name}.{k}"] for k in (*known[name], *_CHOICES) if f"{name}.{k}" in given
-        }
-        speed = Request(options=aimed).number("speed", request.speed, 0.25, 4)
-        return replace(
-            request,
-            voice=aimed.get("voice", request.voice),
-            speaker=aimed.get("speaker", request.speaker),
-            language=aimed.get("language", request.language),
-            speed=speed,
-            options={key: value for key, value in (given | aimed).items() if key in known[name]},
-        )
 
-    return [own(name) for name, _ in stages]
+def _request_for(
+    stage: str, reads: set[str], request: Request, given: Mapping[str, str]
+) -> Request:
+    aimed = {}
+    for key in (*reads, *_CHOICES):
+        if f"{stage}.{key}" in given:
+            aimed[key] = given[f"{stage}.{key}"]
+    options = {**given, **aimed}
+    return replace(
+        request,
+        voice=aimed.get("voice", request.voice),
+        speaker=aimed.get("speaker", request.speaker),
+        language=aimed.get("language", request.language),
+        speed=Request(options=aimed).number("speed", request.speed, 0.25, 4),
+        options={key: value for key, value in options.items() if key in reads},
+    )
 
 
 def _read_by(stage: StageType) -> set[str]:
     """Its own options, and those that the orchestrator reads for it."""
-    return {
-        *stage.options,
-        *_OF_SPEECH * (Sentence in stage.takes),
-        *_OF_CONVERSATIONS * (Segment in stage.gives),
-    }
+    keys = set(stage.options)
+    if Sentence in stage.takes:
+        keys.update(_OF_SPEECH)
+    if Segment in stage.gives:
+        keys.update(_OF_CONVERSATIONS)
+    return keys

@@ -13,6 +13,7 @@ class Launch:
     options: dict[str, str]
     settings: dict[str, str]
     step_timeout: float
+    load_timeout: float
     address: str
     threads: int
     shares_cores: bool

@@ -26,7 +26,7 @@ def _run(name: str, *pulling: str) -> dict[str, Any]:
     except Exception as error:
         return {"error": explain(error)}
     stages = [
-        {key: value for key, value in vars(stage).items() if key != "load"}
+        {key: value for key, value in vars(stage).items() if not callable(value)}
         for stage in plugin.stages
     ]
     return {"distribution": plugin.distribution, "stages": stages}

@@ -10,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, TextIO
 
 from corestage.host.launch import Launch
+from corestage.host.load_timeout import enforce_load_timeout
 from corestage.host.right_of_way import RightOfWay
 from corestage.host.scheduler import Scheduler
 from corestage.host.service import StageService
 from corestage.wire.endpoint import Endpoint
 from corestage.wire.security import Security
 from corestage.wire.status import explain
-from corestage.wire.tasks import first_of
+from corestage.wire.tasks import in_background
 from corestage_runtime.machine.pinning import yield_to_others
 from corestage_stages import Audio, CorestageError, Description, Frames, Stage, StageSpec
 from corestage_stages.discovery import plugin_named
@@ -60,7 +61,10 @@ async def _serve(launch: Launch, report: TextIO) -> None:
 
     # Only compute threads are lowered: starved health checks would look like a frozen stage.
     compute = ThreadPoolExecutor(1, "compute", yield_to_others if launch.background else None)
-    stage, description = await asyncio.wrap_future(compute.submit(load))
+    # A supervisor times the load from outside, where it also sees a process that is frozen.
+    timers = [] if launch.supervised else [enforce_load_timeout(os.getpid(), launch.load_timeout)]
+    async with in_background(*timers):
+        stage, description = await asyncio.wrap_future(compute.submit(load))
     speaks = Audio in stage_type.gives or Frames in stage_type.gives
     scheduler = Scheduler(stage, compute, launch.step_timeout, speaks, RightOfWay(launch.claims))
     service = StageService(launch, stage_type, stage, description, scheduler)
@@ -74,15 +78,12 @@ async def _serve(launch: Launch, report: TextIO) -> None:
     else:
         log.warning("ready on %s", launch.address)
 
-    async def drain() -> None:
-        await ending.wait()
-        await endpoint.set_serving(False)
-        await endpoint.stop(launch.drain_seconds)
-
-    async def watch() -> None:
+    async def check() -> None:
         while type(stage).check is not Stage.check:  # or an idle stage need never wake
             await asyncio.sleep(_CHECK_EVERY)
             await scheduler.call(stage.check)
-        await asyncio.Future()
 
-    await first_of(scheduler.run(), drain(), watch())
+    async with in_background(scheduler.run(), check()):
+        await ending.wait()
+        await endpoint.set_serving(False)
+        await endpoint.stop(launch.drain_seconds)

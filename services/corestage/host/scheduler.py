@@ -1,17 +1,19 @@
-"""Chooses which sessions step next. Its state lives on the event loop; steps run on one thread."""
+"""Chooses which sessions step next. It runs on the compute thread, beside the event loop."""
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, NoReturn, TypeVar
 
+from corestage.host.job import LEAD, Job
+from corestage.host.load import Load
 from corestage.host.right_of_way import RightOfWay, Urgency
 from corestage.records.durations import seconds_in
-from corestage.wire.tasks import stop
+from corestage.wire.tasks import in_background
 from corestage_stages import (
     Context,
     CorestageError,
@@ -19,7 +21,6 @@ from corestage_stages import (
     Item,
     Priority,
     Request,
-    Session,
     Stage,
     State,
     Step,
@@ -27,59 +28,6 @@ from corestage_stages import (
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-
-_ARRIVALS = 2  # inputs held for a session beyond those in its inbox
-_UNSENT = 2  # steps whose output may wait to be sent before the session pauses
-_LEAD = 1.0  # seconds of speech that a listener should have in hand
-_REMEMBERED = 60.0  # seconds of audio over which the load is averaged
-
-
-@dataclass(eq=False)
-class _Job:
-    request: Request
-    context: Context
-    session: Session | None = None
-    state: State = State.RUNNING
-    arrivals: asyncio.Queue[Item | None] = field(default_factory=lambda: asyncio.Queue(_ARRIVALS))
-    results: asyncio.Queue[Step] = field(default_factory=asyncio.Queue)
-    due: float = field(default_factory=time.monotonic)
-    """When its listener will run dry, or for other work, when it last stepped."""
-    playing: bool = False
-    busy: float = 0
-    """Its share of the seconds that its steps took."""
-
-    @property
-    def rank(self) -> tuple[int, float]:
-        """Lowest first. A stream that is about to run dry goes before one that has not begun."""
-        return -self.context.priority, self.due - _LEAD * self.playing
-
-    @property
-    def runnable(self) -> bool:
-        has_work = self.state is State.RUNNING or (
-            self.state is State.WAITING and not self.arrivals.empty()
-        )
-        return has_work and self.results.qsize() < _UNSENT
-
-    def deliver(self) -> float:
-        """Gives the seconds of audio that it delivered."""
-        inbox, seconds = self.context.inputs, 0.0
-        while not self.arrivals.empty() and (len(inbox) < _ARRIVALS or self.state is State.WAITING):
-            if (item := self.arrivals.get_nowait()) is None:
-                inbox.ended = True
-            else:
-                inbox.put(item)
-            seconds += seconds_in(item)
-        return seconds
-
-    def record(self, step: Step) -> None:
-        if step.state is State.WAITING and self.context.inputs.ended and not step.error:
-            step = Step(error=CorestageError("the session waits for input after its end"))
-        self.state = State.DONE if step.error else step.state
-        spoken = seconds_in(*step.outputs)
-        self.due = max(self.due, time.monotonic()) + spoken
-        self.playing |= spoken > 0
-        if step.outputs or self.state is State.DONE:
-            self.results.put_nowait(step)
 
 
 class Scheduler:
@@ -94,14 +42,11 @@ class Scheduler:
         """A stage `speaks` if someone may be listening to its output as it comes."""
         self._stage, self._compute, self._step_timeout = stage, compute, step_timeout
         self._speaks, self._way = speaks, way or RightOfWay(None)
-        self._jobs: list[_Job] = []
-        self._changed = asyncio.Event()
-        self._busy = self._audio = 0.0  # seconds, of which the older count for less
-
-    @property
-    def load(self) -> float:
-        """The share of the stage's time that a real-time stream takes. Zero when unknown."""
-        return self._busy / self._audio if self._audio else 0.0
+        self.load = Load(speaks)
+        self._jobs: list[Job] = []
+        self._calls: SimpleQueue[Callable[[], object] | None] = SimpleQueue()  # None only wakes
+        self._busy_since: float | None = None  # when the plugin was last called, until it returns
+        self._stopped = False
 
     async def serve(
         self,
@@ -114,69 +59,110 @@ class Scheduler:
 
         `send` is also told for how many seconds the stage has computed for the request.
         """
-        job = _Job(request, context)
-        self._jobs.append(job)
-        feeding = asyncio.create_task(self._feed(job, inputs))
-        try:
-            while True:
-                self._changed.set()
-                step = await job.results.get()
-                for item in step.outputs:
-                    await send(item, job.busy)
-                if step.error:
-                    raise step.error
-                if step.state is State.DONE:
-                    return
-        finally:
-            context.cancelled = True
-            self._changed.set()
-            await stop(feeding)
+        job = Job(request, context, self._wake)
+        self._calls.put(lambda: self._jobs.append(job))
+        async with in_background(_feed(job, inputs)):
+            try:
+                while True:
+                    step = await job.next_step()
+                    for item in step.outputs:
+                        await send(item, job.busy)
+                    if step.error:
+                        raise step.error
+                    if step.state is State.DONE:
+                        return
+            finally:
+                context.cancelled = True
+                self._wake()
+
+    async def call(self, work: Callable[[], T]) -> T:
+        """Run `work` on the compute thread, between steps."""
+        outcome: Future[T | Exception] = Future()
+
+        def run() -> None:
+            if outcome.set_running_or_notify_cancel():
+                outcome.set_result(self._attempt(work))
+
+        self._calls.put(run)
+        if isinstance(result := await asyncio.wrap_future(outcome), Exception):
+            raise result
+        return result
 
     async def run(self) -> None:
-        """Step sessions for ever. Raises only when the stage is stuck."""
-        while True:
-            self._changed.clear()
-            if over := next(
-                (j for j in self._jobs if j.state is State.DONE or j.context.abandoned), None
-            ):
-                await self._close(over)
-            elif ready := [job for job in self._jobs if job.runnable]:
-                ready.sort(key=lambda job: job.rank)
-                top = [job for job in ready if job.context.priority == ready[0].context.priority]
-                batch = top[: self._stage.max_batch]
-                if unopened := next((job for job in batch if job.session is None), None):
-                    await self._open(unopened)
-                elif not await self._way.gave_way(urgency := self._urgency(batch[0])):
-                    with self._way.claimed(urgency):
-                        await self._step(batch)
-            else:
-                await self._changed.wait()
+        """Step sessions until cancelled. Raises only when the stage is stuck."""
+        try:
+            async with in_background(self._watchdog()):
+                await asyncio.wrap_future(self._compute.submit(self._step_until_stopped))
+        finally:
+            self._stopped = True
+            self._wake()
 
-    def _urgency(self, job: _Job) -> Urgency:
+    async def _watchdog(self) -> NoReturn:
+        while True:
+            since = self._busy_since
+            taken = 0 if since is None else time.monotonic() - since
+            if taken >= self._step_timeout:
+                raise CorestageError(
+                    f"a step took more than step_timeout ({self._step_timeout:g} s)"
+                )
+            await asyncio.sleep(self._step_timeout - taken)
+
+    def _wake(self) -> None:
+        self._calls.put(None)
+
+    # The rest runs on the compute thread.
+
+    def _step_until_stopped(self) -> None:
+        while not self._stopped:
+            while not self._calls.empty():
+                self._take_call()
+            if not (self._stopped or self._advance()):
+                self._take_call(timeout=self._way.release_if_due())
+
+    def _take_call(self, timeout: float | None = None) -> None:
+        with suppress(Empty):
+            if call := self._calls.get(timeout=timeout):
+                call()
+
+    def _advance(self) -> bool:
+        """Close, open or step something. False when there is nothing to do."""
+        for job in self._jobs:
+            if job.state is State.DONE or job.context.abandoned:
+                self._close(job)
+                return True
+        if not (ready := [job for job in self._jobs if job.runnable]):
+            return False
+        ready.sort(key=lambda job: job.rank)
+        top = [job for job in ready if job.context.priority == ready[0].context.priority]
+        batch = top[: self._stage.max_batch]
+        if any(job.backlogged for job in batch):
+            return False  # the loop will wake us as it takes a step
+        for job in batch:
+            if job.session is None:
+                self._open(job)
+                return True
+        urgency = self._urgency(batch[0])
+        if not self._way.gave_way(urgency):
+            self._way.claim(urgency)
+            self._step(batch)
+            self._way.stepped()
+        return True
+
+    def _urgency(self, job: Job) -> Urgency:
         if job.context.priority is Priority.BACKGROUND:
             return Urgency.BACKGROUND
-        running_dry = self._speaks and job.due < time.monotonic() + _LEAD
+        running_dry = self._speaks and job.due < time.monotonic() + LEAD
         live = job.context.priority is Priority.LIVE
         return Urgency.URGENT if running_dry or live else Urgency.NORMAL
 
-    async def _feed(self, job: _Job, inputs: AsyncIterable[Item]) -> None:
-        try:
-            async for item in inputs:
-                await job.arrivals.put(item)
-                self._changed.set()
-            await job.arrivals.put(None)
-            self._changed.set()
-        except Exception as error:
-            job.results.put_nowait(Step(error=error))
-
-    async def _open(self, job: _Job) -> None:
-        opened = await self._attempt(lambda: self._stage.open(job.request, job.context))
+    def _open(self, job: Job) -> None:
+        opened = self._attempt(lambda: self._stage.open(job.request, job.context))
         if isinstance(opened, Exception):
             job.record(Step(error=opened))
         else:
             job.session = opened
 
-    async def _step(self, batch: Sequence[_Job]) -> None:
+    def _step(self, batch: Sequence[Job]) -> None:
         def step() -> list[Step]:
             steps = list(self._stage.step([job.session for job in batch]))
             if len(steps) != len(batch) or not all(isinstance(step, Step) for step in steps):
@@ -184,53 +170,48 @@ class Scheduler:
             return steps
 
         heard, began = sum(job.deliver() for job in batch), time.monotonic()
-        steps = await self._attempt(step)
-        if self._speaks and not isinstance(steps, Exception):
-            self._measure(began, sum(seconds_in(*step.outputs) for step in steps))
+        result = self._attempt(step)
+        seconds = time.monotonic() - began
+        steps = [Step(error=result)] * len(batch) if isinstance(result, Exception) else result
+        if self._speaks:
+            self.load.add(seconds, sum(seconds_in(*step.outputs) for step in steps))
         elif batch[0].context.priority is Priority.LIVE:
-            self._measure(began, heard)
-        for i, job in enumerate(batch):
-            job.busy += (time.monotonic() - began) / len(batch)
+            self.load.add(seconds, heard)
+        for job, outcome in zip(batch, steps, strict=True):
+            job.busy += seconds / len(batch)
             if not job.context.abandoned:  # or it may have returned early, with a short result
-                job.record(Step(error=steps) if isinstance(steps, Exception) else steps[i])
+                job.record(outcome)
         if any(job.state is not State.BLOCKED for job in batch):
             self._unblock()
-
-    def _measure(self, began: float, audio: float) -> None:
-        kept = math.exp(-audio / _REMEMBERED)
-        self._busy = kept * self._busy + time.monotonic() - began
-        self._audio = kept * self._audio + audio
 
     def _unblock(self) -> None:
         for job in self._jobs:
             if job.state is State.BLOCKED:
                 job.state = State.RUNNING
 
-    async def _close(self, job: _Job) -> None:
+    def _close(self, job: Job) -> None:
         self._jobs.remove(job)
-        if job.state is not State.DONE:
+        if job.state is not State.DONE and not job.context.cancelled:
             job.record(Step(error=DeadlineExceeded("the deadline passed")))
-        if job.session is not None and (error := await self._attempt(job.session.close)):
+        if job.session is not None and (error := self._attempt(job.session.close)):
             log.error("a session failed to close", exc_info=error)
         self._unblock()
 
-    async def _attempt(self, work: Callable[[], T]) -> T | Exception:
-        """Run plugin code on the compute thread. Its failures are values; being stuck is fatal."""
-
-        def guarded() -> T | Exception:
-            try:
-                return work()
-            except Exception as error:
-                return error
-
+    def _attempt(self, work: Callable[[], T]) -> T | Exception:
+        """Run plugin code under the watchdog. Its failures are values."""
+        self._busy_since = time.monotonic()
         try:
-            async with asyncio.timeout(self._step_timeout):
-                return await self.call(guarded)
-        except TimeoutError:
-            raise CorestageError(
-                f"a step took more than step_timeout ({self._step_timeout:g} s)"
-            ) from None
+            return work()
+        except Exception as error:
+            return error
+        finally:
+            self._busy_since = None
 
-    async def call(self, work: Callable[[], T]) -> T:
-        """Run `work` on the compute thread, between steps."""
-        return await asyncio.wrap_future(self._compute.submit(work))
+
+async def _feed(job: Job, inputs: AsyncIterable[Item]) -> None:
+    try:
+        async for item in inputs:
+            await job.put(item)
+        await job.put(None)
+    except Exception as error:
+        job.report(Step(error=error))

@@ -1,5 +1,7 @@
 """A stage's gRPC calls."""
 
+import asyncio
+import math
 import os
 import time
 from collections.abc import AsyncIterator, Callable
@@ -16,8 +18,10 @@ from corestage.records.info import StageInfo
 from corestage.v1 import ar_pb2, stage_pb2, stream_pb2
 from corestage.wire import codec
 from corestage.wire.duplex import Duplex
-from corestage.wire.endpoint import Call, Handlers
+from corestage.wire.endpoint import Handlers
 from corestage.wire.methods import DESCRIBE_STAGE, STAGE_CALLS
+from corestage.wire.streams import Call
+from corestage.wire.tasks import in_background
 from corestage_runtime.machine.topology import machine_id
 from corestage_stages import (
     Audio,
@@ -34,6 +38,8 @@ from corestage_stages import (
     StageType,
     not_found,
 )
+
+_REPORT_EVERY = 0.5  # seconds
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class StageService:
         async def send(item: Item, busy: float) -> None:
             if not isinstance(item, (*self.type.gives, Progress, Finish, Notice)):
                 raise TypeError(f"the stage gave {type(item).__name__} without declaring it")
-            await duplex.send(item, flow={"load": self.scheduler.load, "busy_seconds": busy})
+            await duplex.send(item, flow={"load": self.scheduler.load.share, "busy_seconds": busy})
 
         remaining = call.time_remaining()
         context = Context(
@@ -91,7 +97,17 @@ class StageService:
         )
         with logs.logged(context.request_id):
             request = self._request(first.start.params)
-            await self.scheduler.serve(request, context, self._checked(duplex), send)
+            async with in_background(self._report_load(duplex)):
+                await self.scheduler.serve(request, context, self._checked(duplex), send)
+
+    async def _report_load(self, duplex: Duplex) -> None:
+        """A stream may give no item for minutes, and admission cannot wait for one."""
+        told = 0.0
+        while duplex.window.size:  # other callers expect an item in every message
+            await asyncio.sleep(_REPORT_EVERY)
+            if not math.isclose(load := self.scheduler.load.share, told, rel_tol=0.1):
+                duplex.send_flow(load=load)
+                told = load
 
     def _request(self, params: stream_pb2.Params) -> Request:
         request = codec.unpack_request(params)

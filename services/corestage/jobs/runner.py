@@ -2,21 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from corestage.jobs.store import JobStore
 from corestage.orchestrator.chain import Chain
 from corestage.records.job import Job
+from corestage.wire.codec import MAX_PIECE_BYTES
+from corestage.wire.limits import MAX_JOB_INPUT_BYTES, MAX_RUNNING_JOBS, BufferPool
 from corestage.wire.status import explain
-from corestage.wire.tasks import stop
+from corestage.wire.tasks import happens_within
 from corestage_stages import CorestageError, InvalidRequest, Item, Media, Overloaded, Progress, Text
 
-_MOST_RUNNING = 32
-_MOST_INPUT_BYTES = 64 << 20
+T = TypeVar("T")
+
 _RETRY_AFTER = 60  # seconds
 _ACCEPTED_AFTER = 2.0  # seconds without a refusal
 _WATCH_EVERY = 0.25  # seconds
@@ -27,6 +30,7 @@ class _Running:
     job: Job
     task: asyncio.Task[None] = field(init=False)
     answered: asyncio.Event = field(default_factory=asyncio.Event)
+    cancelled: bool = False
     error: Exception | None = None
     preview: Media | None = None
     result: bytearray = field(default_factory=bytearray)
@@ -43,92 +47,126 @@ class _Running:
 
 
 class Jobs:
-    def __init__(self, store: JobStore) -> None:
-        self.store = store
+    def __init__(self, store: JobStore, tasks: asyncio.TaskGroup) -> None:
+        self.store, self._tasks = store, tasks
         self._running: dict[str, _Running] = {}
+        self._disk = ThreadPoolExecutor(1, "jobs")  # one, so that writes keep their order
 
     async def submit(self, chain: Chain, inputs: AsyncIterable[Item]) -> Job:
         """A request that the stage refuses at once fails here."""
-        items, size = [], 0
-        async for item in inputs:
-            size += 100 + len(item.data if isinstance(item, Media) else str(item))
-            if size > _MOST_INPUT_BYTES:
-                raise Overloaded(f"a job's input may have {_MOST_INPUT_BYTES >> 20} MiB")
-            items.append(item)
-        if len(self._running) >= _MOST_RUNNING:
-            cause = f"{_MOST_RUNNING} jobs are running; try again when one has ended"
+        items = await _gathered(inputs, chain.traffic.buffers)
+        await self._on_disk(self.store.all)  # expires old ones
+        if len(self._running) >= MAX_RUNNING_JOBS:
+            cause = f"{MAX_RUNNING_JOBS} jobs are running; try again when one has ended"
             raise Overloaded(cause, retry_after=_RETRY_AFTER)
-        self.store.all()  # expires old ones
         prompt = "".join(item.text for item in items if isinstance(item, Text))[:200]
         id, last = uuid4().hex[:12], chain.hops[-1]
-        job = Job(id=id, model=last.link.info.model, prompt=prompt, created_seconds=time.time())
+        job = Job(id=id, model=last.stage.info.model, prompt=prompt, created_seconds=time.time())
         running = _Running(replace(job, options=dict(last.request.options)))
-        running.task = asyncio.create_task(self._run(running, replace(chain, patient=True), items))
+        running.task = self._tasks.create_task(
+            self._run(running, replace(chain, detached=True), items)
+        )
         self._running[id] = running
-        with suppress(TimeoutError):
-            await asyncio.wait_for(running.answered.wait(), _ACCEPTED_AFTER)
+        await happens_within(running.answered, _ACCEPTED_AFTER)
         if running.error:
-            self.store.delete(job)
+            await self._on_disk(self.store.delete, job)
             raise running.error
         return running.job
 
-    def get(self, id: str) -> Job:
-        return self._running[id].job if id in self._running else self.store.get(id)
+    async def get(self, id: str) -> Job:
+        if running := self._running.get(id):
+            return running.job
+        return await self._on_disk(self.store.get, id)
 
-    def all(self) -> list[Job]:
-        return [self._running[j.id].job if j.id in self._running else j for j in self.store.all()]
+    async def all(self) -> list[Job]:
+        stored = await self._on_disk(self.store.all)
+        return [self._running[j.id].job if j.id in self._running else j for j in stored]
 
     async def watch(self, id: str) -> AsyncIterator[tuple[Job, Media | None]]:
         """The job now and at each change, with any new preview."""
         told, shown = None, None
         while not told or told.state == "running":
             await asyncio.sleep(_WATCH_EVERY if told else 0)
-            job, running = self.get(id), self._running.get(id)
+            job, running = await self.get(id), self._running.get(id)
             preview = running.preview if running and running.preview is not shown else None
             if job != told or preview:
                 yield job, preview
             told, shown = job, preview or shown
 
-    def finished(self, id: str) -> Job:
+    async def finished(self, id: str) -> Job:
         """A job that has a result."""
-        if (job := self.get(id)).state != "done":
+        if (job := await self.get(id)).state != "done":
             cause = f": {job.error}" if job.error else ""
             raise InvalidRequest(f"job {job.id} has no result, as it is {job.state}{cause}")
         return job
 
-    async def fetch(self, id: str) -> Media:
-        job = self.finished(id)
-        return Media(await asyncio.to_thread(self.store.result(job).read_bytes), job.mime_type)
+    async def fetch(self, id: str) -> AsyncGenerator[Media, None]:
+        """The result in pieces, so that a slow reader holds only one."""
+        job = await self.finished(id)
+        with await self._on_disk(lambda: self.store.result(job).open("rb")) as file:
+            piece = await self._on_disk(file.read, MAX_PIECE_BYTES)
+            while following := await self._on_disk(file.read, MAX_PIECE_BYTES):
+                yield Media(piece, job.mime_type, more=True)
+                piece = following
+            yield Media(piece, job.mime_type)
 
     async def cancel(self, id: str) -> Job:
-        if (running := self._running.get(id)) and running.job.state == "running":
-            self._end(running, state="cancelled")
-            await stop(running.task)
-        if (job := self.get(id)).state == "running":
+        if running := self._running.get(id):
+            running.cancelled = True
+            running.task.cancel()
+            await asyncio.wait([running.task])
+        if (job := await self.get(id)).state == "running":
             raise InvalidRequest(f"job {job.id} is run by another server")
         return job
 
-    async def close(self) -> None:
-        await stop(*(running.task for running in self._running.values()))
+    async def delete(self, id: str) -> Job:
+        job = await self.cancel(id)
+        await self._on_disk(self.store.delete, job)
+        return job
+
+    def interrupt(self) -> None:
+        """The server is stopping. Whoever next reads these jobs finds that they have failed."""
+        for running in self._running.values():
+            running.task.cancel()
 
     async def _run(self, running: _Running, chain: Chain, items: Sequence[Item]) -> None:
+        owned = ExitStack()
         try:
-            with self.store.running(running.job):
-                try:
-                    await chain.run(items, running.take)
-                    await asyncio.to_thread(self.store.save_result, running.job, running.result)
-                    self._end(running, state="done")
-                except Exception as error:
-                    self._end(running, state="failed", error=explain(error))
-                    raise
+            await self._on_disk(owned.enter_context, self.store.running(running.job))
+            await chain.run(items, running.take)
+            await self._on_disk(self.store.save_result, running.job, running.result)
+            await self._end(running, state="done")
+        except asyncio.CancelledError:
+            if running.cancelled:
+                with suppress(OSError, CorestageError):
+                    await self._end(running, state="cancelled")
+            raise
         except Exception as error:
-            running.error = (
-                error if isinstance(error, CorestageError) else CorestageError(explain(error))
-            )
+            known = isinstance(error, CorestageError)
+            running.error = error if known else CorestageError(explain(error))
+            with suppress(OSError, CorestageError):  # unsaved, it will be read as failed
+                await self._end(running, state="failed", error=explain(error))
         finally:
+            self._disk.submit(owned.close)
             del self._running[running.job.id]
             running.answered.set()
 
-    def _end(self, running: _Running, **how: Any) -> None:
-        running.job = replace(running.job, ended_seconds=time.time(), progress=None, **how)
-        self.store.save(running.job)
+    async def _end(self, running: _Running, **how: Any) -> None:
+        ended = replace(running.job, ended_seconds=time.time(), progress=None, **how)
+        await self._on_disk(self.store.save, ended)
+        running.job = ended
+
+    async def _on_disk(self, work: Callable[..., T], *arguments: object) -> T:
+        """Work that has been asked for is done, even if the caller is then cancelled."""
+        return await asyncio.shield(asyncio.wrap_future(self._disk.submit(work, *arguments)))
+
+
+async def _gathered(inputs: AsyncIterable[Item], buffers: BufferPool) -> list[Item]:
+    items = []
+    with buffers.lease() as lease:
+        async for item in inputs:
+            lease.add(100 + len(item.data if isinstance(item, Media) else str(item)))
+            if lease.size > MAX_JOB_INPUT_BYTES:
+                raise Overloaded(f"a job's input may have {MAX_JOB_INPUT_BYTES >> 20} MiB")
+            items.append(item)
+    return items

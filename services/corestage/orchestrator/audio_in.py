@@ -4,20 +4,20 @@ import asyncio
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, closing
-from typing import IO
+from contextlib import aclosing
+from typing import IO, cast
 
 import numpy as np
 import soxr
 
-from corestage.deployment.config import LimitsConfig
-from corestage.orchestrator.limits import past_limit
+from corestage.wire.limits import Limits
 from corestage_stages import Audio, InvalidRequest, Item, Media, Progress, Text
 
-_IN_MEMORY_BYTES = 16 << 20
+_IN_MEMORY_BYTES = 1 << 20
+_BRIEF = 1.0  # seconds of audio that take less time to resample than to hand to a thread
 
 
-async def decoded(items: AsyncIterable[Item], limits: LimitsConfig) -> AsyncGenerator[Item, None]:
+async def decoded(items: AsyncIterable[Item], limits: Limits) -> AsyncGenerator[Item, None]:
     """Each file among `items` as audio. It is gathered first, as its index may be at its end."""
     heard = 0.0  # seconds
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
@@ -25,17 +25,17 @@ async def decoded(items: AsyncIterable[Item], limits: LimitsConfig) -> AsyncGene
             if not isinstance(item, Media):
                 yield item
                 continue
-            file.write(item.data)
+            await asyncio.to_thread(file.write, item.data)
             if not item.more:
                 async with aclosing(_decode(file)) as outputs:
                     async for output in outputs:
                         heard += output.seconds if isinstance(output, Audio) else 0
                         promised = output.total if isinstance(output, Progress) else 0
                         if max(heard, promised) > limits.audio_seconds:
-                            raise past_limit(limits, "audio_seconds")
+                            raise limits.exceeded("audio_seconds")
                         yield output
                 file.seek(0)
-                file.truncate()
+                await asyncio.to_thread(file.truncate)
         if file.tell():
             raise InvalidRequest(
                 "the input ended in the middle of a file: the last piece has `more`"
@@ -43,14 +43,29 @@ async def decoded(items: AsyncIterable[Item], limits: LimitsConfig) -> AsyncGene
 
 
 async def _decode(file: IO[bytes]) -> AsyncGenerator[Item, None]:
-    from corestage.media.audio_files import (
-        read_audio,  # FFmpeg is slow to load, and speaking needs none
-    )
+    from corestage.media.audio_files import read_audio  # FFmpeg is slow to load
 
-    # On leaving, the block under way ends, and then the decoder lets go of the file.
-    with closing(read_audio(file)) as outputs, ThreadPoolExecutor(1) as thread:
+    source, thread = _Interruptible(file), ThreadPoolExecutor(1, "decode")
+    outputs = read_audio(cast(IO[bytes], source))
+    try:
         while (item := await asyncio.wrap_future(thread.submit(next, outputs, None))) is not None:
             yield item
+    finally:
+        source.interrupted = True
+        closed = thread.submit(outputs.close)  # after the block under way
+        thread.shutdown(wait=False)
+        await asyncio.shield(asyncio.wrap_future(closed))
+
+
+class _Interruptible:
+    """A file that can be made to end early, for a decoder that is searching it for sound."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.interrupted = file, False
+        self.seek, self.tell = file.seek, file.tell
+
+    def read(self, size: int = -1) -> bytes:
+        return b"" if self.interrupted else self._file.read(size)
 
 
 async def resampled(items: AsyncIterable[Item], rate: int) -> AsyncGenerator[Item, None]:
@@ -67,9 +82,12 @@ async def resampled(items: AsyncIterable[Item], rate: int) -> AsyncGenerator[Ite
                 yield audio
             source = item.sample_rate if isinstance(item, Audio) else rate
             stream = soxr.ResampleStream(source, rate, 1) if source != rate else None
-        if isinstance(item, Audio) and stream:
+        if not (isinstance(item, Audio) and stream):
+            yield item
+        elif item.seconds <= _BRIEF:
             yield Audio(stream.resample_chunk(item.samples), rate, item.span)
         else:
-            yield item
+            samples = await asyncio.to_thread(stream.resample_chunk, item.samples)
+            yield Audio(samples, rate, item.span)
     for audio in tail():
         yield audio

@@ -1,13 +1,15 @@
-"""Models and voices, for front doors whose clients know nothing of pipelines."""
+"""Models and voices, for gateways whose clients know nothing of pipelines."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from corestage.orchestrator.chain import Chain
 from corestage.orchestrator.router import Router, Verb
-from corestage.server.link import Link
-from corestage_stages import Priority, Request, Voice, not_found
+from corestage.server.stage import StageHandle
+from corestage_stages import Priority, Request, Unavailable, Voice, not_found
 
 VERBS: tuple[Verb, ...] = ("speak", "transcribe", "chat", "generate", "talk")
 
@@ -24,25 +26,30 @@ class Model:
     id: str
     verb: Verb
     pipeline: str
-    links: Sequence[Link]
+    stages: Sequence[StageHandle]
 
     @property
     def voices(self) -> list[Voice]:
-        return [voice for link in self.links for voice in link.info.description.voices]
+        """Each once, though a vocoder may name them too."""
+        voices: dict[str, Voice] = {}
+        for stage in self.stages:
+            for voice in stage.info.description.voices:
+                voices.setdefault(voice.name, voice)
+        return list(voices.values())
 
     @property
     def languages(self) -> tuple[str, ...]:
-        return self.links[0].info.description.languages
+        return self.stages[0].info.description.languages
 
     @property
     def media_types(self) -> tuple[str, ...]:
-        return self.links[-1].info.description.media_types
+        return self.stages[-1].info.description.media_types
 
     def has_voice(self, name: str) -> bool:
         return any(voice.name == name for voice in self.voices)
 
     def reads(self, option: str) -> bool:
-        return any(option in link.plan.type.options for link in self.links)
+        return any(option in stage.plan.type.options for stage in self.stages)
 
 
 @dataclass(frozen=True)
@@ -53,11 +60,19 @@ class Catalogue:
         """Each verb's default comes before its others."""
         found: dict[tuple[Verb, str], Model] = {}
         for verb in verbs:
-            for pipeline, links in self.router.able_to(verb).items():
-                name = public_name(links[0].info.model)
+            for pipeline, stages in self.router.able_to(verb).items():
+                name = public_name(stages[0].info.model)
                 name = pipeline if (verb, name) in found else name
-                found[verb, name] = Model(name, verb, pipeline, links)
+                found[verb, name] = Model(name, verb, pipeline, stages)
         return list(found.values())
+
+    async def learn_voices(self) -> None:
+        """Load, once, each lazy speech stage whose plugin cannot tell its voices otherwise."""
+        for model in self.models(["speak"]):
+            if not (first := model.stages[0]).described:
+                with first.wanted(), suppress(Unavailable, TimeoutError):
+                    async with asyncio.timeout(self.router.limits.queue_seconds):
+                        await first.until_ready()
 
     def find(self, verb: Verb, name: str) -> Model:
         """By its id or its pipeline's name. No name means the default."""

@@ -12,14 +12,16 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from corestage.monitoring.logs import logged
+from corestage.monitoring.metrics import Metrics
 from corestage.orchestrator import audio_in, text_in
 from corestage.orchestrator.admission import Admission
+from corestage.orchestrator.stage_call import StageCall
 from corestage.orchestrator.traffic import Traffic
-from corestage.server.link import Link
+from corestage.server.stage import StageHandle
 from corestage.v1 import stream_pb2
 from corestage.wire import codec
-from corestage.wire.duplex import WINDOW
-from corestage.wire.tasks import stop
+from corestage.wire.credits import TEXT_WINDOW, WINDOW
+from corestage.wire.tasks import in_background
 from corestage_stages import (
     Audio,
     Finish,
@@ -32,6 +34,7 @@ from corestage_stages import (
     Request,
     Segment,
     Sentence,
+    Text,
 )
 
 Items: TypeAlias = AsyncGenerator[Item, None]
@@ -42,7 +45,7 @@ Emit: TypeAlias = Callable[[Item, str], Awaitable[None]]
 
 @dataclass(frozen=True)
 class Hop:
-    link: Link
+    stage: StageHandle
     request: Request
 
 
@@ -52,13 +55,14 @@ class Chain:
     hops: Sequence[Hop]
     admission: Admission
     traffic: Traffic
+    metrics: Metrics
     priority: Priority
     request_id: str
     deadline: float | None
     """On the clock of `time.monotonic`."""
     inner: bool = False
     """It is part of a request that is already being served, as a turn is of a conversation."""
-    patient: bool = False
+    detached: bool = False
     """Nobody waits for it, so it may stay in a queue for any time."""
 
     async def run(self, inputs: Inputs, emit: Emit, intermediate: bool = False) -> None:
@@ -78,39 +82,31 @@ class Chain:
             await self.traffic.serve(work, inputs, send)
 
     async def _flow(self, items: AsyncIterable[Item], emit: Emit, intermediate: bool) -> None:
-        links = [hop.link for hop in self.hops]
+        stages = [hop.stage for hop in self.hops]
         async with AsyncExitStack() as stack:
 
             async def owned(items: Items) -> Items:
                 return await stack.enter_async_context(aclosing(items))
 
-            place = self.admission.admitted(links, self.priority, self.patient)
+            place = self.admission.admitted(stages, self.priority, self.detached)
             await stack.enter_async_context(place)
-            for link in links:
-                stack.enter_context(link.wanted())
-            for link in links:
-                await link.until_ready()
-
-            for hop, following in zip(self.hops, [*links[1:], None], strict=True):
-                link, takes = hop.link, hop.link.plan.type.takes
+            for hop, following in zip(self.hops, [*stages[1:], None], strict=True):
+                stage, takes = hop.stage, hop.stage.plan.type.takes
                 if Audio in takes and Media not in takes:
                     items = await owned(audio_in.decoded(items, self.traffic.limits))
-                if rate := link.info.description.input_sample_rate:
+                if rate := stage.info.description.input_sample_rate:
                     items = await owned(audio_in.resampled(items, rate))
-                if Segment not in takes:
+                if Segment not in takes and stage.plan.accepts(Segment):
                     items = await owned(text_in.transcripts_as_text(items))
                 if Sentence in takes:
-                    items = await owned(
-                        text_in.sentences(items, hop.request, link.info.description)
-                    )
-                items = await owned(_inputs_for(items, link, emit))
-                items = await owned(
-                    link.call(self._start(hop), items, self.deadline, self.admission.review)
-                )
+                    description = stage.info.description
+                    items = await owned(text_in.sentences(items, hop.request, description))
+                items = await owned(_inputs_for(items, stage, emit))
+                items = await owned(self._call(hop).outputs(items))
                 if following:
-                    items = await owned(_onward(items, link, following, emit, intermediate))
+                    items = await owned(_onward(items, stage, following, emit, intermediate))
             async for item in items:
-                await emit(item, links[-1].plan.name)
+                await emit(item, stages[-1].name)
 
     async def outputs(self, inputs: Inputs) -> Items:
         """`run`, for a caller that would rather pull. Closing this cancels every stage."""
@@ -123,23 +119,23 @@ class Chain:
                 await queue.put(error)
             await queue.put(None)
 
-        filling = asyncio.create_task(fill())
-        try:
+        async with in_background(fill()):
             while (item := await queue.get()) is not None:
                 if isinstance(item, Exception):
                     raise item
                 yield item
-        finally:
-            await stop(filling)
 
-    def _start(self, hop: Hop) -> stream_pb2.Start:
-        own = {k: v for k, v in hop.request.options.items() if k in hop.link.plan.type.options}
-        return stream_pb2.Start(
+    def _call(self, hop: Hop) -> StageCall:
+        declared = hop.stage.plan.type
+        own = {key: value for key, value in hop.request.options.items() if key in declared.options}
+        start = stream_pb2.Start(
             params=codec.pack_request(replace(hop.request, options=own)),
-            window=WINDOW,
+            window=TEXT_WINDOW if declared.gives == (Text,) else WINDOW,
             priority=codec.pack_priority(self.priority),
             request_id=self.request_id,
+            accepts=[codec.BATCH, *codec.newer_items()],
         )
+        return StageCall(hop.stage, start, self.deadline, self.metrics, self.admission.review)
 
 
 async def _each(items: Iterable[Item]) -> Items:
@@ -147,24 +143,28 @@ async def _each(items: Iterable[Item]) -> Items:
         yield item
 
 
-async def _inputs_for(items: AsyncIterable[Item], link: Link, emit: Emit) -> Items:
+async def _inputs_for(items: AsyncIterable[Item], stage: StageHandle, emit: Emit) -> Items:
     """Only what the stage takes. What comes up in preparing that is reported as the stage's."""
     async for item in items:
         if isinstance(item, Progress | Notice):
-            await emit(item, link.plan.name)
-        elif isinstance(item, link.plan.type.takes):
+            await emit(item, stage.name)
+        elif isinstance(item, stage.plan.type.takes):
             yield item
         else:
-            raise InvalidRequest(f"stage {link.plan.name!r} takes no {codec.FIELDS[type(item)]}")
+            raise InvalidRequest(f"stage {stage.name!r} takes no {codec.FIELDS[type(item)]}")
 
 
 async def _onward(
-    items: AsyncIterable[Item], link: Link, following: Link, emit: Emit, intermediate: bool
+    items: AsyncIterable[Item],
+    stage: StageHandle,
+    following: StageHandle,
+    emit: Emit,
+    intermediate: bool,
 ) -> Items:
     """Those of a stage's outputs that the next stage reads."""
     async for item in items:
         if intermediate or isinstance(item, Progress | Finish | Notice):
-            await emit(item, link.plan.name)
+            await emit(item, stage.name)
         rough = getattr(item, "partial", False) or getattr(item, "preview", False)
         if following.plan.accepts(type(item)) and not rough:
             yield item

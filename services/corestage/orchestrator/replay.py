@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator
+from contextlib import asynccontextmanager
 
 import numpy as np
 
-from corestage.wire.tasks import stop
+from corestage.wire.tasks import in_background
 from corestage_stages import Item
 
 _MOST_BYTES = 64 << 20  # 17 minutes of audio in which no word was heard
@@ -18,24 +19,35 @@ class Replay:
         self.whole = True
         self._source, self._bytes = aiter(inputs), 0
         self._kept: list[Item] = []
-        self._reading: asyncio.Future[Item | None] | None = None
+        self._wanted, self._arrived = asyncio.Event(), asyncio.Event()
+        self._next: Item | Exception | None = None  # None is the end
 
     def forget(self) -> None:
         self.whole, self._kept = False, []
 
-    async def aclose(self) -> None:
-        await stop(*filter(None, [self._reading]))
+    async def read_on_demand(self) -> None:
+        """In a task of its own, or an attempt that fails would cancel the stages before it."""
+        while True:
+            await self._wanted.wait()
+            try:
+                self._next = await anext(self._source, None)
+            except Exception as error:
+                self._next = error
+            self._wanted.clear()
+            self._arrived.set()
 
     async def __aiter__(self) -> AsyncIterator[Item]:
         for kept in self._kept:
             yield kept
         while True:
-            # In a task of its own, or an attempt that fails would cancel the stages before it.
-            self._reading = self._reading or asyncio.ensure_future(anext(self._source, None))
-            await asyncio.wait([self._reading])
-            if (item := self._reading.result()) is None:
+            if not self._arrived.is_set():
+                self._wanted.set()
+                await self._arrived.wait()
+            if (item := self._next) is None:
                 return
-            self._reading = None
+            if isinstance(item, Exception):
+                raise item
+            self._arrived.clear()
             self._keep(item)
             yield item
 
@@ -45,6 +57,13 @@ class Replay:
             self._kept.append(item)
         else:
             self.forget()
+
+
+@asynccontextmanager
+async def replayable(inputs: AsyncIterable[Item]) -> AsyncIterator[Replay]:
+    replay = Replay(inputs)
+    async with in_background(replay.read_on_demand()):
+        yield replay
 
 
 def _size(value: object) -> int:

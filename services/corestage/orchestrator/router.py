@@ -1,4 +1,4 @@
-"""Find the pipeline for a call. Every front door starts here."""
+"""Find the pipeline for a call. Every gateway starts here."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeAlias
@@ -6,10 +6,11 @@ from typing import Literal, TypeAlias
 from corestage.deployment.blueprint import Blueprint, StagePlan
 from corestage.deployment.options import requests_for
 from corestage.monitoring import logs
+from corestage.monitoring.metrics import Metrics
 from corestage.orchestrator.admission import Admission
 from corestage.orchestrator.chain import Chain, Hop
 from corestage.orchestrator.traffic import Traffic
-from corestage.server.link import Link
+from corestage.server.stage import StageHandle
 from corestage_stages import (
     Audio,
     InvalidRequest,
@@ -48,14 +49,15 @@ _TALK: tuple[Verb, ...] = ("transcribe", "chat", "speak")
 
 
 class Router:
-    def __init__(self, blueprint: Blueprint, links: Mapping[str, Link]) -> None:
-        self.links, self.pipelines, self.limits = links, blueprint.pipelines, blueprint.limits
+    def __init__(self, blueprint: Blueprint, stages: Mapping[str, StageHandle]) -> None:
+        self.stages, self.pipelines, self.limits = stages, blueprint.pipelines, blueprint.limits
         self.admission, self.traffic = Admission(blueprint.limits), Traffic(blueprint.limits)
+        self.metrics = Metrics()
 
-    def able_to(self, verb: Verb) -> dict[str, list[Link]]:
+    def able_to(self, verb: Verb) -> dict[str, list[StageHandle]]:
         """Each such pipeline's stages. The one named after the verb comes first."""
-        chains = {n: [self.links[s] for s in p.stages] for n, p in self.pipelines.items()}
-        names = [name for name in chains if _CAN[verb]([link.plan for link in chains[name]])]
+        chains = {n: [self.stages[s] for s in p.stages] for n, p in self.pipelines.items()}
+        names = [name for name in chains if _CAN[verb]([stage.plan for stage in chains[name]])]
         return {name: chains[name] for name in sorted(names, key=lambda name: name != verb)}
 
     def chain(
@@ -69,14 +71,16 @@ class Router:
         request_id: str = "",
         deadline: float | None = None,
     ) -> Chain:
-        name, links = self.choose(verb, pipeline, model)
-        stages = [(link.plan.name, link.plan.type) for link in links]
-        requests = requests_for(stages, request, self.pipelines[name].options)
-        hops = [Hop(*pair) for pair in zip(links, requests, strict=True)]
+        name, stages = self.choose(verb, pipeline, model)
+        types = [(stage.name, stage.plan.type) for stage in stages]
+        requests = requests_for(types, request, self.pipelines[name].options)
+        hops = [Hop(*pair) for pair in zip(stages, requests, strict=True)]
         id = logs.request_id(request_id)
-        return Chain(name, hops, self.admission, self.traffic, priority, id, deadline)
+        return Chain(name, hops, self.admission, self.traffic, self.metrics, priority, id, deadline)
 
-    def choose(self, verb: Verb, pipeline: str = "", model: str = "") -> tuple[str, list[Link]]:
+    def choose(
+        self, verb: Verb, pipeline: str = "", model: str = ""
+    ) -> tuple[str, list[StageHandle]]:
         chains = self.able_to(verb)
         if pipeline:
             if pipeline not in self.pipelines:
@@ -91,12 +95,12 @@ class Router:
         if not model:
             return next(iter(chains.items()))
         having = [
-            (name, links)
-            for name, links in chains.items()
-            if any(model in (link.info.model, link.plan.name) for link in links)
+            (name, stages)
+            for name, stages in chains.items()
+            if any(model in (stage.info.model, stage.name) for stage in stages)
         ]
         if not having:
             raise not_found(
-                "model", model, {link.info.model for c in chains.values() for link in c}
+                "model", model, {stage.info.model for c in chains.values() for stage in c}
             )
         return min(having, key=lambda pair: len(pair[1]))

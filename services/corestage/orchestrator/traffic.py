@@ -1,33 +1,33 @@
-"""The requests that are open, whichever front door they came through."""
+"""The requests that are open, whichever gateway they came through."""
 
 import asyncio
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from corestage.deployment.config import LimitsConfig
-from corestage.orchestrator.limits import Patience, bounded, past_limit
-from corestage.wire.tasks import first_of
+from corestage.wire.limits import BufferPool, IdleTimer, Limits, bounded
+from corestage.wire.tasks import happens_within, in_background
 from corestage_stages import Unavailable
 
 _Send = Callable[..., Awaitable[None]]
 
 
-@dataclass
-class _Visit:
-    """One request, which may be an upload and several chains."""
+@dataclass(eq=False)
+class _Request:
+    """It may be an upload and several chains, and is open until all those parts have ended."""
 
     parts: int = 0
 
 
-_current: ContextVar[_Visit | None] = ContextVar("visit", default=None)
+_current: ContextVar[_Request | None] = ContextVar("request", default=None)
 
 
 class Traffic:
-    def __init__(self, limits: LimitsConfig) -> None:
-        self.limits, self.open, self.draining = limits, 0, False
+    def __init__(self, limits: Limits) -> None:
+        self.limits, self.buffers = limits, BufferPool(limits)
+        self.open, self.draining = 0, False
         self._quiet = asyncio.Event()
 
     async def serve(
@@ -37,45 +37,52 @@ class Traffic:
         send: _Send,
     ) -> None:
         """Run `work` on a client's inputs and outputs, within the limits."""
-        patience = Patience(self.limits)
-        with self._counted(_current.get() or _Visit()):
+        idle = IdleTimer(self.limits)
+        with self._counted(_current.get() or _Request()):
             async with (
-                aclosing(patience.read(inputs)) as awaited,
+                aclosing(idle.read(inputs)) as awaited,
                 aclosing(bounded(awaited, self.limits)) as items,
+                in_background(idle.expire()),
             ):
-                working = work(items, lambda *output: patience.wait_for(send(*output)))
-                await first_of(working, patience.run_out())
+                await work(items, lambda *output: idle.waiting(send(*output)))
 
     async def drain(self, seconds: float) -> None:
         """Wait for the open requests to end. Set `draining` first, to refuse new ones."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while self.open:
-                    self._quiet.clear()
-                    await self._quiet.wait()
+        if self.open:
+            await happens_within(self._quiet, seconds)
 
     @contextmanager
-    def visit(self) -> Iterator[None]:
+    def request(self) -> Iterator[None]:
         """The block, and whatever is served from it, count as one request."""
-        before = _current.set(visit := _Visit())
+        request = _Request()
+        token = _current.set(request)
         try:
-            with self._counted(visit):
+            with self._counted(request):
                 yield
         finally:
-            _current.reset(before)
+            _current.reset(token)
 
     @contextmanager
-    def _counted(self, visit: _Visit) -> Iterator[None]:
-        if not visit.parts:
-            if self.draining:
-                raise Unavailable("the server is shutting down")
-            if self.open >= self.limits.streams:
-                raise past_limit(self.limits, "streams", retry_after=1)
-            self.open += 1
-        visit.parts += 1
+    def _counted(self, request: _Request) -> Iterator[None]:
+        if request.parts == 0:
+            self._open_one()
+        request.parts += 1
         try:
             yield
         finally:
-            visit.parts -= 1
-            self.open -= not visit.parts
+            request.parts -= 1
+            if request.parts == 0:
+                self._close_one()
+
+    def _open_one(self) -> None:
+        if self.draining:
+            raise Unavailable("the server is shutting down")
+        if self.open >= self.limits.streams:
+            raise self.limits.exceeded("streams", retry_after=1)
+        self.open += 1
+        self._quiet.clear()
+
+    def _close_one(self) -> None:
+        self.open -= 1
+        if self.open == 0:
             self._quiet.set()

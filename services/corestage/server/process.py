@@ -1,12 +1,24 @@
-"""A stage's process."""
+"""A stage's process, from its command line to its end."""
 
+import asyncio
 import json
-from dataclasses import asdict
+import os
+import shutil
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import psutil
 
 from corestage.deployment.blueprint import StagePlan
 from corestage.host.launch import Launch
+from corestage.host.load_timeout import enforce_load_timeout
 from corestage.server.placement import Placement
-from corestage_runtime.machine.child import Pinning, module_command
+from corestage.wire.tasks import in_background
+from corestage_runtime.machine.child import Pinning, describe_exit, module_command
+from corestage_stages import Unavailable
 
 
 def stage_command(
@@ -23,6 +35,7 @@ def stage_command(
         options=config.options,
         settings=config.settings,
         step_timeout=config.step_timeout,
+        load_timeout=config.load_timeout,
         address=address,
         threads=placement.threads,
         shares_cores=placement.shared,
@@ -40,3 +53,61 @@ def stage_command(
         python=config.python,
         in_place=not supervised,
     )
+
+
+@dataclass(frozen=True)
+class StageProcess:
+    """It prints one line when it is ready, and one with the cause if it fails."""
+
+    child: asyncio.subprocess.Process
+
+    async def loaded(self, load_timeout: float) -> dict[str, float]:
+        """When each phase of its start ended. Raises `Unavailable` if it fails or hangs."""
+        async with in_background(enforce_load_timeout(self.child.pid, load_timeout)):
+            line = await self.next_line()
+        if not line.startswith("ready {"):
+            raise Unavailable(line)
+        return dict(json.loads(line.removeprefix("ready")))
+
+    async def next_line(self) -> str:
+        """Or how it ended, if it ended without one."""
+        assert self.child.stdout
+        if line := (await self.child.stdout.readline()).decode().strip():
+            return line
+        return describe_exit(await self.kill())
+
+    async def kill(self) -> int:
+        """With all that it has started."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.child.pid, signal.SIGKILL)
+        return await self.child.wait()
+
+
+@asynccontextmanager
+async def running(command: list[str], scratch: Path) -> AsyncIterator[StageProcess]:
+    """A stage's process and its folder for temporary files, for the length of the block."""
+    os.makedirs(scratch, 0o700, exist_ok=True)
+    child = await asyncio.create_subprocess_exec(
+        *command,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        # Its own group keeps Ctrl-C for us. A new session would also give it a scheduler group of
+        # its own, and priorities do not cross those.
+        process_group=0,
+        env=os.environ | {"TMPDIR": str(scratch)},
+    )
+    process = StageProcess(child)
+    try:
+        yield process
+    finally:
+        await process.kill()
+        await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+
+
+def resident_bytes(pid: int) -> int:
+    """With that of its children. It reads all of /proc, so keep it off the event loop."""
+    total = 0
+    with suppress(psutil.Error):  # it has just ended
+        for process in ((parent := psutil.Process(pid)), *parent.children(recursive=True)):
+            total += process.memory_info().rss
+    return total

@@ -2,20 +2,21 @@
 
 import asyncio
 import logging
-import os
+import resource
 import signal
-import socket
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from corestage.deployment.blueprint import Blueprint
+from corestage.gateways.connections import listen
 from corestage.jobs.store import JobStore, default_folder
 from corestage.stack.stack import Stack
 from corestage.text.numbers import read_numbers
-from corestage.wire.tasks import first_of
-from corestage_stages import Unavailable
+from corestage.wire.tasks import in_background
 
 log = logging.getLogger(__name__)
+
+_DESCRIPTORS = 65_536
 
 
 async def serve(blueprint: Blueprint) -> None:
@@ -34,51 +35,46 @@ async def serve(blueprint: Blueprint) -> None:
 
 
 async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
-    server, idle = blueprint.server, blueprint.limits.idle_seconds
+    server, limits = blueprint.server, blueprint.limits
     host = f"[{server.host}]" if ":" in server.host else server.host
     store = JobStore(Path(server.jobs or default_folder()), server.keep_jobs_hours)
+    _allow_descriptors()
     async with AsyncExitStack() as running:
-        http = running.enter_context(_listen(server.host, server.http_port, idle))
+        http = running.enter_context(listen(server.host, server.http_port, limits))
         stack = await running.enter_async_context(
             Stack.start(blueprint, f"{host}:{server.grpc_port}", store)
         )
         await asyncio.sleep(0)  # the stages start loading while we import
-        from corestage.gateways.http.app import create_app
         from corestage.gateways.http.server import serve_http
+        from corestage.stack.http_app import create_app
 
         app = create_app(stack, server)
-        await running.enter_async_context(serve_http(app, http, server.security))
+        await running.enter_async_context(serve_http(app, http, server.security, limits))
         scheme = "https" if server.tls_certificate else "http"
-        doors = f"gRPC on {stack.address}, HTTP on {scheme}://{host}:{http.getsockname()[1]}"
+        ports = f"gRPC on {stack.address}, HTTP on {scheme}://{host}:{http.getsockname()[1]}"
         if server.wyoming_port is not None:
             from corestage.gateways.wyoming.server import serve_wyoming
 
-            wyoming = running.enter_context(_listen(server.host, server.wyoming_port, idle))
-            await running.enter_async_context(serve_wyoming(stack.router, wyoming))
-            doors += f", Wyoming (which takes no key) on {host}:{wyoming.getsockname()[1]}"
+            wyoming = running.enter_context(listen(server.host, server.wyoming_port, limits))
+            await running.enter_async_context(in_background(serve_wyoming(stack.router, wyoming)))
+            ports += f", Wyoming (which takes no key) on {host}:{wyoming.getsockname()[1]}"
 
-        async def work() -> None:
+        async def become_ready() -> None:
             await stack.wait_until_ready(_warm_up)
-            log.info("ready: %s", doors)
-            await stack.run_forever()
+            log.info("ready: %s", ports)
+            await stack.router.metrics.measure_lag()
 
-        await first_of(work(), ending.wait())
+        async with in_background(become_ready()):
+            await ending.wait()
         if open := stack.router.traffic.open:
             log.info("waiting up to %g s for %d request(s)", server.drain_seconds, open)
         await stack.drain(server.drain_seconds)
 
 
-def _listen(host: str, port: int, idle_seconds: float) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise Unavailable(f"cannot listen on {host}:{port}: {cause}") from None
-    # Connections inherit this. It drops a client that has stopped reading.
-    milliseconds = min(int(1000 * idle_seconds), 2**31 - 1)
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
-    return listener
+def _allow_descriptors() -> None:
+    """The usual soft limit of 1024 is less than our connections alone may take."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
 
 
 def _warm_up() -> None:

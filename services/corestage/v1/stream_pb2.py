@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63orestage/v1/stream.proto\x12\x0c\x63orestage.v1\"{\n\x05Start\x12$\n\x06params\x18\x01 \x01(\x0b\x32\x14.corestage.v1.Params\x12\x0e\n\x06window\x18\x02 \x01(\r\x12(\n\x08priority\x18\x03 \x01(\x0e\x32\x16.corestage.v1.Priority\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"\xd8\x01\n\x06Params\x12\r\n\x05voice\x18\x01 \x01(\t\x12\x0f\n\x07speaker\x18\x02 \x01(\t\x12\x10\n\x08language\x18\x03 \x01(\t\x12\x12\n\x05speed\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04seed\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12\x32\n\x07options\x18\x06 \x03(\x0b\x32!.corestage.v1.Params.OptionsEntry\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_speedB\x07\n\x05_seed\"H\n\x04\x46low\x12\x0f\n\x07\x63redits\x18\x01 \x01(\r\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x08\x12\x0c\n\x04load\x18\x03 \x01(\x01\x12\x14\n\x0c\x62usy_seconds\x18\x04 \x01(\x01*e\n\x08Priority\x12\x18\n\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x17\n\x13PRIORITY_BACKGROUND\x10\x01\x12\x13\n\x0fPRIORITY_NORMAL\x10\x02\x12\x11\n\rPRIORITY_LIVE\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63orestage/v1/stream.proto\x12\x0c\x63orestage.v1\"\x8c\x01\n\x05Start\x12$\n\x06params\x18\x01 \x01(\x0b\x32\x14.corestage.v1.Params\x12\x0e\n\x06window\x18\x02 \x01(\r\x12(\n\x08priority\x18\x03 \x01(\x0e\x32\x16.corestage.v1.Priority\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0f\n\x07\x61\x63\x63\x65pts\x18\x05 \x03(\t\"\xd8\x01\n\x06Params\x12\r\n\x05voice\x18\x01 \x01(\t\x12\x0f\n\x07speaker\x18\x02 \x01(\t\x12\x10\n\x08language\x18\x03 \x01(\t\x12\x12\n\x05speed\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04seed\x18\x05 \x01(\x04H\x01\x88\x01\x01\x12\x32\n\x07options\x18\x06 \x03(\x0b\x32!.corestage.v1.Params.OptionsEntry\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_speedB\x07\n\x05_seed\"H\n\x04\x46low\x12\x0f\n\x07\x63redits\x18\x01 \x01(\r\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x08\x12\x0c\n\x04load\x18\x03 \x01(\x01\x12\x14\n\x0c\x62usy_seconds\x18\x04 \x01(\x01*e\n\x08Priority\x12\x18\n\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x17\n\x13PRIORITY_BACKGROUND\x10\x01\x12\x13\n\x0fPRIORITY_NORMAL\x10\x02\x12\x11\n\rPRIORITY_LIVE\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,14 +33,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PARAMS_OPTIONSENTRY']._loaded_options = None
   _globals['_PARAMS_OPTIONSENTRY']._serialized_options = b'8\001'
-  _globals['_PRIORITY']._serialized_start=461
-  _globals['_PRIORITY']._serialized_end=562
-  _globals['_START']._serialized_start=43
-  _globals['_START']._serialized_end=166
-  _globals['_PARAMS']._serialized_start=169
-  _globals['_PARAMS']._serialized_end=385
-  _globals['_PARAMS_OPTIONSENTRY']._serialized_start=320
-  _globals['_PARAMS_OPTIONSENTRY']._serialized_end=366
-  _globals['_FLOW']._serialized_start=387
-  _globals['_FLOW']._serialized_end=459
+  _globals['_PRIORITY']._serialized_start=479
+  _globals['_PRIORITY']._serialized_end=580
+  _globals['_START']._serialized_start=44
+  _globals['_START']._serialized_end=184
+  _globals['_PARAMS']._serialized_start=187
+  _globals['_PARAMS']._serialized_end=403
+  _globals['_PARAMS_OPTIONSENTRY']._serialized_start=338
+  _globals['_PARAMS_OPTIONSENTRY']._serialized_end=384
+  _globals['_FLOW']._serialized_start=405
+  _globals['_FLOW']._serialized_end=477
 # @@protoc_insertion_point(module_scope)

@@ -2,7 +2,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -18,16 +18,18 @@ PRIORITY_NORMAL: Priority
 PRIORITY_LIVE: Priority
 
 class Start(_message.Message):
-    __slots__ = ("params", "window", "priority", "request_id")
+    __slots__ = ("params", "window", "priority", "request_id", "accepts")
     PARAMS_FIELD_NUMBER: _ClassVar[int]
     WINDOW_FIELD_NUMBER: _ClassVar[int]
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    ACCEPTS_FIELD_NUMBER: _ClassVar[int]
     params: Params
     window: int
     priority: Priority
     request_id: str
-    def __init__(self, params: _Optional[_Union[Params, _Mapping]] = ..., window: _Optional[int] = ..., priority: _Optional[_Union[Priority, str]] = ..., request_id: _Optional[str] = ...) -> None: ...
+    accepts: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, params: _Optional[_Union[Params, _Mapping]] = ..., window: _Optional[int] = ..., priority: _Optional[_Union[Priority, str]] = ..., request_id: _Optional[str] = ..., accepts: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Params(_message.Message):
     __slots__ = ("voice", "speaker", "language", "speed", "seed", "options")

@@ -39,7 +39,7 @@ class Channel:
         balanced: bool = False,
     ) -> None:
         """`library` is `grpc` or `grpc.aio`. `authority` is a file of certificates to trust."""
-        options = [*_OPTIONS, *_BALANCED * balanced]
+        options = [*_OPTIONS, *(_BALANCED if balanced else ())]
         if tls:
             roots = Path(authority).read_bytes() if authority else None
             channel = library.secure_channel(target, grpc.ssl_channel_credentials(roots), options)

@@ -1,10 +1,11 @@
 """The one place where protobuf messages become domain records, and back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any, cast
 
 import numpy as np
+from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import NDArray
 
 from corestage.records.events import Event, Played, SpeechStarted, StageTime, TurnReport
@@ -51,6 +52,12 @@ FIELDS: Mapping[type[Item | Event], str] = {
     Played: "played",
     TurnReport: "turn_report",
 }
+# Every caller reads these. Add nothing here: other items go only to callers that ask for them.
+_FIRST_RELEASE = frozenset(
+    {"text", "sentence", "chat_message", "frames", "audio", "media", "segment", "progress"}
+    | {"finish", "notice", "speech_started", "played", "turn_report"}
+)
+BATCH = "batch"
 _DTYPES = {pb.ENCODING_INT16: "<i2", pb.ENCODING_INT32: "<i4", pb.ENCODING_FLOAT32: "<f4"}
 _IDENTITY = ("name", "kind", "plugin", "model", "precision")
 _PRIORITIES = {
@@ -59,25 +66,47 @@ _PRIORITIES = {
 }
 
 
+def newer_items() -> list[str]:
+    """The items that we read beyond the first release's, for `Start.accepts`."""
+    return [field for field in FIELDS.values() if field not in _FIRST_RELEASE]
+
+
+def is_readable(item: Item | Event, accepts: Collection[str]) -> bool:
+    """By a peer that `accepts` these newer fields. What is no item at all is left to `pack`."""
+    field = FIELDS.get(type(item))
+    return field is None or field in _FIRST_RELEASE or field in accepts
+
+
+def has_item(message: Any) -> bool:
+    """Of any type, known or newer."""
+    return message.WhichOneof("item") is not None or len(UnknownFieldSet(message)) > 0
+
+
+def refuse_newer_item(message: Any) -> None:
+    """Input that a server passed over would make its result wrong."""
+    if message.WhichOneof("item") is None and has_item(message):
+        raise InvalidRequest("the input has an item that this call cannot take; upgrade the server")
+
+
 def pieces(item: Item | Event) -> Iterator[Item | Event]:
     """`item`, in as many pieces as keep each one's message small."""
 
     def cuts(length: int, item_bytes: int) -> Iterator[tuple[slice, bool]]:
         size = max(1, MAX_PIECE_BYTES // item_bytes)
-        for start in range(0, max(length, 1), size):
+        for start in range(0, length, size):
             yield slice(start, start + size), start + size >= length
 
     match item:
-        case Text():
+        case Text() if 4 * len(item.text) > MAX_PIECE_BYTES:
             for cut, last in cuts(len(item.text), 4):
                 yield Text(item.text[cut], item.flush and last)
-        case Audio():
+        case Audio() if 4 * len(item.samples) > MAX_PIECE_BYTES:
             for cut, _ in cuts(len(item.samples), 4):
                 yield replace(item, samples=item.samples[cut])
-        case Frames():
+        case Frames() if 4 * item.data.size > MAX_PIECE_BYTES:
             for cut, last in cuts(len(item.data), 4 * item.data.shape[1]):
                 yield replace(item, data=item.data[cut], last=item.last and last)
-        case Media():
+        case Media() if len(item.data) > MAX_PIECE_BYTES:
             for cut, last in cuts(len(item.data), 1):
                 yield replace(item, data=item.data[cut], more=item.more or not last)
         case _:
@@ -100,6 +129,8 @@ def _fields(item: Item | Event, pcm16: bool) -> dict[str, Any]:
         return {"text": part.text, "start_seconds": part.start, "end_seconds": part.end}
 
     match item:
+        case Text():
+            return vars(item)
         case Audio():
             return {
                 "data": item.pcm16() if pcm16 else np.asarray(item.samples, "<f4").tobytes(),
@@ -132,7 +163,7 @@ def _fields(item: Item | Event, pcm16: bool) -> dict[str, Any]:
 
 
 def unpack(message: Any) -> Any:
-    """The item or event that a streaming message carries, if any."""
+    """The item or event that a streaming message carries, if it is of a type that we know."""
     if (field := message.WhichOneof("item")) is None:
         return None
     m = getattr(message, field)
@@ -179,8 +210,9 @@ def unpack(message: Any) -> Any:
         case "turn_report":
             times = tuple(StageTime(time.stage, time.seconds) for time in m.stages)
             return TurnReport(m.question, m.reply, m.interrupted, m.silence_seconds, times, m.error)
-        case _:
+        case "finish":
             return Finish(m.reason, m.input_tokens, m.output_tokens)
+    return None
 
 
 def _progress(message: pb.Progress) -> Progress:

@@ -11,13 +11,13 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from corestage.wire.duplex import answer
+from corestage.wire.limits import HANDSHAKE_SECONDS, BufferPool, Limits
 from corestage.wire.methods import request_type, response_type, shape
 from corestage.wire.security import Security
 from corestage.wire.status import errors_as_status
+from corestage.wire.streams import Call, answer
 from corestage_stages import InvalidRequest, Unavailable
 
-Call = grpc.aio.ServicerContext[Any, Any]
 Handlers = Mapping[MethodDescriptor, Callable[..., Awaitable[Any]]]
 """One that streams both ways is given the first message, a `Duplex` and the call. The others are
 given the request, or an iterator of them, and the call."""
@@ -38,11 +38,15 @@ class Endpoint:
         handlers: Handlers,
         security: Security | None = None,
         *,
-        idle_seconds: float = 300,
+        buffers: BufferPool | None = None,
         replicated: bool = False,
     ) -> None:
-        self._security, self._idle_seconds = security, idle_seconds
-        self._server = grpc.aio.server(options=[*_OPTIONS, *_REPLICATED * replicated])
+        """`buffers` brings the limits. A stage, which lacks the config, has the default ones."""
+        self._security, self._buffers = security, buffers or BufferPool(Limits())
+        limits = self._buffers.limits
+        options = [*_OPTIONS, *_connection_options(limits), *(_REPLICATED if replicated else ())]
+        most_calls = limits.streams + limits.connections if buffers else None
+        self._server = grpc.aio.server(options=options, maximum_concurrent_rpcs=most_calls)
         self._health = health.aio.HealthServicer()
         self._names = sorted({method.containing_service.full_name for method in handlers})
         self._server.add_generic_rpc_handlers([self._route(*pair) for pair in handlers.items()])
@@ -83,7 +87,7 @@ class Endpoint:
         async def handle(request: Any, call: Call) -> Any:
             async with errors_as_status(call):
                 if method.client_streaming and method.server_streaming:
-                    return await answer(call, response_type(method), checked, self._idle_seconds)
+                    return await answer(call, response_type(method), checked, self._buffers)
                 return await checked(request if method.client_streaming else parse(request), call)
 
         # gRPC would parse a lone request before `handle`, and give a failure the wrong status.
@@ -95,6 +99,15 @@ class Endpoint:
         )
         service = method.containing_service.full_name
         return grpc.method_handlers_generic_handler(service, {method.name: wrapped})
+
+
+def _connection_options(limits: Limits) -> list[tuple[str, int]]:
+    handshake = min(HANDSHAKE_SECONDS, limits.idle_seconds)
+    return [
+        ("grpc.max_allowed_incoming_connections", limits.connections_per_port),
+        ("grpc.server_handshake_timeout_ms", int(1000 * handshake)),
+        ("grpc.max_connection_idle_ms", limits.idle_milliseconds),
+    ]
 
 
 def _parse(message_type: Any, data: bytes) -> Any:

@@ -9,7 +9,7 @@ import soxr
 from corestage import Output, Played, Speaker, SpeechStarted, TurnReport
 from corestage.conversation.history import History
 from corestage.conversation.playback import Playback
-from corestage.conversation.voice import Began, Ended, Stretch, TurnDetector
+from corestage.conversation.turn_detection import Began, Ended, Stretch, TurnDetector
 from corestage_stages import Audio, InvalidRequest, Segment, Span, Text
 
 WORDS = "Aaaa bbbb cccc dddd. Eeee ffff gggg hhhh."  # the toy voice takes as long for each

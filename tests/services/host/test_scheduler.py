@@ -1,11 +1,8 @@
 import asyncio
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from corestage.host.right_of_way import RightOfWay, Urgency
 from corestage.host.scheduler import Scheduler
 from corestage_stages import Audio, Context, Priority, Request, Session, Stage, State, Step
 
@@ -59,9 +56,11 @@ def schedule(priorities, max_batch=1):
                 ),
                 return_exceptions=True,
             )
+            await asyncio.sleep(0)  # all have arrived before the first step
             running = asyncio.create_task(scheduler.run())
             errors = await requests
             running.cancel()
+            await asyncio.wait([running])
         return errors
 
     return stage.batches, asyncio.run(run())
@@ -99,29 +98,3 @@ def test_waiting_for_input_that_cannot_come_is_an_error_and_not_a_hang():
 def test_a_stream_about_to_run_dry_goes_before_one_that_has_not_begun():
     batches, _ = schedule({"playing": Priority.NORMAL, "new": Priority.NORMAL})
     assert batches == ["playing"] * 3 + ["new"] * 3
-
-
-CLAIMANT = """
-import asyncio, sys
-from corestage.host.right_of_way import RightOfWay, Urgency
-async def hold():
-    with RightOfWay(sys.argv[1]).claimed(Urgency.NORMAL):
-        print(flush=True)
-        sys.stdin.read()
-asyncio.run(hold())
-"""
-
-
-def test_a_stage_gives_way_to_a_more_urgent_one_until_that_dies(tmp_path):
-    async def waits(urgency):
-        way = RightOfWay(str(tmp_path / "claims"))
-        with way.claimed(Urgency.BACKGROUND):
-            await asyncio.sleep(0.2)
-        return await way.gave_way(urgency)
-
-    command = [sys.executable, "-c", CLAIMANT, tmp_path / "claims"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
-        other.stdout.readline()
-        assert [asyncio.run(waits(urgency)) for urgency in Urgency] == [True, False, False]
-        other.kill()
-    assert not asyncio.run(waits(Urgency.BACKGROUND))

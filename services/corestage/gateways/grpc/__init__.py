@@ -1,1 +1,1 @@
-"""The gRPC services of the front door."""
+"""The gRPC services that clients call."""

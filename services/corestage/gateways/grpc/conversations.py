@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-import grpc
-
 from corestage.conversation.dialogue import converse
 from corestage.gateways.grpc.pipelines import chain_for
 from corestage.orchestrator.router import Router
 from corestage.wire.duplex import Duplex
 from corestage.wire.endpoint import Handlers
 from corestage.wire.methods import TALK
+from corestage.wire.streams import Call
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,6 @@ class ConversationService:
     def handlers(self) -> Handlers:
         return {TALK: self._talk}
 
-    async def _talk(
-        self, first: Any, duplex: Duplex, call: grpc.aio.ServicerContext[Any, Any]
-    ) -> None:
+    async def _talk(self, first: Any, duplex: Duplex, call: Call) -> None:
         chain = chain_for(self.router, "talk", first, call.time_remaining())
         await converse(chain, duplex, lambda event, turn: duplex.send(event, pcm16=True, turn=turn))

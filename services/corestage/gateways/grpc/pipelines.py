@@ -1,7 +1,7 @@
-"""The front door's gRPC calls."""
+"""The gRPC calls that run pipelines, and those that tell what there is."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -14,8 +14,9 @@ from corestage.records.info import StageStatus
 from corestage.v1 import orchestrator_pb2 as pb
 from corestage.wire import codec
 from corestage.wire.duplex import Duplex
-from corestage.wire.endpoint import Call, Handlers
+from corestage.wire.endpoint import Handlers
 from corestage.wire.methods import FRONT_CALLS
+from corestage.wire.streams import Call
 from corestage_stages import Item
 
 _VERBS: Mapping[str, Verb] = {
@@ -43,7 +44,7 @@ def chain_for(router: Router, verb: Verb, first: Any, seconds: float | None = No
 @dataclass(frozen=True)
 class OrchestratorService:
     router: Router
-    statuses: Callable[[], list[StageStatus]]
+    statuses: Callable[[], Awaitable[list[StageStatus]]]
 
     def handlers(self) -> Handlers:
         return {
@@ -54,12 +55,12 @@ class OrchestratorService:
 
     async def _describe(self, _: object, call: Call) -> pb.DescribeResponse:
         return pb.DescribeResponse(
-            stages=[codec.pack_info(link.info) for link in self.router.links.values()],
+            stages=[codec.pack_info(stage.info) for stage in self.router.stages.values()],
             pipelines=[{"name": n, "stages": p.stages} for n, p in self.router.pipelines.items()],
         )
 
     async def _status(self, _: object, call: Call) -> pb.StatusResponse:
-        return pb.StatusResponse(stages=map(asdict, self.statuses()))
+        return pb.StatusResponse(stages=map(asdict, await self.statuses()))
 
     async def _stream(
         self, method: MethodDescriptor, first: Any, duplex: Duplex, call: Call

@@ -2,15 +2,16 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from corestage.gateways.connections import Connection, accept_forever
+from corestage.wire.limits import HANDSHAKE_SECONDS, MAX_WEBSOCKET_MESSAGE_BYTES, Limits
 from corestage.wire.security import Security
-
-_LONGEST_MESSAGE = 1 << 20  # bytes, on a WebSocket
+from corestage.wire.tasks import in_background
 
 
 class _Server(uvicorn.Server):
@@ -28,24 +29,40 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serve_http(
-    app: ASGIApp, listener: socket.socket, security: Security
+    app: ASGIApp, listener: socket.socket, security: Security, limits: Limits
 ) -> AsyncIterator[None]:
-    # Connections inherit this. Without it, a first chunk would wait 40 ms behind the headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    async def on_connection(scope: Scope, receive: Receive, send: Send) -> None:
+        with scope["state"]["connection"].busy():
+            await app(scope, receive, send)
+
     config = uvicorn.Config(
-        app,
+        on_connection,
         lifespan="off",
         log_config=None,
         timeout_graceful_shutdown=1,
         ssl_certfile=security.tls_certificate,
         ssl_keyfile=security.tls_key,
-        ws_max_size=_LONGEST_MESSAGE,
+        ws_max_size=MAX_WEBSOCKET_MESSAGE_BYTES,
         ws_per_message_deflate=False,
     )
+    config.load()
     server = _Server(config)
-    serving = asyncio.create_task(server.serve([listener]))
+    new_protocol: Callable[..., asyncio.Protocol] = config.http_protocol_class
+
+    async def attach(connection: Connection) -> None:
+        state = {"connection": connection}
+        await asyncio.get_running_loop().connect_accepted_socket(
+            lambda: new_protocol(config=config, server_state=server.server_state, app_state=state),
+            connection.socket,
+            ssl=config.ssl,
+            ssl_handshake_timeout=HANDSHAKE_SECONDS if config.ssl else None,
+        )
+
+    # We accept the connections, as uvicorn would neither count nor close those that stay silent.
+    serving = asyncio.create_task(server.serve(sockets=[]))
     try:
-        yield
+        async with in_background(accept_forever(listener, limits, attach)):
+            yield
     finally:
         server.stopped.set()
         await serving

@@ -28,6 +28,7 @@ async def speech_models(catalogue: Catalogue, _: Request) -> Response:
 
 
 async def voices(catalogue: Catalogue, _: Request) -> Response:
+    await catalogue.learn_voices()
     listed = [
         {"id": voice.name, "model": model.id} | vars(voice)
         for model in catalogue.models(["speak"])

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.datastructures import UploadFile
 from starlette.requests import Request as HttpRequest
 
+from corestage.gateways.http.bodies import is_form, read_form
 from corestage.gateways.http.errors import BadParameter
 from corestage.orchestrator.catalogue import Catalogue, Model
 from corestage.orchestrator.router import Verb
@@ -78,7 +79,7 @@ def _refusal(neutral: Sequence[object] | None) -> str:
 async def _body(http: HttpRequest) -> dict[str, Any]:
     if http.method == "GET":
         return dict(http.query_params)
-    if not http.headers.get("content-type", "").startswith("multipart/form-data"):
+    if not is_form(http.headers):
         try:
             body = await http.json()
             json.dumps(body, ensure_ascii=False).encode()  # which half a surrogate pair fails
@@ -87,9 +88,8 @@ async def _body(http: HttpRequest) -> dict[str, Any]:
         if not isinstance(body, dict):
             raise InvalidRequest("the body must be a JSON object")
         return body
-    http.scope["cleanup"].push_async_callback(http.close)  # which deletes its files
     fields: dict[str, Any] = {}
-    for label, value in (await http.form(max_files=16)).multi_items():
+    for label, value in (await read_form(http)).multi_items():
         name, nested, key = label.removesuffix("]").partition("[")  # as in a[] and a[key]
         if not nested:
             fields[name] = None if value == "" else value

@@ -1,5 +1,6 @@
 """`/v1/audio/transcriptions` and `/translations`."""
 
+import asyncio
 import math
 import zlib
 from contextlib import aclosing
@@ -89,6 +90,11 @@ async def _recognise(catalogue: Catalogue, asked: _Transcription, task: str | No
         return event_stream(deltas)
     async for _ in deltas:
         pass
+    return await asyncio.to_thread(_whole_reply, transcript, asked)  # hours of words take a while
+
+
+def _whole_reply(transcript: _Transcript, asked: _Transcription) -> Response:
+    form = asked.response_format
     usage = {"usage": {"type": "duration", "seconds": transcript.seconds}}
     match form:
         case "json":

@@ -47,11 +47,11 @@ class Videos:
         return JSONResponse(self._video(await self.jobs.submit(chain, inputs)))
 
     async def retrieve(self, http: Request) -> Response:
-        return JSONResponse(self._video(self.jobs.get(http.path_params["id"])))
+        return JSONResponse(self._video(await self.jobs.get(http.path_params["id"])))
 
     async def list(self, http: Request) -> Response:
         page = await _Page.of(http)
-        jobs = [job for job in self.jobs.all() if job.options.get("format") == _FORMAT]
+        jobs = [job for job in await self.jobs.all() if job.options.get("format") == _FORMAT]
         jobs = jobs[:: -1 if page.order == "desc" else 1]
         if page.after:
             jobs = [*dropwhile(lambda job: job.id != page.after, jobs)][1:]
@@ -61,13 +61,13 @@ class Videos:
         return JSONResponse({"object": "list", "data": data, "has_more": more} | ends)
 
     async def delete(self, http: Request) -> Response:
-        self.jobs.store.delete(job := await self.jobs.cancel(http.path_params["id"]))
+        job = await self.jobs.delete(http.path_params["id"])
         return JSONResponse({"id": job.id, "object": "video.deleted", "deleted": True})
 
     async def content(self, http: Request) -> Response:
         if http.query_params.get("variant", "video") != "video":
             raise BadParameter("variant", 'this server can honour only "video"')
-        job = self.jobs.finished(http.path_params["id"])
+        job = await self.jobs.finished(http.path_params["id"])
         return FileResponse(self.jobs.store.result(job), media_type=job.mime_type)
 
     def _video(self, job: Job) -> dict[str, Any]:

@@ -2,29 +2,22 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import closing
+from typing import NoReturn
 
-from corestage.gateways.wyoming.session import LONGEST_EVENT, Session
+from corestage.gateways.connections import Connection, accept_forever
+from corestage.gateways.wyoming.session import Session
 from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.router import Router
-from corestage.wire.tasks import stop
+from corestage.wire.limits import SMALL_BYTES
 
 
-@asynccontextmanager
-async def serve_wyoming(router: Router, listener: socket.socket) -> AsyncIterator[None]:
-    sessions: set[asyncio.Task[None]] = set()
+async def serve_wyoming(router: Router, listener: socket.socket) -> NoReturn:
+    async def serve(connection: Connection) -> None:
+        reader, writer = await asyncio.open_connection(sock=connection.socket, limit=SMALL_BYTES)
+        with closing(writer):
+            await Session(Catalogue(router), connection, reader, writer).run()
+            if writer.transport.get_write_buffer_size():  # it is not reading, so keep nothing
+                writer.transport.abort()
 
-    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(ConnectionError):
-            await Session(Catalogue(router), reader, writer).run()
-
-    def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        sessions.add(task := asyncio.create_task(serve(reader, writer)))
-        task.add_done_callback(sessions.discard)
-
-    with closing(await asyncio.start_server(connected, sock=listener, limit=LONGEST_EVENT)):
-        try:
-            yield
-        finally:
-            await stop(*sessions)
+    await accept_forever(listener, router.limits, serve)

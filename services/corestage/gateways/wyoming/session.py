@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
-from contextlib import aclosing
-from types import SimpleNamespace
-from typing import Any
+from contextlib import aclosing, suppress
 
 from wyoming.asr import Transcribe, Transcript
 from wyoming.audio import AudioChunk, AudioChunkConverter, AudioStart, AudioStop
 from wyoming.error import Error
-from wyoming.event import Event, Eventable, async_read_event, async_write_event
+from wyoming.event import Event, Eventable, async_write_event
 from wyoming.ping import Ping, Pong
 from wyoming.tts import (
     Synthesize,
@@ -19,70 +17,73 @@ from wyoming.tts import (
     SynthesizeVoice,
 )
 
+from corestage.gateways.connections import Connection
 from corestage.gateways.wyoming.info import describe
+from corestage.gateways.wyoming.reader import EventReader
 from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.chain import Inputs
-from corestage.orchestrator.limits import Patience
 from corestage.transcripts.formats import joined
+from corestage.wire.limits import SMALL_BYTES, IdleTimer
 from corestage.wire.status import explain
-from corestage.wire.tasks import first_of
+from corestage.wire.tasks import in_background
 from corestage_stages import Audio, InvalidRequest, Overloaded, Priority, Request, Segment, Text
 
 _CHUNK_BYTES = 2048
 _LAST_WORDS = 5  # seconds
-_AHEAD = 16  # events
-LONGEST_EVENT = 16 << 20  # bytes
 
 
 class Session:
     def __init__(
-        self, catalogue: Catalogue, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self,
+        catalogue: Catalogue,
+        connection: Connection,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
     ) -> None:
-        self._catalogue, self._reader, self._writer = catalogue, reader, writer
-        self._events: asyncio.Queue[Event] = asyncio.Queue(_AHEAD)
-        self._patience = Patience(catalogue.router.limits)
+        self._catalogue, self._connection, self._writer = catalogue, connection, writer
+        self._events = EventReader(reader, catalogue.router.traffic.buffers)
+        self._idle = IdleTimer(catalogue.router.limits)
+        self._asked = Transcribe()  # of the audio that comes next
 
     async def run(self) -> None:
         """Ends, and stops the work, when the client leaves. An error is told, and ends it too."""
         try:
-            await first_of(self._listen(), self._answer(), self._patience.run_out())
+            async with in_background(self._answer_forever(), self._idle.expire()):
+                await self._events.read_until_closed()
         except (ConnectionError, asyncio.IncompleteReadError):
             pass
         except Exception as error:
-            telling = self._send(Error(explain(error), type(error).__name__))
-            await first_of(telling, asyncio.sleep(_LAST_WORDS))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LAST_WORDS):
+                    await self._send(Error(explain(error), type(error).__name__))
 
-    async def _listen(self) -> None:
-        async def read_exactly(size: int) -> bytes:
-            if size > LONGEST_EVENT:
-                raise Overloaded(f"an event may have {LONGEST_EVENT >> 20} MiB")
-            return await self._reader.readexactly(size)
+    async def _answer_forever(self) -> None:
+        while True:
+            event = await self._idle.waiting(self._events.next())
+            with self._connection.busy():
+                await self._answer(event)
+            del event  # which may be large, and is no longer counted
 
-        reader: Any = SimpleNamespace(readline=self._reader.readline, readexactly=read_exactly)
-        while event := await async_read_event(reader):
-            await self._events.put(event)
-        if not self._reader.at_eof():
-            raise InvalidRequest("an event must begin with a line of JSON that names its type")
-
-    async def _answer(self) -> None:
-        asked = Transcribe()
-        while event := await self._patience.wait_for(self._events.get()):
-            match event.type:
-                case "describe":
-                    await self._send(describe(self._catalogue))
-                case "ping":
-                    await self._send(Pong(Ping.from_event(event).text))
-                case "transcribe":
-                    asked = Transcribe.from_event(event)
-                case "audio-start" | "audio-chunk":
-                    await self._transcribe(asked, event)
-                    asked = Transcribe()
-                case "synthesize":
-                    whole = Synthesize.from_event(event)
-                    await self._speak(whole, [Text(whole.text)])
-                case "synthesize-start":
-                    await self._speak(SynthesizeStart.from_event(event), self._text())
-                    await self._send(SynthesizeStopped())
+    async def _answer(self, event: Event) -> None:
+        match event.type:
+            case "describe":
+                await self._catalogue.learn_voices()
+                await self._send(describe(self._catalogue))
+            case "ping":
+                await self._send(Pong(Ping.from_event(event).text))
+            case "transcribe":
+                self._asked = Transcribe.from_event(event)
+                if len(str(event.data)) > SMALL_BYTES:  # it is kept until the audio comes
+                    raise Overloaded(f"a transcribe event may have {SMALL_BYTES >> 10} KiB")
+            case "audio-start" | "audio-chunk":
+                await self._transcribe(self._asked, event)
+                self._asked = Transcribe()
+            case "synthesize":
+                whole = Synthesize.from_event(event)
+                await self._speak(whole, [Text(whole.text)])
+            case "synthesize-start":
+                await self._speak(SynthesizeStart.from_event(event), self._text())
+                await self._send(SynthesizeStopped())
 
     async def _transcribe(self, asked: Transcribe, first: Event) -> None:
         hints = ", ".join([*(asked.transcript_names or ()), *(asked.transcript_terms or ())])
@@ -104,11 +105,11 @@ class Session:
             if event.type == "audio-chunk":
                 chunk = converter.convert(AudioChunk.from_event(event))
                 yield Audio.from_pcm16(chunk.audio, chunk.rate, chunk.channels)
-            event = await self._events.get()
+            event = await self._events.next()
 
     async def _text(self) -> AsyncIterator[Text]:
         """The whole text follows its chunks for the sake of older servers, and is passed over."""
-        while (event := await self._events.get()).type != "synthesize-stop":
+        while (event := await self._events.next()).type != "synthesize-stop":
             if event.type == "synthesize-chunk":
                 yield Text(SynthesizeChunk.from_event(event).text)
 
@@ -137,7 +138,7 @@ class Session:
 
     async def _send(self, *messages: Eventable) -> None:
         for message in messages:
-            await self._patience.wait_for(async_write_event(message.event(), self._writer))
+            await self._idle.waiting(async_write_event(message.event(), self._writer))
 
 
 def _chunks(audio: Audio) -> Iterable[AudioChunk]:
