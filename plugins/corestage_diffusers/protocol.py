@@ -19,7 +19,7 @@ class RankConfig:
     rank: int
     threads: int
     # The rest are inherited descriptors.
-    connection: int
+    channel: int
     """To the stage."""
     peers: list[int]
     """For rank 0, to each of the others; for those, to rank 0."""

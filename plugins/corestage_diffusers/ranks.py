@@ -7,15 +7,16 @@ They share only unnamed descriptors, so nothing is left behind however they end.
 import json
 import logging
 import os
+import socket
 import subprocess
 import time
 import weakref
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
-from multiprocessing.connection import Connection, Pipe, wait
+from multiprocessing.connection import Pipe
 from typing import NoReturn
 
+from corestage_diffusers.channel import Channel
 from corestage_diffusers.protocol import CANCEL, DONE, READY, Failure, RankConfig
 from corestage_diffusers.request import RenderRequest
 from corestage_runtime.machine.child import Pinning, describe_exit, module_command
@@ -37,7 +38,7 @@ _FORCED_VARIABLES = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "TQ
 @dataclass(frozen=True)
 class _Rank:
     process: subprocess.Popen[bytes]
-    connection: Connection
+    channel: Channel
 
 
 class Ranks:
@@ -62,7 +63,7 @@ class Ranks:
             yield State.RUNNING
 
     def render(self, request: RenderRequest) -> Generator[Item | State, None, None]:
-        self._send(request)
+        self._ranks[0].channel.send(request)
         self._watchdog.reset()
         refusal = None
         try:
@@ -74,7 +75,7 @@ class Ranks:
                 yield State.RUNNING
         except BaseException:  # above all GeneratorExit, when the caller has left
             if self._ranks:
-                self._send(CANCEL)
+                self._ranks[0].channel.send(CANCEL)
                 self._cancel_deadline = time.monotonic() + self._spec.step_timeout
             raise
         if refusal:
@@ -98,29 +99,30 @@ class Ranks:
                 self.stop()
             yield State.RUNNING
 
-    def _send(self, message: object) -> None:
-        with suppress(OSError):  # the rank has died, which `_receive` will find
-            self._ranks[0].connection.send(message)
-
     def _receive(self) -> object:
         """The next message from any rank, or None. A rank that has failed ends them all."""
-        arrived = wait([rank.connection for rank in self._ranks], _POLL_TIMEOUT)
-        # Rank 0 comes last, as its failure may only follow from another's.
-        for number, rank in reversed(list(enumerate(self._ranks))):
-            if rank.connection not in arrived:
-                continue
-            try:
-                message = rank.connection.recv()
-            except (EOFError, OSError):
-                self._fail(f"rank {number} died ({describe_exit(rank.process.wait())})")
-            if isinstance(message, Failure):
-                self.stop()
-                raise message.error
-            self._watchdog.reset()
-            return message
+        channels = [rank.channel for rank in self._ranks]
+        deadline = time.monotonic() + _POLL_TIMEOUT
+        while Channel.wait(channels, max(0, deadline - time.monotonic())):
+            # Rank 0 comes last, as its failure may only follow from another's.
+            for number in reversed(range(len(channels))):
+                if (message := self._receive_from(number)) is not None:
+                    self._watchdog.reset()
+                    return message
         if frozen := self._watchdog.poll():
             self._fail(frozen)
         return None
+
+    def _receive_from(self, number: int) -> object:
+        rank = self._ranks[number]
+        try:
+            message = rank.channel.receive()
+        except EOFError:
+            self._fail(f"rank {number} died ({describe_exit(rank.process.wait())})")
+        if isinstance(message, Failure):
+            self.stop()
+            raise message.error
+        return message
 
     def _fail(self, cause: str) -> NoReturn:
         activity = "loading" if self._loading else "rendering"
@@ -135,7 +137,7 @@ class Ranks:
         semaphores = [os.eventfd(0, os.EFD_SEMAPHORE) for _ in range(size)]
         relays = [Pipe() for _ in range(size - 1)]  # from rank 0 to each other one
         for number, cores in enumerate(self._shares):
-            ours, theirs = Pipe()
+            ours, theirs = socket.socketpair()
             peers = [relays[number - 1][1]] if number else [relay[0] for relay in relays]
             config = RankConfig(
                 model=self._spec.model,
@@ -143,12 +145,13 @@ class Ranks:
                 compiled=self._compiled,
                 rank=number,
                 threads=max(1, min(len(cores), self._spec.threads // size)),
-                connection=theirs.fileno(),
+                channel=theirs.fileno(),
                 peers=[peer.fileno() for peer in peers],
                 shared_memory=shared_memory,
                 semaphores=semaphores,
             )
-            self._ranks.append(_Rank(self._launch(config, cores), ours))
+            channel = Channel(ours.detach(), blocking=False)
+            self._ranks.append(_Rank(self._launch(config, cores), channel))
             theirs.close()
         for descriptor in (shared_memory, *semaphores):
             os.close(descriptor)
@@ -167,7 +170,7 @@ class Ranks:
         return subprocess.Popen(
             module_command("corestage_diffusers.worker", argument, pinning=pinning),
             env=_DEFAULT_VARIABLES | os.environ | _FORCED_VARIABLES,
-            pass_fds=[config.connection, *config.peers, config.shared_memory, *config.semaphores],
+            pass_fds=[config.channel, *config.peers, config.shared_memory, *config.semaphores],
         )
 
 
@@ -176,4 +179,4 @@ def _kill(ranks: list[_Rank]) -> None:
         rank = ranks.pop()
         rank.process.kill()
         rank.process.wait()
-        rank.connection.close()
+        rank.channel.close()

@@ -10,10 +10,12 @@ from multiprocessing.connection import Connection
 import torch
 
 from corestage_diffusers import heap
+from corestage_diffusers.channel import Channel
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.loading import Loader, blocks_of
-from corestage_diffusers.protocol import CANCEL, DONE, READY, Failure, RankConfig
+from corestage_diffusers.protocol import DONE, READY, Failure, RankConfig
 from corestage_diffusers.renderer import Renderer
+from corestage_diffusers.request import RenderRequest
 from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_stages import CorestageError, InvalidRequest
 
@@ -27,7 +29,7 @@ class Cancelled(Exception):
 
 
 def serve(config: RankConfig) -> None:
-    connection = Connection(config.connection)
+    channel = Channel(config.channel, blocking=True)
     try:
         torch.set_num_threads(config.threads)
         torch.set_grad_enabled(False)
@@ -35,22 +37,22 @@ def serve(config: RankConfig) -> None:
         peers: list[Connection] = [Connection(peer) for peer in config.peers]
         loader = Loader(Checkpoint(config.model), config.precision, group, config.compiled)
         if config.rank:
-            _follow(loader, group, connection, peers[0])
+            _follow(loader, group, channel, peers[0])
         else:
-            _lead(loader, group, connection, peers)
+            _lead(loader, group, channel, peers)
     except EOFError:  # the stage or rank 0 has gone, and the stage will say which
-        connection.recv()
+        channel.receive()
     except CorestageError as error:
-        connection.send(Failure(error))
+        channel.send(Failure(error))
     except Exception as error:
         log.exception("rank %d failed", config.rank)
         cause = f"rank {config.rank}: {type(error).__name__}: {error}"
-        connection.send(Failure(CorestageError(cause)))
+        channel.send(Failure(CorestageError(cause)))
 
 
-def _lead(loader: Loader, group: Group, connection: Connection, peers: list[Connection]) -> None:
+def _lead(loader: Loader, group: Group, channel: Channel, peers: list[Connection]) -> None:
     def stop_if_cancelled(*_: object) -> None:
-        if connection.poll():
+        if channel.poll():
             raise Cancelled
 
     def relay(call: object) -> None:
@@ -60,30 +62,30 @@ def _lead(loader: Loader, group: Group, connection: Connection, peers: list[Conn
     components = {name: loader.load(name) for name in loader.checkpoint.components}
     for name, component in components.items():
         if name in DENOISERS:
-            _stop_together(component, group, connection)
+            _stop_together(component, group, channel)
         elif isinstance(component, torch.nn.Module):
             for layers in component.modules():
                 for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
                     layer.register_forward_pre_hook(stop_if_cancelled)
     renderer = Renderer(loader.checkpoint, components, relay)
-    connection.send(READY)
+    channel.send(READY)
     while True:
-        if (request := connection.recv()) == CANCEL:
-            continue
+        if not isinstance(request := channel.receive(), RenderRequest):
+            continue  # CANCEL, for a render that has ended
         try:
             with suppress(Cancelled):
-                renderer.render(request, connection.send)
+                renderer.render(request, channel.send)
         except InvalidRequest as error:
-            connection.send(error)
-        connection.send(DONE)
+            channel.send(error)
+        channel.send(DONE)
         heap.give_back()
 
 
-def _follow(loader: Loader, group: Group, connection: Connection, leader: Connection) -> None:
+def _follow(loader: Loader, group: Group, channel: Channel, leader: Connection) -> None:
     denoisers = {n: loader.load(n) for n in loader.checkpoint.components if n in DENOISERS}
     for denoiser in denoisers.values():
-        _stop_together(denoiser, group, connection)
-    connection.send(READY)
+        _stop_together(denoiser, group, channel)
+    channel.send(READY)
     while True:
         if not leader.poll(_BETWEEN_STEPS):
             heap.give_back()
@@ -92,11 +94,11 @@ def _follow(loader: Loader, group: Group, connection: Connection, leader: Connec
             denoisers[name](*arguments, **keywords)
 
 
-def _stop_together(denoiser: torch.nn.Module, group: Group, connection: Connection) -> None:
+def _stop_together(denoiser: torch.nn.Module, group: Group, channel: Channel) -> None:
     """Ranks must leave at the same block, or one would wait for another for ever."""
 
     def vote(*_: object) -> None:
-        if group.all_gather(torch.tensor([float(connection.poll())])).any():
+        if group.all_gather(torch.tensor([float(channel.poll())])).any():
             raise Cancelled
 
     for block in blocks_of(denoiser):

@@ -29,13 +29,13 @@ def stage_in_threads(folder, precision="float32", ranks=1):
 
 
 class _RankThread:
-    """In place of a rank's `Popen`. It ends when the stage closes its connection."""
+    """In place of a rank's `Popen`. It ends when the stage closes its channel."""
 
     def __init__(self, config, cores):
         self.pid = os.getpid()
         inherited = replace(
             config,
-            connection=os.dup(config.connection),
+            channel=os.dup(config.channel),
             peers=list(map(os.dup, config.peers)),
             shared_memory=os.dup(config.shared_memory),
             semaphores=list(map(os.dup, config.semaphores)),

@@ -1,4 +1,5 @@
 import os
+import socket
 import threading
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 
 from corestage_diffusers import layers
 from corestage_diffusers.attention import HalfAttention
+from corestage_diffusers.channel import Channel
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.recipes import Recipe
 from corestage_diffusers.request import RenderRequest
@@ -67,6 +69,22 @@ def test_every_rank_gets_the_same_sum_and_every_part(size):
         assert torch.equal(results[number][0], parts)
         assert torch.equal(results[number][1], results[0][1])
     np.testing.assert_allclose(results[0][1], parts.sum(0), atol=1e-5)
+
+
+def test_a_large_message_passes_in_pieces_and_neither_end_waits_for_the_other():
+    ours, theirs = (Channel(end.detach(), blocking=False) for end in socket.socketpair())
+    ours.send(photo := os.urandom(5 << 20))
+    ours.send("cancel")
+    assert theirs.receive() is None
+    received = []
+    while Channel.wait([ours, theirs], 0):
+        received.append(theirs.receive())
+    assert [message for message in received if message] == [photo, "cancel"]
+    ours.send(photo)
+    ours.close()
+    with pytest.raises(EOFError):
+        theirs.receive()
+    theirs.close()
 
 
 @only_if(chosen_precision("auto") == "bfloat16")

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import psutil
 import pytest
+from PIL import Image
 
 from corestage_diffusers.stage import DiffusionStage
-from corestage_stages import CorestageError, Progress, Request, StageSpec, Text, run_stage
+from corestage_stages import CorestageError, Media, Progress, Request, StageSpec, Text, run_stage
 from tests.support.hardware import TWO_CORES, only_if
-from tests.support.render_cases import PROMPT
+from tests.support.render_cases import PROMPT, png
 from tests.support.stepping import steps_of
 
 TIMEOUT = 0.5  # seconds; loading takes many times as long, and says nothing meanwhile
@@ -61,7 +62,7 @@ def test_a_frozen_rank_fails_its_request_by_name_and_the_next_is_served(checkpoi
 
 
 @pytest.mark.slow
-def test_a_rank_frozen_as_its_render_is_cancelled_costs_no_later_request(checkpoint):
+def test_a_rank_may_freeze_as_its_render_is_cancelled_or_before_it_is_sent_a_photo(checkpoint):
     with load(checkpoint) as stage:
         before, outputs = picture(stage), endless(stage)
         (rank,) = processes()
@@ -69,6 +70,11 @@ def test_a_rank_frozen_as_its_render_is_cancelled_costs_no_later_request(checkpo
         outputs.close()
         assert picture(stage) == before
         assert not rank.is_running()
+
+        processes()[0].suspend()
+        photo = Media(png(Image.new("RGB", (1024, 1024))))  # too large for the socket's buffer
+        with pytest.raises(CorestageError, match="rank 0 was stopped"):
+            list(run_stage(stage, [Text(PROMPT), photo], SMALL))
 
 
 @pytest.mark.slow
