@@ -8,7 +8,12 @@ from corestage_runtime.model_files import read_json
 from corestage_runtime.network import Network
 from corestage_stages import StageSpec
 
-_BUILT_BY = ("corestage_piper.split", "corestage_piper.tuning")
+_BUILT_BY = (
+    "corestage_piper.split",
+    "corestage_piper.tuning",
+    "corestage_runtime.network",
+    "onnxruntime",  # simplifies the graphs, and has its version in this file
+)
 LOADED_VOICES = 4  # a stage keeps this many in memory
 
 

@@ -48,7 +48,7 @@ class Stream:
 class Waveform:
     def __init__(self, codec: Codec, pool: Pool) -> None:
         config, self._pool = codec.config, pool
-        modules = [__name__, Convolution.__module__, winograd.__name__]
+        modules = [__name__, Convolution.__module__, Pool.__module__, winograd.__name__]
         self._tensors = t = Tensors.derived(
             "qwen3-tts-vocoder", codec.files, modules, lambda: _prepare(codec)
         )

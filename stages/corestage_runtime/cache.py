@@ -30,17 +30,18 @@ def checksum(path: Path) -> str:
 
 
 def derived(
-    name: str, sources: Sequence[Path], modules: Sequence[str], build: Callable[[Path], None]
+    name: str, sources: Sequence[Path], code: Sequence[str | Path], build: Callable[[Path], None]
 ) -> Path:
     """The folder that `build` fills from `sources`, built now if missing, damaged or stale.
 
-    It is stale once a source's size or time changes, or the code of one of `modules`.
+    It is stale once a source's size or time changes, or any of the `code` that builds it,
+    which is named by its modules, and by the paths of its libraries.
     A folder appears only when it is whole, and processes that want the same one build it once.
     """
     origin = xxhash.xxh3_64_hexdigest(os.fsencode(sources[0].resolve()))
     folder = cache_folder() / f"{name}-{origin}"
     stamp = [f"{path.stat().st_size}:{path.stat().st_mtime_ns}" for path in sources]
-    stamp += [checksum(Path(spec.origin or "")) for spec in map(find_spec, modules) if spec]
+    stamp += [checksum(_file_of(part)) for part in code]
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with Path(f"{folder}.lock").open("w") as lock:
@@ -54,6 +55,15 @@ def derived(
             f"cannot build {name} in {folder.parent}: {error}; CORESTAGE_CACHE moves the cache"
         ) from error
     return folder
+
+
+def _file_of(code: str | Path) -> Path:
+    if isinstance(code, Path):
+        return code
+    spec = find_spec(code)
+    if not (spec and spec.origin):
+        raise ModuleNotFoundError(f"no module named {code!r}", name=code)
+    return Path(spec.origin)
 
 
 def _rebuild(folder: Path, stamp: list[str], build: Callable[[Path], None]) -> None:

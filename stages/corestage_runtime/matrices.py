@@ -79,7 +79,8 @@ class Weights:
 
         if precision != "int8":
             return cls(tensors)
-        return cls(tensors, Tensors.derived(f"{name}-int8", files, [__name__], pack))
+        code = [__name__, native.__name__]
+        return cls(tensors, Tensors.derived(f"{name}-int8", files, code, pack))
 
     def matrix(self, name: str, shape: tuple[int, int] | None = None) -> Matrix:
         weight = f"{name}.weight"

@@ -6,6 +6,7 @@ import weakref
 from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_void_p
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 from corestage_runtime.arrays import Array
 from corestage_stages import StageSpec, not_found
@@ -86,10 +87,14 @@ class CConvolution(ctypes.Structure):
     )
 
 
+def library_path() -> Path:
+    return Path(str(files("corestage_runtime") / "libcorestage.so"))
+
+
 @cache
 def library() -> ctypes.CDLL:
     """ctypes releases the GIL for the length of each call."""
-    core = ctypes.CDLL(str(files("corestage_runtime") / "libcorestage.so"))
+    core = ctypes.CDLL(str(library_path()))
     pointer, matrix = c_void_p, POINTER(CMatrix)
     for name, result, arguments in (
         ("kernel_name", c_char_p, [c_int]),

@@ -72,7 +72,7 @@ class Tensors(dict[str, Array]):
         cls,
         name: str,
         sources: Sequence[Path],
-        modules: Sequence[str],
+        code: Sequence[str | Path],
         make: Callable[[], Iterable[tuple[str, Array]]],
     ) -> Self:
         """The arrays that `make` gives, kept in the cache (see `cache.derived`)."""
@@ -88,7 +88,7 @@ class Tensors(dict[str, Array]):
                 file.write(bytes(_ALIGNMENT))  # an empty file cannot be mapped
             (folder / "index.json").write_text(json.dumps(index))
 
-        folder = derived(name, sources, [__name__, *modules], build)
+        folder = derived(name, sources, [__name__, *code], build)
         data = _map(folder / "tensors.bin")
         with suppress(OSError):  # not every kernel has them
             data.madvise(mmap.MADV_HUGEPAGE)

@@ -1,3 +1,4 @@
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -61,6 +62,20 @@ def test_new_weights_or_new_code_replace_the_old_build(recipe):
     recipe.code.write_text("version = 2")
     recipe.get()
     assert recipe.builds == 3
+
+
+def test_a_new_library_replaces_the_old_build_though_its_size_and_time_are_the_same(recipe):
+    library = recipe.source.with_name("core.so")
+    for content in (b"old", b"old", b"new"):
+        library.write_bytes(content)
+        os.utime(library, (0, 0))
+        derived("thing", [recipe.source], [library], recipe.build)
+    assert recipe.builds == 2
+
+
+def test_code_that_cannot_be_found_is_not_left_out_of_the_key(recipe):
+    with pytest.raises(ModuleNotFoundError, match="renamed_module"):
+        derived("thing", [recipe.source], ["renamed_module"], recipe.build)
 
 
 def test_a_failed_build_leaves_nothing_and_says_why(recipe, tmp_path):
