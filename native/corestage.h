@@ -86,7 +86,7 @@ typedef struct {
 /* Keys and values to attend over. Those past `length` may hold any finite numbers. */
 typedef struct {
     void *data;
-    const float *bias; /* [layer][head][CS_HEAD], added to the first page's scores; or NULL */
+    const float *bias; /* [pages][CS_HEAD], added to each position's scores in every head; or NULL */
     int32_t pages, length;
 } cs_kv_cache;
 

@@ -71,7 +71,8 @@ static void attend_pages(const cs_attention_job *job) {
         for (int i = 0; i < CS_HEAD; i++) queries[r][i] = job->queries[r * job->stride + i] / sqrtf(CS_HEAD);
     for (int page = 0; page < pages; page++) {
         memset(scores + page * rows, 0, rows * sizeof *scores);
-        for (int r = 0; job->bias && !page && r < rows; r++) memcpy(scores[r], job->bias, sizeof *scores);
+        for (int r = 0; job->bias && r < rows; r++)
+            memcpy(scores[page * rows + r], job->bias + page * CS_HEAD, sizeof *scores);
         add_page(job, queries, job->keys, page, scores + page * rows);
     }
     for (int r = 0; r < rows; r++) {

@@ -103,7 +103,7 @@ static void attend_span(const void *job, int index) {
     size_t at = (size_t)rows.row * p->width + head * CS_HEAD;
     p->kernels->attend_pages(&(cs_attention_job){
         .queries = p->queries + at,
-        .bias = cache->bias ? cache->bias + place * CS_HEAD : NULL,
+        .bias = cache->bias,
         .keys = lane(p, cache, head, KEYS),
         .values = lane(p, cache, head, VALUES),
         .out = p->input.values + at,

@@ -139,6 +139,7 @@ def test_a_burst_of_live_audio_is_reported_and_flushed(starter, jfk):
     assert "can do for your country" in text_of(segments)
 
 
+@pytest.mark.slow
 def test_raw_audio_is_heard_as_it_comes_and_ctrl_c_keeps_the_last_words(starter, jfk):
     data = Audio(soxr.resample(np.tile(jfk, 20), RATE, 8000), 8000).pcm16()
     command = [*CORESTAGE, "transcribe", "--live", "--format=json", "--sample-rate=8000"]
@@ -177,6 +178,7 @@ def test_the_microphone_is_heard_and_captioned(starter, jfk, tmp_path):
             process.kill()
 
 
+@pytest.mark.slow
 def test_bench_asr_scores_a_manifest_and_names_a_bad_file(speech, tmp_path):
     lines = [
         {"audio": str(speech / "classic/jfk.flac"), "text": SAID.replace("fellow", "yellow")},

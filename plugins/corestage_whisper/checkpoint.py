@@ -23,14 +23,17 @@ class Checkpoint:
         self.weights = Weights.load("whisper", self.files, spec.precision, _LINEAR)
 
     @property
-    def alignment_heads(self) -> list[tuple[int, int]]:
-        """The cross-attention heads that follow the audio, as pairs of layer and head."""
-        layers, heads = range(self.decoder.depth), range(self.decoder.heads)
+    def named_alignment_heads(self) -> list[tuple[int, int]]:
+        """The cross-attention heads that follow the audio, as pairs of layer and head, if known."""
+        existing = set(product(range(self.decoder.depth), range(self.decoder.heads)))
         named = {(layer, head) for layer, head in self.generation.get("alignment_heads") or ()}
         # Distilled models often carry the list of their deeper teacher.
-        if named and named <= set(product(layers, heads)):
-            return sorted(named)
-        return list(product(layers[len(layers) // 2 :][:_GUESSED_LAYERS], heads))
+        return sorted(named) if named <= existing else []
+
+    @property
+    def alignment_heads(self) -> list[tuple[int, int]]:
+        upper_layers = range(self.decoder.depth // 2, self.decoder.depth)[:_GUESSED_LAYERS]
+        return self.named_alignment_heads or list(product(upper_layers, range(self.decoder.heads)))
 
     def _shape(self, half: str) -> Shape:
         depth, heads, hidden = (

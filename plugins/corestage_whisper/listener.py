@@ -9,10 +9,8 @@ import numpy as np
 from corestage_runtime.arrays import Array
 from corestage_runtime.lockstep import Script
 from corestage_whisper.encoder import Encoded
-from corestage_whisper.features import POSITIONS
 from corestage_whisper.model import Whisper
 from corestage_whisper.options import Options
-from corestage_whisper.padding import positions_for
 from corestage_whisper.rules import Rules, log_total
 from corestage_whisper.search import NOTHING, Hypothesis, Search
 from corestage_whisper.windows import Window
@@ -23,6 +21,9 @@ _NO_SPEECH = 0.6
 _REPETITIVE = 2.4  # how far the text compresses
 _TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
 _SAMPLES = 5
+
+_CLEAR_LEAD = 0.5  # nats between two languages, which the kept padding's error does not bridge
+_FEW_WORDS = 5.0  # seconds. In longer windows, near ties are too common to be worth a second pass
 
 _TOKENS_PER_SECOND = 25  # more than anyone says, even in scripts that take a token for each byte
 _SPARE_TOKENS = 24
@@ -59,38 +60,51 @@ class Listener:
         draft: bool = False,
     ) -> Script[Heard]:
         """The text begins with `start`, in `language`. A `draft` is one greedy attempt."""
-        model, options = self.model, self.options
-        positions = positions_for(window.samples) if options.kept_padding else POSITIONS
-        audio = yield from model.encode(window.samples, positions)
-        if not (language := language or options.language):
-            language = yield from self._detect(audio, window.seconds)
-        most_tokens = _SPARE_TOKENS + int(_TOKENS_PER_SECOND * window.seconds)
-        opening = self._opening(language, len(start.tokens))
-        search = Search(model, self._rules, opening, options.timestamps, most_tokens, start)
+        options, given = self.options, language or self.options.language
+        audio, language = yield from self._encode(window, given, options.kept_padding, draft)
         rng = np.random.default_rng([options.seed, window.first])
 
         attempts: list[Heard] = []
-        temperatures = [0] if draft else self._temperatures(positions < POSITIONS)
-        for temperature in temperatures:
-            if attempts and positions < POSITIONS:
-                audio = yield from model.encode(window.samples, positions := POSITIONS)
+        temperatures = [0] if draft else self._temperatures(audio.shortened)
+        for turn, temperature in enumerate(temperatures):
+            if turn and audio.shortened:
+                audio, language = yield from self._encode(window, given, shorten=False)
             width = 1 if draft else _SAMPLES if temperature else options.beam_size
+            search = self._search(window, language, start)
             found = yield from search.run(audio, width, temperature, rng)
-            attempts.append(best := Heard(window, audio, language, found))
             unsure = found.mean < _LOW_LOG_PROBABILITY
-            closest_look = positions == POSITIONS or len(attempts) == len(temperatures)
+            closest_look = not audio.shortened or len(temperatures) == 1
             suspect = (unsure and closest_look) or window.brief
             if suspect and not start.tokens and (yield from self._silent(audio)):
                 return Heard(window, audio, language, Hypothesis(scores=(0,)))
+            if found.near_tie and window.seconds < _FEW_WORDS and not closest_look:
+                continue  # the padding may have tipped it
+            attempts.append(best := Heard(window, audio, language, found))
             # Speech can really be repetitive or unclear. Then two attempts tend to agree.
             agreed = self._plain(best) in map(self._plain, attempts[:-1])
             if found.complete and (agreed or not (unsure or self._repetition(best))):
                 break
         else:
-            best = min(attempts, key=self._faults)
+            best = min((a for a in attempts if a.language == language), key=self._faults)
         if not draft:
             self._carry_over(best, trusted=len(attempts) == 1)
         return best
+
+    def _encode(
+        self, window: Window, language: str, shorten: bool, draft: bool = False
+    ) -> Script[tuple[Encoded, str]]:
+        """With the language. If that is not given and not clear, the full window decides it."""
+        audio = yield from self.model.encode(window.samples, shorten)
+        if not language:
+            language, lead = yield from self._detect(audio, window.seconds)
+            if lead < _CLEAR_LEAD and audio.shortened and not draft:
+                return (yield from self._encode(window, "", shorten=False))
+        return audio, language
+
+    def _search(self, window: Window, language: str, start: Hypothesis) -> Search:
+        most_tokens = _SPARE_TOKENS + int(_TOKENS_PER_SECOND * window.seconds)
+        opening = self._opening(language, len(start.tokens))
+        return Search(self.model, self._rules, opening, self.options.timestamps, most_tokens, start)
 
     def _temperatures(self, shortened: bool) -> list[float]:
         """A window that was encoded in part gets a second try at the first, encoded in full."""
@@ -100,8 +114,7 @@ class Listener:
         return [*[first] * (1 + shortened), *(t for t in _TEMPERATURES if t > first)]
 
     def _plain(self, heard: Heard) -> str:
-        text = self.model.vocabulary.decode(heard.hypothesis.tokens)
-        return "".join(filter(str.isalnum, text.lower()))
+        return self.model.vocabulary.letters(heard.hypothesis.tokens)
 
     def _repetition(self, heard: Heard) -> float:
         """Zero for ordinary text."""
@@ -126,13 +139,14 @@ class Listener:
             text = [token for token in heard.hypothesis.tokens if token < self.model.vocabulary.end]
             self._earlier = [*self._earlier, *text][-self.prompt_room :] if trusted else ()
 
-    def _detect(self, audio: Encoded, seconds: float) -> Script[str]:
-        """The last window's language stays unless another is clearly likelier."""
+    def _detect(self, audio: Encoded, seconds: float) -> Script[tuple[str, float]]:
+        """The language, and its lead over the next in nats. The last window's has a head start."""
         logits = yield from self._first_logits(audio)
         scores = {code: float(logits[i]) for code, i in self.model.vocabulary.language_ids.items()}
         if self._language:
             scores[self._language] += 2 + 6 / seconds  # a few words say little
-        return max(scores, key=scores.__getitem__)
+        first, *others = sorted(scores, key=scores.__getitem__, reverse=True)
+        return first, scores[first] - (scores[others[0]] if others else -np.inf)
 
     def _silent(self, audio: Encoded) -> Script[bool]:
         logits = yield from self._first_logits(audio)

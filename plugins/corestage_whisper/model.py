@@ -1,6 +1,6 @@
 """A loaded Whisper, and the work that scripts ask of it."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Self
@@ -10,23 +10,35 @@ import numpy as np
 from corestage_runtime.arrays import Array
 from corestage_runtime.lockstep import Script, Work
 from corestage_runtime.model_files import require
-from corestage_runtime.native import Pool
+from corestage_runtime.native import Pool, library_path
 from corestage_runtime.tensors import Tensors, widened
 from corestage_runtime.transformer import KVCache, Rows, Transformer
 from corestage_stages import Samples, StageSpec, State
-from corestage_whisper import padding
+from corestage_whisper.calibration import calibrate
 from corestage_whisper.checkpoint import Checkpoint
 from corestage_whisper.encoder import Encoded, Encoder
-from corestage_whisper.features import POSITIONS
+from corestage_whisper.padding import Layout, Padding, full_window, positions_for
+from corestage_whisper.rules import log_total
 from corestage_whisper.vocabulary import Vocabulary
 
 _PADDING_MADE_BY = (
+    "corestage_runtime.convolution",
+    "corestage_runtime.matrices",
     "corestage_runtime.mel",
+    "corestage_runtime.native",
     "corestage_runtime.transformer",
+    "corestage_whisper.babble",
+    "corestage_whisper.calibration",
+    "corestage_whisper.checkpoint",
+    "corestage_whisper.clustering",
     "corestage_whisper.encoder",
     "corestage_whisper.features",
+    "corestage_whisper.model",
     "corestage_whisper.padding",
+    "corestage_whisper.rules",
+    "corestage_whisper.vocabulary",
 )
+_PROBE_TEXT = " Well, I know where we are going now."
 _PIECE = 48  # tokens read in one step, so that a long text holds up the others only briefly
 
 
@@ -37,6 +49,7 @@ class Whisper:
         self.generation = checkpoint.generation
         self.vocabulary = Vocabulary(require(spec.model, "tokenizer.json"), self.generation)
         self.context: int = checkpoint.config["max_target_positions"]
+        self.aligns_well = bool(checkpoint.named_alignment_heads)
         self.decoder = Transformer(
             self._pool,
             weights,
@@ -45,7 +58,7 @@ class Whisper:
             exact=exact,
             watched=checkpoint.alignment_heads,
         )
-        self._encoder = Encoder(self._pool, checkpoint, self.decoder, exact)
+        self.encoder = Encoder(self._pool, checkpoint, self.decoder, exact)
 
         table, embedding = (
             (checkpoint.config["vocab_size"], self.decoder.width),
@@ -58,15 +71,16 @@ class Whisper:
         self._places = weights.tensors.floats(
             "model.decoder.embed_positions.weight", (self.context, self.decoder.width)
         )
-        name = f"whisper-padding-{spec.precision}"
-        self._padding = padding.Padding(
-            Tensors.derived(name, checkpoint.files, _PADDING_MADE_BY, self._pool_padding)
-        )
+        name, code = f"whisper-padding-{spec.precision}", (*_PADDING_MADE_BY, library_path())
+        kept = Tensors.derived(name, checkpoint.files, code, self._calibrate)
+        self.padding = Padding(**kept) if kept else None
+        """None if no padding passed this model's check."""
 
-    def encode(self, samples: Samples, positions: int) -> Generator[State, None, Encoded]:
-        """Encode the first `positions` of the window; the kept padding stands in for the rest."""
-        kept = self._padding if positions < POSITIONS else None
-        return self._encoder.encode(samples, positions, kept)
+    def encode(self, samples: Samples, shorten: bool) -> Generator[State, None, Encoded]:
+        """With `shorten`, the kept padding stands in for the end of the window."""
+        if shorten and self.padding:
+            return self.encoder.encode(samples, self.padding.layout(positions_for(samples)))
+        return self.encoder.encode(samples, full_window())
 
     def feed(self, audio: Encoded, own: KVCache, tokens: Sequence[int]) -> Script[Array]:
         """Read any number of tokens, and give the logits of the one that follows."""
@@ -93,21 +107,30 @@ class Whisper:
         logits = iter(self._head.times(self._pool, self.decoder.normalize(states[last])))
         return [next(logits) if reading.predicts else None for reading in batch]
 
+    def predict(self, samples: Samples, layout: Layout) -> Array:
+        """Log-probabilities of the language, the first timestamp, and each token of a text."""
+        steps = self.encoder.encode(samples, layout)
+        try:
+            while True:
+                next(steps)
+        except StopIteration as stop:
+            audio = stop.value
+        vocabulary = self.vocabulary
+        opening = vocabulary.opening(vocabulary.languages[0], "transcribe", timestamps=True)
+        tokens = [*opening, vocabulary.first_timestamp, *vocabulary.encode(_PROBE_TEXT)]
+        reading = Reading(self, audio, self.decoder.new_cache(len(tokens)), tokens)
+        states = self.decoder.normalize(self.decoder.run([self._rows(reading)]))
+        return np.array([row - log_total(row) for row in self._head.times(self._pool, states)])
+
     def _rows(self, reading: "Reading") -> Rows:
         places = self._places[reading.own.length :][: len(reading.tokens)]
         x = widened(self._embedding[list(reading.tokens)]) + places
         return Rows(x, reading.own, reading.audio.cache, reading.scores)
 
-    def _pool_padding(self) -> Iterator[tuple[str, Array]]:
-        layers: list[KVCache] = []
-        steps = self._encoder.encode(padding.babble(), POSITIONS, None, layers)
-        try:
-            while True:
-                next(steps)
-        except StopIteration as stop:
-            cross = stop.value.cache
-        yield from padding.pool("encoder", layers)
-        yield from padding.pool("cross", [cross.layer(i) for i in range(len(cross.data))])
+    def _calibrate(self) -> Iterable[tuple[str, Array]]:
+        padding = calibrate(self.encoder, self.predict)
+        arrays = vars(padding) if padding else {}
+        return [(name, array) for name, array in arrays.items() if array is not None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from corestage_runtime.lockstep import Script, next_input, side_by_side
 from corestage_runtime.segmenter import PER_SECOND
 from corestage_stages import Context, Finish, Item, Priority, State
 from corestage_whisper.features import WINDOW
-from corestage_whisper.listener import Listener
+from corestage_whisper.listener import Heard, Listener
 from corestage_whisper.segments import segments, written
 from corestage_whisper.windows import Cutter, Window
 
@@ -52,11 +52,21 @@ def _window(listener: Listener, window: Window, language: str = "") -> Script[li
             items.extend((yield from _window(listener, missed, heard.language)))
         return bool(again)
 
-    reached = 0.0  # seconds into the window, by the timestamps or the words, whichever is later
+    trust_words = _words_show_the_end(listener, heard)
+    reached = 0.0  # seconds into the window
     for segment, stretch in zip(found, written(heard, listener.model.vocabulary), strict=True):
         yield from recover(reached, min(stretch.start, segment.start - window.start))
         items.append(segment)
-        reached = max(stretch.end, segment.end - window.start)
+        reached = segment.end - window.start
+        if not trust_words:
+            reached = max(reached, stretch.end)
     if not (yield from recover(reached, window.seconds)) and not heard.hypothesis.complete:
         items.append(Finish("length", output_tokens=len(heard.hypothesis.tokens)))
     return items
+
+
+def _words_show_the_end(listener: Listener, heard: Heard) -> bool:
+    """A closing timestamp can reach past speech that was skipped, which well-timed words do not."""
+    options = listener.options
+    timed = options.timestamps and options.task == "transcribe" and listener.model.aligns_well
+    return timed and heard.hypothesis.complete

@@ -11,12 +11,16 @@ from corestage_whisper.encoder import Encoded
 from corestage_whisper.model import Reading, Whisper
 from corestage_whisper.rules import Rules
 
+_NEAR_TIE = 0.2  # nats: about the most by which the kept padding moves one token against another
+
 
 @dataclass(frozen=True)
 class Hypothesis:
     tokens: tuple[int, ...] = ()
     scores: tuple[float, ...] = ()
     """Each token's log-probability, and then the end token's if there was one."""
+    near_tie: bool = False
+    """Somewhere, two different words were almost equally likely."""
 
     @property
     def complete(self) -> bool:
@@ -58,18 +62,20 @@ class Search:
                 self.rules.apply(row, beam.tokens, self.timestamps)
                 for row, beam in zip(logits, beams, strict=True)
             ]
+            ties = [b.near_tie or self._near_tie(row) for b, row in zip(beams, scores, strict=True)]
             if temperature:
                 choices = _sampled(scores, width - len(finished), temperature, rng)
             else:
                 choices = _likeliest(scores, beams, width)
             children: list[tuple[int, Hypothesis]] = []
             for parent, token in choices:
-                beam, score = beams[parent], float(scores[parent][token])
+                beam = beams[parent]
+                so_far = (*beam.scores, float(scores[parent][token]))
                 if token == model.vocabulary.end:
-                    finished.append(Hypothesis(beam.tokens, (*beam.scores, score)))
+                    finished.append(Hypothesis(beam.tokens, so_far, ties[parent]))
                 else:
                     children.append(
-                        (parent, Hypothesis((*beam.tokens, token), (*beam.scores, score)))
+                        (parent, Hypothesis((*beam.tokens, token), so_far, ties[parent]))
                     )
                 if len(children) == width:
                     break
@@ -84,6 +90,11 @@ class Search:
                 Reading(model, audio, cache, beam.tokens[-1:])
                 for cache, beam in zip(caches, beams, strict=True)
             ]
+
+    def _near_tie(self, scores: Array) -> bool:
+        rivals = np.flatnonzero(scores > scores.max() - _NEAR_TIE).tolist()
+        spellings = {self.model.vocabulary.letters([token]) for token in rivals}
+        return len(spellings - {""}) > 1
 
 
 def _likeliest(

@@ -2,12 +2,12 @@
 
 from corestage_runtime.lockstep import LockstepStage, Script
 from corestage_stages import Audio, Context, Description, Notice, Request, StageSpec, run_stage
+from corestage_whisper.babble import babble
 from corestage_whisper.features import SAMPLE_RATE
 from corestage_whisper.listener import Listener
 from corestage_whisper.live import Live
 from corestage_whisper.model import Whisper
 from corestage_whisper.options import Options
-from corestage_whisper.padding import babble
 from corestage_whisper.recording import transcribe
 
 
@@ -20,7 +20,7 @@ class WhisperStage(LockstepStage):
 
     def warm_up(self) -> None:
         request = Request(language="en", options={"vad": "false", "fallback": "false"})
-        list(run_stage(self, [Audio(babble()[: SAMPLE_RATE // 4], SAMPLE_RATE)], request))
+        list(run_stage(self, [Audio(babble(seconds=0.25), SAMPLE_RATE)], request))
 
     def run(self, request: Request, context: Context) -> Script[None]:
         options = Options.of(request, self.model.vocabulary)

@@ -49,6 +49,10 @@ class Vocabulary:
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode([token for token in tokens if token < self.end]))
 
+    def letters(self, tokens: Sequence[int]) -> str:
+        """The text in lower case, without spaces or punctuation."""
+        return "".join(filter(str.isalnum, self.decode(tokens).lower()))
+
     def is_punctuation(self, token: int) -> bool:
         return all(unicodedata.category(c)[0] in "PZ" for c in self.decode([token]))
 

@@ -28,12 +28,6 @@ def widened(array: Array) -> Array:
     return array.astype(np.float32, copy=False)
 
 
-def narrowed(floats: Array) -> Array:
-    """Finite float32 values in bfloat16: the nearest, and of two the even one."""
-    bits = floats.view(np.uint32)
-    return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, np.uint16).view(BFLOAT16)
-
-
 class Tensors(dict[str, Array]):
     def __missing__(self, name: str) -> Array:
         raise InvalidRequest(f"the checkpoint has no float tensor {name}")

@@ -12,9 +12,7 @@ from corestage_runtime.arrays import Array
 from corestage_runtime.convolution import empty_signal
 from corestage_runtime.matrices import Weights
 from corestage_runtime.native import HEAD, MOST_PAGES, Pool, address, library
-from corestage_runtime.tensors import BFLOAT16, narrowed, widened
-
-KEYS, VALUES = range(2)
+from corestage_runtime.tensors import BFLOAT16
 
 
 @dataclass(eq=False)
@@ -25,28 +23,16 @@ class KVCache:
     """[layers, heads, 2, pages, HEAD, HEAD]. A page of keys has its positions last."""
     length: int = 0
     bias: Array | None = None
-    """[layers, heads, HEAD], added to the scores of the first page."""
+    """[pages * HEAD], added to each position's attention scores in every layer and head."""
 
     def layer(self, index: int) -> Self:
         """A view, with a length of its own."""
-        one = slice(index, index + 1)
-        return replace(
-            self, data=self.data[one], bias=None if self.bias is None else self.bias[one]
-        )
+        return replace(self, data=self.data[index : index + 1])
 
     def copy(self) -> Self:
         data, used = np.zeros(self.data.shape, self.data.dtype), -(-self.length // HEAD)
         data[:, :, :, :used] = self.data[:, :, :, :used]
         return replace(self, data=data)
-
-    def write_first_pages(self, pages: Array) -> None:
-        self.data[:, :, :, 0] = narrowed(pages) if self.data.dtype == BFLOAT16 else pages
-
-    def read(self, part: int) -> Array:
-        """`KEYS` or `VALUES`, as float32 [layers, heads, positions, HEAD]."""
-        pages = widened(self.data[:, :, part])
-        pages = pages.mT if part == KEYS else pages
-        return pages.reshape(*pages.shape[:2], -1, HEAD)[:, :, : self.length]
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,13 +109,16 @@ class Transformer:
             for part in ("weight", "bias")
         ]
 
-    def new_cache(self, capacity: int, layers: int = 0) -> KVCache:
+    def new_cache(self, capacity: int, layers: int = 0, bias: Array | None = None) -> KVCache:
+        """`bias` has a number for each position, which is added to its attention scores."""
         pages = -(-capacity // HEAD)
         shape = (layers or self.shape.depth, self.shape.heads, 2, pages, HEAD, HEAD)
         size = int(np.prod(shape)) * self._dtype.itemsize
         data = empty_signal(1, size // 4)
         data.fill(0)
-        return KVCache(data.view(self._dtype).reshape(shape))
+        if bias is not None:
+            bias = np.pad(bias.astype(np.float32), (0, pages * HEAD - len(bias)))
+        return KVCache(data.view(self._dtype).reshape(shape), bias=bias)
 
     def run(self, batch: Sequence[Rows], layer: int | None = None) -> Array:
         """The states of all rows after every layer, or after one with caches of one layer."""
@@ -184,7 +173,7 @@ class Transformer:
             cache.data.shape != (stack.depth, stack.heads, 2, pages, HEAD, HEAD)
             or cache.data.dtype != self._dtype
             or not cache.length + added <= pages * HEAD <= MOST_PAGES * HEAD
-            or not (cache.bias is None or cache.bias.shape == (stack.depth, stack.heads, HEAD))
+            or not (cache.bias is None or cache.bias.shape == (pages * HEAD,))
         ):
             raise ValueError(f"{added} rows do not fit this cache")
         return native.CKVCache(address(cache.data), address(cache.bias), pages, cache.length)

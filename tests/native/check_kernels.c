@@ -117,7 +117,7 @@ static result transform(cs_pool *pool, int variant) {
                       matrix(format, HIDDEN, WIDTH), matrix(format, WIDTH, HIDDEN)};
     cs_stack stack = {&block, (int32_t[]){-1, 0}, 1, HEADS, variant / 6, kept};
     size_t page = 2 * HEADS * CS_HEAD * CS_HEAD * (kept == CS_FLOAT32 ? 4 : 2);
-    cs_kv_cache cross = {allocate(2 * page), floats(HEADS * CS_HEAD, 2), 2, 0};
+    cs_kv_cache cross = {allocate(2 * page), floats(2 * CS_HEAD, 2), 2, 0};
     if (cs_store_cross_kv(pool, &stack, &cross, floats(AUDIO * WIDTH, 1), AUDIO)) exit(2);
     cross.length = AUDIO;
     int counts[SEQUENCES] = {65, 1, 2, 3, 5};

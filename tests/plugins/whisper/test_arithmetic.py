@@ -5,90 +5,82 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-import torch
-from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
-from transformers.modeling_outputs import BaseModelOutput
 
-from corestage_stages import InvalidRequest, StageSpec
+from corestage_stages import InvalidRequest
 from corestage_whisper.alignment import warp
-from corestage_whisper.features import POSITIONS, log_mel
+from corestage_whisper.babble import babble
+from corestage_whisper.features import log_mel
 from corestage_whisper.listener import Listener
 from corestage_whisper.options import Options
-from corestage_whisper.padding import babble, positions_for
-from corestage_whisper.stage import WhisperStage
+from corestage_whisper.padding import positions_for
 from corestage_whisper.windows import Window
-from tests.support.speech import RATE, noise, read, recordings
+from tests.support.speech import read, recordings
 from tests.support.stepping import finish
-from tests.support.whisper import TINY, random_checkpoint, request, transcribe, whisper
+from tests.support.whisper import TINY, load, random_checkpoint, request, transcribe, whisper
+from tests.support.whisper_reference import (
+    CUTS,
+    RECORDED,
+    SHAPES,
+    TOKENS,
+    chirp,
+    features,
+    outputs,
+    rising_noise,
+)
 
-MULTILINGUAL = {"is_multilingual": True}
-SHAPES = {
-    "large-v3": {"num_mel_bins": 128, "half": True, "generation": MULTILINGUAL},
-    "turbo": {
-        "num_mel_bins": 128,
-        "encoder_layers": 7,
-        "decoder_layers": 4,
-        "generation": MULTILINGUAL | {"alignment_heads": [[2, 0], [3, 1]]},
-    },
-    "distil": {"encoder_layers": 3, "generation": MULTILINGUAL | {"alignment_heads": [[25, 6]]}},
-    "en": {"decoder_layers": 7, "tie_word_embeddings": False},
-}
 TOLERANCE = 2e-3
 
 
-def features(samples, bins=80):
-    extractor = WhisperFeatureExtractor(feature_size=bins)
-    return extractor(samples, sampling_rate=RATE, return_tensors="pt").input_features
-
-
-def load(folder, precision="float32"):
-    return WhisperStage(
-        StageSpec(model=str(folder), precision=precision, threads=2, shares_cores=True)
-    )
-
-
-def stepped(model, samples, tokens, cuts):
+def stepped(model):
     """The logits after each cut, with the tokens read in those pieces."""
-    audio, own = finish(model.encode(samples, POSITIONS)), model.decoder.new_cache(len(tokens))
-    return np.array([finish(model.feed(audio, own, tokens[a:b])) for a, b in pairwise([0, *cuts])])
+    audio = finish(model.encode(rising_noise(), shorten=False))
+    own = model.decoder.new_cache(len(TOKENS))
+    return np.array([finish(model.feed(audio, own, TOKENS[a:b])) for a, b in pairwise([0, *CUTS])])
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    with np.load(RECORDED) as file:
+        return dict(file)
 
 
 @pytest.fixture(scope="module")
 def reference():
+    from transformers import WhisperForConditionalGeneration
+
     whisper(TINY, "float32")
     return WhisperForConditionalGeneration.from_pretrained(TINY).eval()
 
 
+@pytest.mark.slow
+def test_the_recorded_outputs_are_those_of_transformers(recorded):
+    found = outputs()
+    assert found.keys() == recorded.keys()
+    for name, array in found.items():
+        np.testing.assert_allclose(recorded[name], array, atol=1e-4, err_msg=name)
+
+
 @pytest.mark.parametrize("bins", [80, 128])
-def test_features_equal_the_publishers_however_few_are_computed(bins):
-    clip = babble()
-    expected = features(clip, bins)[0].numpy()
+def test_features_equal_the_publishers_however_few_are_computed(bins, recorded):
+    clip, expected = chirp(), recorded[f"features-{bins}"]
     np.testing.assert_allclose(log_mel(clip, bins), expected, atol=1e-4)
     short = log_mel(clip, bins, positions_for(clip))
     np.testing.assert_allclose(short, expected[:, : short.shape[1]], atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@torch.no_grad()
-def test_every_published_shape_gives_the_logits_of_transformers(shape, tmp_path, private_cache):
-    theirs = random_checkpoint(tmp_path, **SHAPES[shape])
-    samples = noise(30, 0.1) * np.linspace(0, 1, 30 * RATE, dtype=np.float32)
-    tokens, cuts = list(range(100, 240)), [1, 4, 5, 130, 131, 140]
-    states = theirs.model.encoder(features(samples, theirs.config.num_mel_bins)).last_hidden_state
-
-    def logits(states, tokens):
-        given = {"encoder_outputs": BaseModelOutput(states), "use_cache": False}
-        return theirs(**given, decoder_input_ids=torch.tensor([tokens])).logits[0].numpy()
-
-    expected = logits(states, tokens)[np.array(cuts) - 1]
-    ours = stepped(load(tmp_path).model, samples, tokens, cuts)
-    np.testing.assert_allclose(ours, expected, atol=TOLERANCE)
+def test_every_published_shape_gives_the_logits_of_transformers(
+    shape, recorded, tmp_path, private_cache
+):
+    random_checkpoint(tmp_path, **SHAPES[shape])
+    expected = recorded[shape]
+    np.testing.assert_allclose(stepped(load(tmp_path).model), expected, atol=TOLERANCE)
     # That would fail if a token saw only the positions up to its own, or all but the last few.
-    for seen in (1, 140, 1472):
-        assert np.abs(logits(states[:, :seen], tokens[:1]) - expected[0]).max() > 2 * TOLERANCE
+    for logits in recorded[f"{shape}-partly-seen"]:
+        assert np.abs(logits - expected[0]).max() > 2 * TOLERANCE
 
     fast = load(tmp_path, "int8")
-    assert np.std(stepped(fast.model, samples, tokens, cuts) - expected) < 0.1 * np.std(expected)
+    assert np.std(stepped(fast.model) - expected) < 0.1 * np.std(expected)
     assert fast.describe().languages == (("en",) if shape == "en" else ("en", "de", "yue"))
     segments = transcribe(fast, babble(), language="", vad=False, fallback=False)
     assert all(0 <= w.start <= w.end <= 2 for s in segments for w in getattr(s, "words", ()))
@@ -128,6 +120,7 @@ def their_tokens(reference, samples, language, **how):
     return [token for token in tokens[opening + 1 :] if token != 50257]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("timestamps", [False, True])
 def test_greedy_tokens_and_languages_are_those_of_transformers(reference, speech, timestamps):
     english, others = (
@@ -139,7 +132,10 @@ def test_greedy_tokens_and_languages_are_those_of_transformers(reference, speech
         assert tokens == their_tokens(reference, read(clip), language, return_timestamps=timestamps)
 
 
+@pytest.mark.slow
 def test_translation_and_prompts_give_the_tokens_of_transformers(reference, speech):
+    import torch
+
     samples = read(recordings(speech / "multilingual.jsonl")[1])
     prompt = "er sagte nichts und dann ging er nach hause"
     ids = [50361, *whisper(TINY, "float32").model.vocabulary.encode(f" {prompt}")]
@@ -152,6 +148,7 @@ def test_translation_and_prompts_give_the_tokens_of_transformers(reference, spee
         assert tokens != our_tokens(samples, language="de", timestamps=False)[1]
 
 
+@pytest.mark.slow
 def test_beam_search_gives_the_tokens_of_transformers(reference, speech):
     improved = 0
     for clip in [c for c in recordings(speech / "manifest.jsonl") if c["seconds"] < 6][:5]:

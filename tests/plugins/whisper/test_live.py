@@ -78,6 +78,7 @@ def test_partials_settle_and_a_final_follows_each_pause(clips):
     assert all(0.3 < at - segment.words[-1].end < 1.3 for at, segment in finals)
 
 
+@pytest.mark.slow
 def test_a_speaker_who_never_pauses_still_gets_finals(speech):
     clips = recordings(speech / "chapter.jsonl")[:3]
     samples, truth = joined(clips)

@@ -9,9 +9,9 @@ import pytest
 from corestage.bench.words import word_errors, words
 from corestage_stages import Context, Finish, InvalidRequest, Notice, Priority, run_stage
 from corestage_whisper import listener
+from corestage_whisper.babble import babble
+from corestage_whisper.encoder import Encoder
 from corestage_whisper.features import POSITIONS
-from corestage_whisper.model import Whisper
-from corestage_whisper.padding import babble
 from corestage_whisper.search import Hypothesis, Search
 from corestage_whisper.windows import Cutter
 from tests.support.speech import RATE, joined, noise, read, recordings, silence
@@ -33,6 +33,7 @@ def in_language(speech, code):
     return [c for c in recordings(speech / "multilingual.jsonl") if c["language"] == code]
 
 
+@pytest.mark.slow
 def test_the_default_path_is_within_a_point_of_the_exact_one(speech):
     clips = [clip for clip in recordings(speech / "manifest.jsonl") if clip["seconds"] < 10]
     exact = whisper(precision="float32")
@@ -107,7 +108,7 @@ def test_tones_between_speech_lose_nothing_and_add_nothing(chapter):
 
 @pytest.mark.parametrize("peak", [0.002, 32767])
 def test_speech_is_heard_at_any_level(chapter, peak):
-    samples, truth = joined(chapter[1:3])
+    samples, truth = joined(chapter[:3])
     segments = transcribe(whisper(), samples * np.float32(peak / np.abs(samples).max()))
     assert word_errors([truth], [text_of(segments)]) < 8
 
@@ -131,16 +132,22 @@ def test_the_language_may_change_within_a_recording(speech, jfk):
     assert (segments[0].language, segments[-1].language) == ("en", "de")
 
 
-def test_german_is_translated(speech):
-    def translated(clip, precision="int8", **how):
-        stage, samples = whisper(precision=precision), read(in_language(speech, "de")[clip])
-        return text_of(transcribe(stage, samples, language="", task="translate", **how))
+def translated(stage, clip, **how):
+    return text_of(transcribe(stage, read(clip), language="", task="translate", **how))
 
-    # whisper-base is unsure of this clip, so in int8 its words depend on the CPU's rounding.
-    assert "water" in translated(1, "float32", kept_padding=False)
-    assert "leave the island" in translated(0)
-    assert "men and women" in translated(3)
-    assert "rest of the world" in translated(4)
+
+def test_german_is_translated(speech):
+    clips = in_language(speech, "de")
+    assert "leave the island" in translated(whisper(), clips[0])
+    assert "men and women" in translated(whisper(), clips[3])
+    assert "rest of the world" in translated(whisper(), clips[4])
+
+
+@pytest.mark.slow
+def test_a_doubtful_clip_is_translated_on_the_exact_path(speech):
+    """whisper-base is unsure of it, so in int8 its words depend on the CPU's rounding."""
+    exact, clip = whisper(precision="float32"), in_language(speech, "de")[1]
+    assert "water" in translated(exact, clip, kept_padding=False)
 
 
 @pytest.mark.parametrize("code", ["zh", "ja"])
@@ -215,9 +222,9 @@ def unsure(found, turn):
 
 @pytest.mark.parametrize("change", [looping, unsure])
 def test_a_bad_result_gets_the_full_window_and_then_sampling(jfk, monkeypatch, change):
-    encoded, encode = [], Whisper.encode
+    encoded, encode = [], Encoder.encode
     stage, temperatures = whisper(TINY), spoil(monkeypatch, change, times=3)
-    monkeypatch.setattr(Whisper, "encode", lambda *a: encoded.append(a[2]) or encode(*a))
+    monkeypatch.setattr(Encoder, "encode", lambda *a: encoded.append(a[2].leading) or encode(*a))
     assert "what you can do for your country" in text_of(transcribe(stage, jfk))
     assert temperatures == [0, 0, 0.2, 0.4]
     assert encoded == [pytest.approx(len(jfk) // 320 + 50, abs=15), POSITIONS]
@@ -256,6 +263,17 @@ def test_speech_that_the_model_left_out_is_heard_again(chapter, monkeypatch):
         return Hypothesis(found.tokens[:end], found.scores[: end + 1])
 
     temperatures = spoil(monkeypatch, first_segment_only)
+    assert word_errors([chapter[0]["text"]], [text_of(transcribe(whisper(), read(chapter[0])))]) < 8
+    assert temperatures == [0, 0]
+
+
+def test_speech_that_a_late_timestamp_hides_is_heard_again(chapter, monkeypatch):
+    def first_segment_to_the_last_timestamp(found, turn):
+        end = next(i for i, token in enumerate(found.tokens) if i and token > 50363)
+        assert end < len(found.tokens) - 1
+        return Hypothesis((*found.tokens[:end], found.tokens[-1]), found.scores[: end + 2])
+
+    temperatures = spoil(monkeypatch, first_segment_to_the_last_timestamp)
     assert word_errors([chapter[0]["text"]], [text_of(transcribe(whisper(), read(chapter[0])))]) < 8
     assert temperatures == [0, 0]
 
