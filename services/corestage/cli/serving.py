@@ -61,6 +61,7 @@ def serve(
     from corestage.monitoring import logs
     from corestage.server.placement import place
     from corestage.stack import serving
+    from corestage.wire.tasks import new_event_loop
     from corestage_runtime.machine.topology import read_topology
 
     chosen = _overridden(
@@ -78,7 +79,8 @@ def serve(
     blueprint = Blueprint.of(chosen, logs_requests=True)
     place(blueprint, read_topology())  # a config that cannot be placed fails before any download
     blueprint.pull()
-    asyncio.run(serving.serve(blueprint))
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(serving.serve(blueprint))
 
 
 def stage(

@@ -14,6 +14,7 @@ from corestage.records.events import Event, Played
 from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
 from corestage.wire import streams
 from corestage.wire.methods import request_type
+from corestage.wire.transport import GrpcTransport
 from corestage_stages import Audio, Item, Media, Message, Segment, Text
 
 T = TypeVar("T")
@@ -121,7 +122,7 @@ class AsyncClient:
         opening = calls.opening(name, choices, intermediate=intermediate)
         stream = self._channel.caller(calls.CALLS[name])(timeout=choices.get("timeout"))
         try:
-            async with streams.call(stream, opening, _items(inputs)) as outputs:
+            async with streams.call(GrpcTransport(stream), opening, _items(inputs)) as outputs:
                 async for item in outputs:
                     yield calls.received(outputs.last, item, choices)
         except grpc.RpcError as error:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 from corestage.records.durations import seconds_in
 from corestage_stages import Context, CorestageError, Item, Request, Session, State, Step
@@ -45,13 +46,18 @@ class Job:
         self._wake()
 
     async def next_step(self) -> Step:
+        """All the steps that are ready, as one."""
         self._sending = False
         while not self._results:
             self._has_results.clear()
             await self._has_results.wait()
         step, self._sending = self._results.popleft(), True
-        if len(self._results) >= _UNSENT - 1:
-            self._wake()
+        if len(self._results) < _UNSENT - 1:
+            return step
+        while self._results and not step.error:
+            later = self._results.popleft()
+            step = replace(later, outputs=[*step.outputs, *later.outputs])
+        self._wake()
         return step
 
     @property

@@ -7,6 +7,7 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from typing import Any, NoReturn, TextIO
 
 from corestage.host.launch import Launch
@@ -14,10 +15,12 @@ from corestage.host.load_timeout import enforce_load_timeout
 from corestage.host.right_of_way import RightOfWay
 from corestage.host.scheduler import Scheduler
 from corestage.host.service import StageService
+from corestage.wire import local
 from corestage.wire.endpoint import Endpoint
+from corestage.wire.methods import STAGE_CALLS
 from corestage.wire.security import Security
 from corestage.wire.status import explain
-from corestage.wire.tasks import in_background
+from corestage.wire.tasks import in_background, new_event_loop
 from corestage_runtime.machine.pinning import yield_to_others
 from corestage_stages import Audio, CorestageError, Description, Frames, Stage, StageSpec
 from corestage_stages.discovery import plugin_named
@@ -29,7 +32,7 @@ _CHECK_EVERY = 2.0  # seconds
 
 def run(launch: Launch, report: TextIO) -> NoReturn:
     try:
-        asyncio.new_event_loop().run_until_complete(_serve(launch, report))
+        new_event_loop().run_until_complete(_serve(launch, report))
         os._exit(0)
     except KeyboardInterrupt:
         os._exit(130)
@@ -70,20 +73,25 @@ async def _serve(launch: Launch, report: TextIO) -> None:
     service = StageService(launch, stage_type, stage, description, scheduler)
     security = Security(**launch.security) if launch.security else None
     endpoint = Endpoint(service.handlers(), security, replicated=bool(security))
-    await endpoint.start(launch.address)
-    await endpoint.set_serving(True)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, (ending := asyncio.Event()).set)
-    if launch.supervised:
-        print("ready", json.dumps(phases), file=report)
-    else:
-        log.warning("ready on %s", launch.address)
 
     async def check() -> None:
         while type(stage).check is not Stage.check:  # or an idle stage need never wake
             await asyncio.sleep(_CHECK_EVERY)
             await scheduler.call(stage.check)
 
-    async with in_background(scheduler.run(), check()):
+    async with AsyncExitStack() as running:
+        await running.enter_async_context(in_background(scheduler.run(), check()))
+        await endpoint.start(launch.address)
+        await endpoint.set_serving(True)
+        if launch.supervised:
+            method = STAGE_CALLS[stage_type.kind]
+            await running.enter_async_context(
+                local.serving(launch.address, method, service.stream, launch.drain_seconds)
+            )
+            print("ready", json.dumps(phases), file=report)
+        else:
+            log.warning("ready on %s", launch.address)
         await ending.wait()
         await endpoint.set_serving(False)
         await endpoint.stop(launch.drain_seconds)

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
 from concurrent.futures import Executor, Future
-from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NoReturn, TypeVar
 
@@ -53,11 +52,11 @@ class Scheduler:
         request: Request,
         context: Context,
         inputs: AsyncIterable[Item],
-        send: Callable[[Item, float], Awaitable[None]],
+        send: Callable[[Sequence[Item], float], Awaitable[None]],
     ) -> None:
         """Run one request to its end. While `send` waits, the session is not stepped.
 
-        `send` is also told for how many seconds the stage has computed for the request.
+        `send` is given all the outputs that are ready, and the seconds computed so far.
         """
         job = Job(request, context, self._wake)
         self._calls.put(lambda: self._jobs.append(job))
@@ -65,8 +64,7 @@ class Scheduler:
             try:
                 while True:
                     step = await job.next_step()
-                    for item in step.outputs:
-                        await send(item, job.busy)
+                    await send(step.outputs, job.busy)
                     if step.error:
                         raise step.error
                     if step.state is State.DONE:
@@ -120,9 +118,12 @@ class Scheduler:
                 self._take_call(timeout=self._way.release_if_due())
 
     def _take_call(self, timeout: float | None = None) -> None:
-        with suppress(Empty):
-            if call := self._calls.get(timeout=timeout):
-                call()
+        try:
+            call = self._calls.get(timeout=timeout)
+        except Empty:
+            return
+        if call:
+            call()
 
     def _advance(self) -> bool:
         """Close, open or step something. False when there is nothing to do."""

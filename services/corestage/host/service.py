@@ -1,10 +1,10 @@
-"""A stage's gRPC calls."""
+"""A stage's calls."""
 
 import asyncio
 import math
 import os
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
@@ -18,9 +18,8 @@ from corestage.records.info import StageInfo
 from corestage.v1 import ar_pb2, stage_pb2, stream_pb2
 from corestage.wire import codec
 from corestage.wire.duplex import Duplex
-from corestage.wire.endpoint import Handlers
+from corestage.wire.endpoint import Call, Handlers
 from corestage.wire.methods import DESCRIBE_STAGE, STAGE_CALLS
-from corestage.wire.streams import Call
 from corestage.wire.tasks import in_background
 from corestage_runtime.machine.topology import machine_id
 from corestage_stages import (
@@ -54,7 +53,7 @@ class StageService:
     def handlers(self) -> Handlers:
         stream = STAGE_CALLS[self.type.kind]
         handlers: dict[MethodDescriptor, Callable[..., Any]] = {
-            stream: self._stream,
+            stream: self._grpc_stream,
             DESCRIBE_STAGE: self._describe,
         }
         if self.type.kind == "ar":
@@ -83,17 +82,27 @@ class StageService:
         ids = await self.scheduler.call(lambda: self.stage.tokenize(asked.text, request))
         return ar_pb2.TokenizeResponse(ids=ids)
 
-    async def _stream(self, first: Any, duplex: Duplex, call: Call) -> None:
-        async def send(item: Item, busy: float) -> None:
-            if not isinstance(item, (*self.type.gives, Progress, Finish, Notice)):
-                raise TypeError(f"the stage gave {type(item).__name__} without declaring it")
-            await duplex.send(item, flow={"load": self.scheduler.load.share, "busy_seconds": busy})
-
+    async def _grpc_stream(self, first: Any, duplex: Duplex, call: Call) -> None:
         remaining = call.time_remaining()
+        await self.stream(
+            first, duplex, None if remaining is None else time.monotonic() + remaining
+        )
+
+    async def stream(self, first: Any, duplex: Duplex, deadline: float | None) -> None:
+        declared = (*self.type.gives, Progress, Finish, Notice)
+
+        async def send(items: Sequence[Item], busy: float) -> None:
+            for item in items:
+                if not isinstance(item, declared):
+                    raise TypeError(f"the stage gave {type(item).__name__} without declaring it")
+            await duplex.send(
+                *items, flow={"load": self.scheduler.load.share, "busy_seconds": busy}
+            )
+
         context = Context(
             request_id=logs.request_id(first.start.request_id),
             priority=codec.unpack_priority(first.start),
-            deadline=None if remaining is None else time.monotonic() + remaining,
+            deadline=deadline,
         )
         with logs.logged(context.request_id):
             request = self._request(first.start.params)

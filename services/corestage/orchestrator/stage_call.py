@@ -1,7 +1,6 @@
 """One request's call to one stage, tried again on another replica when that loses nothing."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -39,10 +38,9 @@ class StageCall:
             if not self.stage.placement:  # only a stage that runs elsewhere has replicas
                 inputs = replay = await cleanup.enter_async_context(replayable(inputs))
             for attempt in range(1, _ATTEMPTS + 1):
-                timeout = None if self.deadline is None else self.deadline - time.monotonic()
-                stream = self.stage.connection.open_stream(method, timeout)
                 opening = request_type(method)(start=self.start)
                 try:
+                    stream = await self.stage.connection.open_stream(method, self.deadline)
                     async with streams.call(stream, opening, inputs, self._note_load) as outputs:
                         async for item in outputs:
                             if replay:

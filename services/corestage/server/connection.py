@@ -1,27 +1,32 @@
-"""The gRPC channel to a stage. Calls go to its replicas in turn."""
+"""The connection to a stage. Calls go to its replicas in turn."""
 
 import asyncio
-from typing import Any
+import time
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
 
 from corestage.v1.stage_pb2 import DescribeStageRequest, DescribeStageResponse
+from corestage.wire import local
 from corestage.wire.channel import Channel
 from corestage.wire.methods import DESCRIBE_STAGE
 from corestage.wire.security import Security
 from corestage.wire.status import error_from
+from corestage.wire.transport import GrpcTransport, Transport
 from corestage_stages import Unauthenticated, Unavailable
 
 
 class StageConnection:
-    def __init__(self, address: str, security: Security | None) -> None:
-        """A Unix socket has no `security`, and one process behind it."""
-        self.address, self._security = address, security
+    def __init__(self, address: str, security: Security | None, ours: bool) -> None:
+        """A stage is `ours` if we start it. A Unix socket has no `security`."""
+        self.address, self._security, self._local = address, security, ours
         self._channel = self._connect()
 
-    def open_stream(self, method: MethodDescriptor, timeout: float | None) -> Any:
-        return self._channel.caller(method)(timeout=timeout)
+    async def open_stream(self, method: MethodDescriptor, deadline: float | None) -> Transport:
+        if self._local:
+            return await local.connect(self.address, method, deadline)
+        timeout = None if deadline is None else deadline - time.monotonic()
+        return GrpcTransport(self._channel.caller(method)(timeout=timeout))
 
     async def replicas(
         self, calls: int, timeout: float, wait_for_ready: bool

@@ -5,8 +5,9 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -59,7 +60,8 @@ def stage_command(
 class StageProcess:
     """It prints one line when it is ready, and one with the cause if it fails."""
 
-    child: asyncio.subprocess.Process
+    child: subprocess.Popen[bytes]
+    report: asyncio.StreamReader
 
     async def loaded(self, load_timeout: float) -> dict[str, float]:
         """When each phase of its start ended. Raises `Unavailable` if it fails or hangs."""
@@ -71,8 +73,7 @@ class StageProcess:
 
     async def next_line(self) -> str:
         """Or how it ended, if it ended without one."""
-        assert self.child.stdout
-        if line := (await self.child.stdout.readline()).decode().strip():
+        if line := (await self.report.readline()).decode().strip():
             return line
         return describe_exit(await self.kill())
 
@@ -80,25 +81,29 @@ class StageProcess:
         """With all that it has started."""
         with suppress(ProcessLookupError):
             os.killpg(self.child.pid, signal.SIGKILL)
-        return await self.child.wait()
+        return await asyncio.to_thread(self.child.wait)
 
 
 @asynccontextmanager
 async def running(command: list[str], scratch: Path) -> AsyncIterator[StageProcess]:
     """A stage's process and its folder for temporary files, for the length of the block."""
     os.makedirs(scratch, 0o700, exist_ok=True)
-    child = await asyncio.create_subprocess_exec(
-        *command,
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
+    child = subprocess.Popen(  # noqa: ASYNC220 (uvloop's own cannot set a process group)
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
         # Its own group keeps Ctrl-C for us. A new session would also give it a scheduler group of
         # its own, and priorities do not cross those.
         process_group=0,
         env=os.environ | {"TMPDIR": str(scratch)},
     )
-    process = StageProcess(child)
+    process = StageProcess(child, asyncio.StreamReader())
     try:
-        yield process
+        pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(process.report), child.stdout
+        )
+        with closing(pipe):
+            yield process
     finally:
         await process.kill()
         await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)

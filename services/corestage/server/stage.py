@@ -19,7 +19,9 @@ class StageHandle:
     def __init__(self, plan: StagePlan, address: str, placement: Placement | None) -> None:
         """A stage without a placement runs elsewhere."""
         self.plan, self.placement, self.info = plan, placement, plan.info
-        self.connection = StageConnection(address, plan.server.security_at(address))
+        self.connection = StageConnection(
+            address, plan.server.security_at(address), bool(placement)
+        )
         self.state: State = "unloaded" if plan.config.lazy else "starting"
         self.trouble = ""
         """Why it is out of service."""

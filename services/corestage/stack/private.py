@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from corestage.deployment.blueprint import Blueprint
 from corestage.stack.stack import Stack
+from corestage.wire.tasks import new_event_loop
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def private_stack(blueprint: Blueprint) -> Iterator[Stack]:
         with suppress(asyncio.CancelledError):
             loop.run_until_complete(running)
 
-    loop = asyncio.new_event_loop()
+    loop = new_event_loop()
     running = loop.create_task(run())
     # Stages die with the thread that started them, so this one lasts as long as the block.
     thread = threading.Thread(target=work, name="stack", daemon=True)

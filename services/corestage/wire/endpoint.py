@@ -14,10 +14,12 @@ from grpc_reflection.v1alpha import reflection
 from corestage.wire.limits import HANDSHAKE_SECONDS, BufferPool, Limits
 from corestage.wire.methods import request_type, response_type, shape
 from corestage.wire.security import Security
-from corestage.wire.status import errors_as_status
-from corestage.wire.streams import Call, answer
+from corestage.wire.status import status_of
+from corestage.wire.streams import answer
+from corestage.wire.transport import GrpcTransport
 from corestage_stages import InvalidRequest, Unavailable
 
+Call = grpc.aio.ServicerContext[Any, Any]
 Handlers = Mapping[MethodDescriptor, Callable[..., Awaitable[Any]]]
 """One that streams both ways is given the first message, a `Duplex` and the call. The others are
 given the request, or an iterator of them, and the call."""
@@ -85,10 +87,18 @@ class Endpoint:
             return await handler(*arguments)
 
         async def handle(request: Any, call: Call) -> Any:
-            async with errors_as_status(call):
-                if method.client_streaming and method.server_streaming:
-                    return await answer(call, response_type(method), checked, self._buffers)
-                return await checked(request if method.client_streaming else parse(request), call)
+            try:
+                if not (method.client_streaming and method.server_streaming):
+                    given = request if method.client_streaming else parse(request)
+                    return await checked(given, call)
+                return await answer(
+                    GrpcTransport(call),
+                    response_type(method),
+                    lambda first, duplex: checked(first, duplex, call),
+                    self._buffers,
+                )
+            except Exception as error:
+                await call.abort(*status_of(error))
 
         # gRPC would parse a lone request before `handle`, and give a failure the wrong status.
         parse = partial(_parse, request_type(method))

@@ -1,8 +1,6 @@
 """Errors to gRPC statuses, and back."""
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any
 
 import grpc
@@ -35,18 +33,19 @@ def explain(error: BaseException) -> str:
     return " ".join(text.split())
 
 
-@asynccontextmanager
-async def errors_as_status(context: grpc.aio.ServicerContext[Any, Any]) -> AsyncIterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if not isinstance(error, CorestageError):
-            log.exception("a request failed")
-        codes = (code for code, kind in _ERRORS.items() if isinstance(error, kind))
-        details = explain(error).encode(errors="replace")[:_MOST_BYTES].decode(errors="ignore")
-        wait = error.retry_after if isinstance(error, Overloaded) else 0
-        hint = ((_RETRY_AFTER, str(wait)),) if wait else ()
-        await context.abort(next(codes, grpc.StatusCode.INTERNAL), details, hint)
+Status = tuple[grpc.StatusCode, str, tuple[tuple[str, str], ...]]
+"""A code, its details and trailers."""
+
+
+def status_of(error: Exception) -> Status:
+    """Call it while handling the error, so that an unforeseen one is logged with its trace."""
+    if not isinstance(error, CorestageError):
+        log.exception("a request failed")
+    codes = (code for code, kind in _ERRORS.items() if isinstance(error, kind))
+    details = explain(error).encode(errors="replace")[:_MOST_BYTES].decode(errors="ignore")
+    wait = error.retry_after if isinstance(error, Overloaded) else 0
+    trailers = ((_RETRY_AFTER, str(wait)),) if wait else ()
+    return next(codes, grpc.StatusCode.INTERNAL), details, trailers
 
 
 def error_from(failure: grpc.RpcError) -> CorestageError:

@@ -15,9 +15,8 @@ from corestage.wire.credits import WINDOW
 from corestage.wire.duplex import Duplex
 from corestage.wire.limits import MAX_WINDOW, SMALL_BYTES, BufferPool
 from corestage.wire.tasks import happens_within, in_background, task_group
+from corestage.wire.transport import Transport
 from corestage_stages import InvalidRequest, Item, Unavailable
-
-Call = grpc.aio.ServicerContext[Any, Any]
 
 _CLOSING_SECONDS = 1.0
 _UPLOAD_BYTES = WINDOW * codec.MAX_PIECE_BYTES + SMALL_BYTES  # what our own clients send ahead
@@ -25,17 +24,17 @@ _UPLOAD_BYTES = WINDOW * codec.MAX_PIECE_BYTES + SMALL_BYTES  # what our own cli
 
 @asynccontextmanager
 async def call(
-    stream: Any,
+    transport: Transport,
     opening: Any,
     inputs: AsyncIterable[Item | Event],
     on_flow: Callable[[stream_pb2.Flow], None] | None = None,
 ) -> AsyncIterator[Duplex]:
-    """The caller's end: feed `inputs` to `stream`, and cancel it on leaving the block.
+    """The caller's end: feed `inputs` to the stream, and cancel it on leaving the block.
 
     Iterating raises `grpc.RpcError` for a failed call, or whatever `inputs` raised.
     """
-    duplex = Duplex(stream, type(opening), opening.start.window, codec.newer_items())
-    duplex.post(opening)
+    duplex = Duplex(transport, type(opening), opening.start.window, codec.newer_items())
+    transport.post(opening)
 
     async def feed() -> None:
         async for item in inputs:
@@ -43,12 +42,12 @@ async def call(
         duplex.send_flow(end=True)
 
     async def listen() -> None:
-        while (message := await stream.read()) is not grpc.aio.EOF:
+        while (message := await transport.read()) is not grpc.aio.EOF:
             await duplex.accept(message)
             if on_flow:
                 on_flow(message.flow)
             if message.flow.end:
-                duplex.post(None)
+                transport.post(None)
         duplex.finish()
 
     async def reporting(work: Callable[[], Awaitable[None]]) -> None:
@@ -57,29 +56,29 @@ async def call(
             await work()
         except Exception as error:
             duplex.finish(error)
-            stream.cancel()
+            transport.cancel()
         except asyncio.CancelledError:  # which is also how grpc.aio reports a closed channel
             duplex.finish(Unavailable("the call was cut off"))
             raise
 
-    async with in_background(duplex.write_forever(), reporting(feed), reporting(listen)):
+    async with in_background(transport.run(), reporting(feed), reporting(listen)):
         try:
             yield duplex
         finally:
-            stream.cancel()
+            transport.cancel()
 
 
 async def answer(
-    call: Call,
+    transport: Transport,
     response_type: Any,
-    handle: Callable[[Any, Duplex, Call], Awaitable[None]],
+    handle: Callable[[Any, Duplex], Awaitable[None]],
     buffers: BufferPool,
 ) -> None:
-    """The server's end: run `handle` on the first message, the stream and the call."""
+    """The server's end: run `handle` on the first message and the stream."""
     limits = buffers.limits
     try:
         async with asyncio.timeout(limits.idle_seconds):
-            first = await call.read()
+            first = await transport.read()
     except TimeoutError:
         raise limits.idle_error() from None
     if first is grpc.aio.EOF:
@@ -89,16 +88,27 @@ async def answer(
 
     with buffers.lease(free=_UPLOAD_BYTES) as lease:
         charged = lease if window > WINDOW else None
-        duplex = Duplex(call, response_type, window, first.start.accepts, charged)
-        async with in_background(duplex.write_forever()), task_group() as group:
-            listening = group.create_task(_listen_to_caller(call, first, duplex))
+        duplex = Duplex(transport, response_type, window, first.start.accepts, charged)
+        async with in_background(transport.run()):
             try:
-                await handle(first, duplex, call)
+                await _handle_and_close(first, duplex, handle, limits)
             except Exception:
-                await _close(duplex, listening, _CLOSING_SECONDS)
+                await happens_within(transport.flushed, _CLOSING_SECONDS)  # a status follows writes
                 raise
-            if not await _close(duplex, listening, limits.idle_seconds):
-                raise limits.idle_error()
+
+
+async def _handle_and_close(
+    first: Any, duplex: Duplex, handle: Callable[[Any, Duplex], Awaitable[None]], limits: Limits
+) -> None:
+    async with task_group() as group:
+        listening = group.create_task(_listen_to_caller(first, duplex))
+        try:
+            await handle(first, duplex)
+        except Exception:
+            await _close(duplex, listening, _CLOSING_SECONDS)
+            raise
+        if not await _close(duplex, listening, limits.idle_seconds):
+            raise limits.idle_error()
 
 
 async def _close(duplex: Duplex, listening: asyncio.Task[None], seconds: float) -> bool:
@@ -107,29 +117,24 @@ async def _close(duplex: Duplex, listening: asyncio.Task[None], seconds: float) 
     if duplex.window.size:
         # grpc.aio loses a status that comes during the caller's write, so have its writes stop.
         duplex.send_flow(end=True)
-        flushed = await happens_within(duplex.flushed, seconds)
+        flushed = await happens_within(duplex.transport.flushed, seconds)
         await asyncio.wait([listening], timeout=_CLOSING_SECONDS)
     listening.cancel()
     return flushed
 
 
-async def _listen_to_caller(call: Call, message: Any, duplex: Duplex) -> None:
+async def _listen_to_caller(message: Any, duplex: Duplex) -> None:
     ended = False
-    try:
-        while message is not grpc.aio.EOF:
-            codec.refuse_newer_item(message)
-            if ended and message.WhichOneof("item"):
-                raise InvalidRequest("an item was sent after the end of the input")
-            await duplex.accept(message)
-            if message.flow.end and not ended:
-                ended = True
-                duplex.finish()
-            message = await call.read()
-            if message is not grpc.aio.EOF and message.HasField("start"):
-                raise InvalidRequest("only the first message may have a start")
-    except Exception:
-        await happens_within(duplex.flushed, _CLOSING_SECONDS)  # a status must not cut a write
-        raise
-    if not ended:
-        duplex.finish()
+    while message is not grpc.aio.EOF:
+        codec.refuse_newer_item(message)
+        if ended and message.WhichOneof("item"):
+            raise InvalidRequest("an item was sent after the end of the input")
+        await duplex.accept(message)
+        if message.flow.end and not ended:
+            ended = True
+            duplex.finish()
+        message = await duplex.transport.read()
+        if message is not grpc.aio.EOF and message.HasField("start"):
+            raise InvalidRequest("only the first message may have a start")
+    duplex.finish()
     duplex.grant(math.inf)  # a caller that has closed its side can grant no more

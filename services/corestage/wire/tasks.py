@@ -1,4 +1,4 @@
-"""`asyncio.TaskGroup` for calls, whose status is chosen by the type of one error."""
+"""The event loop, and task groups for calls, whose status is chosen by the type of one error."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
@@ -45,3 +45,11 @@ async def happens_within(event: asyncio.Event, seconds: float | None) -> bool:
         async with asyncio.timeout(seconds):
             await event.wait()
     return event.is_set()
+
+
+def new_event_loop() -> asyncio.AbstractEventLoop:
+    try:
+        import uvloop
+    except ImportError:  # a stage with a Python of its own need not have it
+        return asyncio.new_event_loop()
+    return uvloop.new_event_loop()

@@ -7,9 +7,8 @@ from corestage.conversation.dialogue import converse
 from corestage.gateways.grpc.pipelines import chain_for
 from corestage.orchestrator.router import Router
 from corestage.wire.duplex import Duplex
-from corestage.wire.endpoint import Handlers
+from corestage.wire.endpoint import Call, Handlers
 from corestage.wire.methods import TALK
-from corestage.wire.streams import Call
 
 
 @dataclass(frozen=True)

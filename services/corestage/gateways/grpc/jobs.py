@@ -10,10 +10,9 @@ from corestage.jobs.runner import Jobs
 from corestage.orchestrator.router import Router
 from corestage.v1 import jobs_pb2 as pb
 from corestage.wire import codec
-from corestage.wire.endpoint import Handlers
+from corestage.wire.endpoint import Call, Handlers
 from corestage.wire.limits import IdleTimer
 from corestage.wire.methods import JOB_CALLS
-from corestage.wire.streams import Call
 from corestage.wire.tasks import in_background
 from corestage_stages import InvalidRequest, Item
 

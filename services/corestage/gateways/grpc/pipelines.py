@@ -14,9 +14,8 @@ from corestage.records.info import StageStatus
 from corestage.v1 import orchestrator_pb2 as pb
 from corestage.wire import codec
 from corestage.wire.duplex import Duplex
-from corestage.wire.endpoint import Handlers
+from corestage.wire.endpoint import Call, Handlers
 from corestage.wire.methods import FRONT_CALLS
-from corestage.wire.streams import Call
 from corestage_stages import Item
 
 _VERBS: Mapping[str, Verb] = {

@@ -79,7 +79,7 @@ def test_sending_without_credit_is_refused(front):
 
     def requests():
         yield SpeakRequest(start={"window": 1})
-        yield from [SpeakRequest(text={"text": "A b c d. "})] * 200
+        yield from [SpeakRequest(text={"text": "Word. "})] * 200
         over.wait(60)
 
     assert_refused(front.Speak(requests()), "without credit")
