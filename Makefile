@@ -4,6 +4,7 @@ EDITABLE ?= --editable
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 QWEN ?= build/qwen3-tts-random
 
 # PyPI's torch is a CUDA build of several gigabytes: take a local wheel, else the CPU index's.
@@ -21,8 +22,8 @@ export ORT_DISABLE_TELEMETRY := 1
 # The tests start hundreds of processes, and each would compile our source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install install-diffusion serve test test-engines test-endurance lint protos released-protos \
-	bench qwen-reference
+.PHONY: install install-diffusion serve test test-full test-engines test-endurance lint protos \
+	released-protos bench qwen-reference
 
 install: $(VENV)/.installed
 
@@ -32,7 +33,10 @@ serve: install
 	$(BIN)/corestage serve $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-full: test
+	$(PYTEST) -m slow $(ARGS)
 
 test-engines: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang
 	$(BIN)/pytest tests/engines $(ARGS)

@@ -67,3 +67,12 @@ def qwen(tmp_path_factory):
 def private_cache(tmp_path_factory, monkeypatch):
     """Keeps what is derived from throwaway models out of the user's cache."""
     monkeypatch.setenv("CORESTAGE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """`.ci/run` provides every tool and all the data, so a skip there is a check that was lost."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"not allowed in CI: {report.longrepr[2]}"
+    return report

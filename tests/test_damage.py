@@ -6,11 +6,13 @@ import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from tempfile import gettempdir
 
 import pytest
 
 from corestage_runtime import model_files
 from corestage_stages import CorestageError
+from tests.support.hardware import only_if
 from tests.support.servers import CORESTAGE, corestage, serve, toy_config, with_toys
 
 MODEL = "openai/whisper-tiny"
@@ -19,12 +21,13 @@ MODEL = "openai/whisper-tiny"
 def on_a_small_disk(folder):
     """What to put before a command, for it to see a disk of 256 KiB at the folder."""
     script = f'mount -t tmpfs -o size=256k none {folder} && exec "$@"'
-    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "-"]
-    if subprocess.run([*prefix, "true"]).returncode:
-        pytest.skip("this sandbox refuses mount namespaces")
-    return prefix
+    return ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "-"]
 
 
+needs_mounts = only_if(not subprocess.run([*on_a_small_disk(gettempdir()), "true"]).returncode)
+
+
+@needs_mounts
 def test_a_full_disk_is_named_by_the_cache_and_by_an_output_file(tmp_path):
     for arguments, variables in (
         (
@@ -46,6 +49,7 @@ def test_a_full_disk_is_named_by_the_cache_and_by_an_output_file(tmp_path):
         assert "Traceback" not in result.stderr
 
 
+@needs_mounts
 def test_a_job_that_fills_the_disk_fails_by_name_and_leaves_room_for_the_next(tmp_path):
     config = f'server.jobs = "{tmp_path}"\n' + toy_config(kinds=("diffusion",))
     with serve(config, prefix=on_a_small_disk(tmp_path)) as server:
@@ -85,6 +89,7 @@ def hub(files, cut):
         server.shutdown()
 
 
+@pytest.mark.slow  # the hub's client waits between its own retries
 def test_an_interrupted_download_says_what_to_do_and_that_heals_it(tmp_path):
     weights, cut = bytes(range(256)) * 1000, threading.Event()
     files = {"config.json": b'{"model_type": "whisper"}', "tokenizer.json": b"{}"}

@@ -14,6 +14,8 @@ from tests.support.servers import corestage, serve
 PAGE = (Path(__file__).parents[1] / "docs/plugins.md").read_text()
 INSTALLING, ELSEWHERE = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
 
+pytestmark = pytest.mark.slow  # it installs packages
+
 
 @pytest.fixture
 def folder(tmp_path):

@@ -5,7 +5,7 @@ from typing import Any
 
 from corestage_runtime import model_files
 from corestage_runtime.declarations import KERNEL_SETTINGS
-from corestage_stages import Audio, Segment, Stage, StageSpec, StageType, hookimpl
+from corestage_stages import Audio, Description, Segment, Stage, StageSpec, StageType, hookimpl
 
 _OPTIONS = {
     "task": "transcribe, or translate into English",
@@ -26,6 +26,16 @@ _OPTIONS = {
 }
 
 
+def _describe(spec: StageSpec) -> Description:
+    from corestage_whisper.checkpoint import generation_settings
+    from corestage_whisper.features import SAMPLE_RATE
+    from corestage_whisper.vocabulary import Vocabulary
+
+    tokenizer = model_files.require(spec.model, "tokenizer.json")
+    languages = Vocabulary(tokenizer, generation_settings(spec.model)).languages
+    return Description(languages=languages, input_sample_rate=SAMPLE_RATE)
+
+
 def _load(spec: StageSpec) -> Stage[Any]:
     from corestage_whisper.stage import WhisperStage
 
@@ -40,6 +50,7 @@ def corestage_stages() -> list[StageType]:
             takes=(Audio,),
             gives=(Segment,),
             load=_load,
+            describe=_describe,
             precisions=("int8", "float32"),
             options=_OPTIONS,
             settings=KERNEL_SETTINGS,

@@ -1,6 +1,7 @@
 """A Whisper checkpoint in the transformers layout."""
 
 from itertools import product
+from typing import Any
 
 from corestage_runtime.matrices import Weights
 from corestage_runtime.model_files import find, read_json, require, weight_files
@@ -12,12 +13,16 @@ _LINEAR = r"(_proj|fc\d|embed_tokens|proj_out)\.weight$"
 _GUESSED_LAYERS = 4  # at most, when the checkpoint does not say which heads follow the audio
 
 
+def generation_settings(model: str) -> dict[str, Any]:
+    """Older checkpoints keep them in `config.json`."""
+    own = find(model, "generation_config.json")
+    return read_json(require(model, "config.json")) | (read_json(own) if own else {})
+
+
 class Checkpoint:
     def __init__(self, spec: StageSpec) -> None:
         self.config = read_json(require(spec.model, "config.json"))
-        generation = find(spec.model, "generation_config.json")
-        self.generation = self.config | (read_json(generation) if generation else {})
-        """Older checkpoints keep these settings in `config.json`."""
+        self.generation = generation_settings(spec.model)
         self.files = weight_files(spec.model)
         self.encoder, self.decoder = self._shape("encoder"), self._shape("decoder")
         self.weights = Weights.load("whisper", self.files, spec.precision, _LINEAR)

@@ -75,6 +75,7 @@ def test_a_plan_for_a_bigger_host_overrides_it(tmp_path):
     )
 
 
+@pytest.mark.slow  # it starts a process for each service, with real models
 def test_the_default_services_own_commands_speak_and_transcribe(tmp_path):
     """Each has a loopback address in place of its container's, under the same name."""
     found, port = services(CORESTAGE_API_KEY="sesame"), str(free_port())

@@ -14,6 +14,8 @@ from tests.support.servers import free_port, running, wait_for
 
 MANIFESTS = Path(__file__).parents[2] / "deploy/kubernetes"
 
+pytestmark = pytest.mark.slow  # it starts Kubernetes
+
 
 @pytest.fixture
 def kubectl(tmp_path):

@@ -16,6 +16,8 @@ from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from corestage import Client
 from corestage_stages import Unavailable
 
@@ -41,9 +43,31 @@ def with_toys(**variables):
 
 
 def corestage(*arguments, env=None, **how):
-    """Run a command to its end."""
+    """Run a command to its end: in this process, unless it needs one of its own."""
+    arguments = list(map(str, arguments))
+    if env is None and arguments[0] != "serve" and how.keys() <= {"cwd", "input", "text"}:
+        from tests.support.commands import run_in_process
+
+        return run_in_process(arguments, with_toys(), **how)
     how = {"capture_output": True, "text": True, "timeout": 280} | how
-    return subprocess.run([*CORESTAGE, *map(str, arguments)], env=with_toys(**env or {}), **how)
+    return subprocess.run([*CORESTAGE, *arguments], env=with_toys(**env or {}), **how)
+
+
+def with_constants(constants):
+    """A `corestage` command in which intervals are shorter: {"module._NAME": seconds}."""
+    patches = "".join(f"patch({name!r}, {value!r}).start(); " for name, value in constants.items())
+    script = (
+        f"from unittest.mock import patch; {patches}from corestage.__main__ import main; main()"
+    )
+    return [sys.executable, "-c", script]
+
+
+QUICK_CHECKS = with_constants(
+    {
+        "corestage.server.supervisor._CHECK_EVERY": 0.3,
+        "corestage.server.supervisor._ANSWER_WITHIN": 2,
+    }
+)
 
 
 def toy_config(model="toy", extra="", kinds=("ar", "vocoder")):
@@ -112,6 +136,21 @@ class Server:
             return error.code, json.load(error)
         except OSError:
             return 0, None
+
+    def metrics(self):
+        """By name and label values, without the prefix that they share."""
+        with urllib.request.urlopen(f"{self.url}/metrics") as response:
+            families = text_string_to_metric_families(response.read().decode())
+        samples = (sample for family in families for sample in family.samples)
+        return {
+            (s.name.removeprefix("corestage_stage_"), *sorted(s.labels.values())): s.value
+            for s in samples
+        }
+
+    def memory(self):
+        """The orchestrator's peak resident bytes so far."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
     def stages(self):
         return {stage["name"]: stage for stage in self.get("/v1/stages")[1]["stages"]}

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Annotated
 
@@ -71,14 +72,26 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("corestage").setLevel(logging.INFO)
-    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
-    warnings.simplefilter("always", UserWarning)  # two files can deserve the same warning
+    show_warnings()
     for ending in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that temporary files are removed
         if signal.getsignal(ending) is not signal.SIG_IGN:  # as under nohup
             signal.signal(ending, lambda number, _: sys.exit(128 + number))
 
+    execute(sys.argv[1:])
+
+
+def show_warnings() -> None:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        print(f"warning: {message}", file=sys.stderr)
+
+    warnings.showwarning = show
+    warnings.simplefilter("always", UserWarning)  # two files can deserve the same warning
+
+
+def execute(arguments: Sequence[str]) -> None:
+    """Ends by raising `SystemExit` with the command's exit code."""
     try:
-        app(prog_name="corestage")
+        app(list(arguments), prog_name="corestage")
     except (CorestageError, OSError) as error:
         complain(error)
         sys.exit(1)

@@ -13,7 +13,7 @@ from corestage.v1 import stream_pb2
 from corestage.wire import codec
 from corestage.wire.credits import WINDOW
 from corestage.wire.duplex import Duplex
-from corestage.wire.limits import MAX_WINDOW, SMALL_BYTES, BufferPool
+from corestage.wire.limits import MAX_WINDOW, SMALL_BYTES, BufferPool, Limits
 from corestage.wire.tasks import happens_within, in_background, task_group
 from corestage.wire.transport import Transport
 from corestage_stages import InvalidRequest, Item, Unavailable

@@ -11,7 +11,7 @@ import pytest
 import soundfile
 
 from corestage.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
-from corestage_stages import Audio, DeadlineExceeded, Overloaded
+from corestage_stages import Audio, DeadlineExceeded, Overloaded, Text
 from tests.support.servers import TOY_CHAT, Journal, serve, toy_config, wait_for
 
 LIMITS = """
@@ -20,7 +20,7 @@ text_characters = 100
 upload_bytes = 100_000
 audio_seconds = 10
 streams = 2
-idle_seconds = 2
+idle_seconds = 1
 """
 
 
@@ -87,10 +87,10 @@ def test_a_client_that_neither_sends_nor_reads_is_dropped(server, tmp_path):
     over = threading.Event()
     nothing = lambda: iter(over.wait, True)  # noqa: E731
     for call in (server.client.speak, server.client.talk):
-        with pytest.raises(DeadlineExceeded, match="idle_seconds = 2"):
+        with pytest.raises(DeadlineExceeded, match="idle_seconds = 1"):
             list(call(nothing()))
     with grpc.insecure_channel(server.address) as channel:
-        with pytest.raises(grpc.RpcError, match="idle_seconds = 2"):
+        with pytest.raises(grpc.RpcError, match="idle_seconds = 1"):
             list(OrchestratorServiceStub(channel).Speak(nothing()))
         over.set()
     journal = Journal(tmp_path / "journal")
@@ -98,11 +98,11 @@ def test_a_client_that_neither_sends_nor_reads_is_dropped(server, tmp_path):
         next(unread)
         wait_for(lambda: journal.count("ar close"))
     with socket.create_connection(("127.0.0.1", server.wyoming_port)) as connection:
-        assert b"idle_seconds = 2" in connection.makefile("rb").read()
+        assert b"idle_seconds = 1" in connection.makefile("rb").read()
 
 
 def test_a_slow_stage_is_not_taken_for_an_idle_client(server):
-    assert len(list(server.client.speak("one", options={"pause": 3}))) == 1
+    assert len(list(server.client.speak("one", options={"pause": 2}))) == 1
 
 
 def test_a_wyoming_event_has_a_size_limit(server):
@@ -127,3 +127,8 @@ def test_the_connection_of_an_http_client_that_stops_reading_is_dropped(server):
         assert connection.recv(12) == b"HTTP/1.1 200"
         held, ours = psutil.Process(server.process.pid).net_connections, connection.getsockname()
         wait_for(lambda: ours not in [other.raddr for other in held()])
+
+
+def test_empty_pieces_of_text_count_too(server):
+    with pytest.raises(Overloaded, match="text_characters = 100"):
+        list(server.client.run([Text("")] * 101, pipeline="chat"))

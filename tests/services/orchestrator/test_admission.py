@@ -1,15 +1,25 @@
 """Admission, loading on demand, and choosing among models."""
 
+import asyncio
 import itertools
 import json
+import socket
+import threading
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import numpy as np
 import psutil
 import pytest
 
-from corestage_stages import InvalidRequest, Overloaded, Unavailable
+from corestage.deployment.blueprint import Blueprint
+from corestage.deployment.config import parse_config
+from corestage.orchestrator.admission import Admission
+from corestage.server.stage import StageHandle
+from corestage.wire.limits import Limits
+from corestage_stages import Audio, InvalidRequest, Overloaded, Priority, Unavailable
 from tests.support.servers import corestage, serve, toy_config, wait_for
 
 ENDLESS = {"repeat": 10**9}
@@ -96,3 +106,68 @@ def test_an_option_or_a_choice_can_be_aimed_at_one_stage(toys):
     assert eight(**{"the-vocoder.language": "de"}) == len("eight")
     with pytest.raises(InvalidRequest, match=r"did you mean 'the-ar\.repeat'"):
         eight(**{"the-ar.repeet": 2})
+
+
+def test_a_caller_that_leaves_as_it_is_admitted_gives_its_place_back():
+    config = parse_config(tomllib.loads(toy_config(extra="max_requests = 1", kinds=["asr"])))
+
+    async def run():
+        stage = StageHandle(Blueprint.of(config).stages["the-asr"], "unix:/nowhere", None)
+        stage.become("ready")
+        admission = Admission(Limits())
+
+        async def request():
+            async with admission.admitted([stage], Priority.NORMAL):
+                await asyncio.Future()
+
+        for turns in range(4):  # of the loop, between the admission and the cancellation
+            async with admission.admitted([stage], Priority.NORMAL):
+                waiting = asyncio.create_task(request())
+                await asyncio.sleep(0.01)
+                assert admission.queued(stage) == 1
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            waiting.cancel()
+            await asyncio.wait([waiting], timeout=10)
+            assert (waiting.cancelled(), stage.users) == (True, 0)
+
+    asyncio.run(run())
+
+
+def test_requests_that_are_closed_together_leave_nothing_running():
+    body = b'{"input": "a", "options": {"repeat": 1e9, "pause": 0.05}}'
+    head = b"POST /v1/audio/speech HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+    with serve(toy_config()) as server:
+        for gap in (0.003, 0.001, 0.0003, 0, 0, 0):
+            callers = [socket.create_connection(("127.0.0.1", server.http_port)) for _ in range(8)]
+            for caller in callers:
+                caller.sendall(head % len(body) + body)
+            wait_for(lambda: (ar := server.stages()["the-ar"])["active"] + ar["queued"] == 8)
+            for caller in callers:
+                caller.close()
+                time.sleep(gap)
+            wait_for(lambda: not any(s.active or s.queued for s in server.client.status()), 10)
+
+
+@pytest.mark.parametrize("seconds", [0, 3])
+def test_a_live_stream_that_gives_nothing_holds_up_no_speech_on_a_fresh_server(seconds):
+    over = threading.Event()
+
+    def microphone():
+        yield from [Audio(np.zeros(8000, np.float32), 16_000)] * 2 * seconds
+        over.wait(60)
+
+    config = "limits.queue_seconds = 5\n" + toy_config(kinds=("asr", "ar", "vocoder"))
+    with serve(config) as server, ThreadPoolExecutor() as pool:
+        live = server.client.transcribe(microphone(), priority="live", options={"quiet": True})
+        hearing = pool.submit(list, live)
+        try:
+            wait_for(lambda: server.stages()["the-asr"]["active"])
+            assert len(list(server.client.speak("two words"))) == 2
+            if seconds:
+                wait_for(lambda: server.stages()["the-asr"]["load"], 10)
+            else:  # nor another listener, for long
+                assert list(server.client.transcribe([], priority="live"))
+        finally:
+            over.set()
+        assert hearing.result()[-1].end == seconds

@@ -11,6 +11,7 @@ from corestage_stages import Unavailable
 from tests.support.names import name_server
 from tests.support.servers import (
     CORESTAGE,
+    QUICK_CHECKS,
     Journal,
     answers,
     free_port,
@@ -48,7 +49,7 @@ def cluster(tmp_path):
 
         def start():
             remote = f"--remote=the-vocoder={names.target(f'vocoders:{port}')}"
-            return cleanup.enter_context(serve(CONFIG, flags=[remote]))
+            return cleanup.enter_context(serve(CONFIG, flags=[remote], program=QUICK_CHECKS))
 
         yield start, add
 
@@ -104,6 +105,7 @@ def test_a_request_that_has_given_output_is_never_started_again(cluster):
     assert sum(map(opened, replicas)) == 1
 
 
+@pytest.mark.slow  # a replica's connections last 10 s, and only then is its name looked up again
 def test_a_new_replica_is_found_and_an_old_stream_outlasts_a_drain(cluster):
     start, add = cluster
     old, server = add(), start()
@@ -123,7 +125,7 @@ def test_a_stage_whose_name_appears_late_is_found():
     port = free_port()
     with name_server() as names:
         remote = f"--remote=the-vocoder={names.target(f'vocoders:{port}')}"
-        with serve(CONFIG, flags=[remote], wait=False) as server:
+        with serve(CONFIG, flags=[remote], wait=False, program=QUICK_CHECKS) as server:
             wait_for(lambda: server.get("/health")[0])
             wait_for(lambda: server.stages()["the-vocoder"]["state"] == "unreachable")
             file = server.process.args[-1]

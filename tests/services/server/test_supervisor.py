@@ -9,8 +9,10 @@ import psutil
 import pytest
 
 from corestage_stages import Unavailable
+from tests.support.hardware import only_if
 from tests.support.servers import (
     CORESTAGE,
+    QUICK_CHECKS,
     corestage,
     free_port,
     serve,
@@ -78,16 +80,17 @@ def test_nothing_imported_before_pinning_can_start_a_thread():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-@pytest.mark.skipif(not Path("/proc/self/numa_maps").exists(), reason="the kernel has no NUMA")
-def test_memory_is_bound_to_the_planned_node():
+def memory_policy():
     script = (
         f"from corestage_runtime.machine.pinning import pin; pin({CPUS}, 1, 0);"
         "print(open('/proc/self/numa_maps').read())"
     )
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    if "Operation not permitted" in result.stderr:
-        pytest.skip("this sandbox refuses NUMA calls")
-    assert "bind:0" in result.stdout
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+
+@only_if(Path("/proc/self/numa_maps").exists() and "not permitted" not in memory_policy().stderr)
+def test_memory_is_bound_to_the_planned_node():
+    assert "bind:0" in memory_policy().stdout
 
 
 def test_a_background_stage_lowers_only_its_compute_thread(toys):
@@ -99,7 +102,7 @@ def test_a_background_stage_lowers_only_its_compute_thread(toys):
 
 
 def test_a_stage_that_dies_or_sticks_fails_its_requests_by_name_and_comes_back(capfd):
-    with serve(toy_config(extra="step_timeout = 2")) as server:
+    with serve(toy_config(extra="step_timeout = 1")) as server:
         for kind, fault in (("ar", "exit"), ("ar", "hang"), ("vocoder", "exit")):
             pids = {name: stage["pid"] for name, stage in server.stages().items()}
             with pytest.raises(Unavailable, match=f"stage 'the-{kind}' is unavailable"):
@@ -113,11 +116,11 @@ def test_a_stage_that_dies_or_sticks_fails_its_requests_by_name_and_comes_back(c
             assert changed == [f"the-{kind}"]
     log = capfd.readouterr().err
     assert "'the-ar': exited with 3; trying again in 0.25 s" in log
-    assert "'the-ar': a step took more than step_timeout (2 s); trying again in 0.5 s" in log
+    assert "'the-ar': a step took more than step_timeout (1 s); trying again in 0.5 s" in log
 
 
 def test_a_frozen_stage_is_replaced():
-    with serve(toy_config()) as server:
+    with serve(toy_config(), program=QUICK_CHECKS) as server:
         pid = server.stages()["the-vocoder"]["pid"]
         os.kill(pid, signal.SIGSTOP)
         with pytest.raises(Unavailable, match="the-vocoder"):
@@ -127,12 +130,15 @@ def test_a_frozen_stage_is_replaced():
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-def test_stages_end_with_their_parent(ending):
-    with serve(toy_config()) as server:
+def test_stages_and_their_files_end_with_their_parent(ending, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("t")
+    with serve(toy_config(), env={"TMPDIR": str(folder)}) as server:
         pids = [stage["pid"] for stage in server.stages().values()]
+        assert list(folder.iterdir())
         server.process.send_signal(ending)
         assert server.process.wait(60) == (-ending if ending is signal.SIGKILL else 0)
         wait_for(lambda: all(map(gone, pids)))
+        wait_for(lambda: not list(folder.iterdir()), 10)
 
 
 @pytest.mark.parametrize(

@@ -7,23 +7,10 @@ import socket
 
 import httpx2
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from corestage.monitoring import logs
 from corestage_stages import CorestageError, InvalidRequest, Unavailable
 from tests.support.servers import TOY_CHAT, corestage, serve, toy_config, wait_for
-
-
-def metrics(server):
-    families = text_string_to_metric_families(httpx2.get(f"{server.url}/metrics").text)
-    return {
-        (
-            sample.name.removeprefix("corestage_stage_"),
-            *sorted(sample.labels.values()),
-        ): sample.value
-        for family in families
-        for sample in family.samples
-    }
 
 
 def test_one_id_names_a_request_in_every_process_and_no_text_or_key_is_logged(capfd):
@@ -70,8 +57,8 @@ def test_metrics_count_each_stages_work_errors_and_restarts():
         for fault in ("ar:raise", "ar:exit"):
             with pytest.raises(CorestageError):
                 list(server.client.speak("a b c d", options={"fault": fault}))
-        wait_for(lambda: metrics(server)["restarts_total", "the-ar"] and server.ready())
-        seen = metrics(server)
+        wait_for(lambda: server.metrics()["restarts_total", "the-ar"] and server.ready())
+        seen = server.metrics()
     assert seen["requests_total", "the-ar"] == seen["requests_total", "the-vocoder"] == 3
     assert seen["errors_total", "INTERNAL", "the-ar"] == 1
     assert (seen["restarts_total", "the-ar"], seen["restarts_total", "the-vocoder"]) == (1, 0)

@@ -35,6 +35,7 @@ OPTIONS = {
     "steps": "how many a picture takes",
     "pause": "seconds that each frame takes",
     "clock": "true starts each frame's span at the time at which it was made",
+    "quiet": "true gives no partial transcript",
     "fatal_to": "the process that exits in place of giving its first output",
     "fault": "KIND:raise, KIND:exit, KIND:hang or KIND:cap, on that stage's third output",
 }
@@ -53,10 +54,16 @@ class Toy(GeneratorStage):
             raise RuntimeError("the weights are cursed")
 
     def warm_up(self):
-        """A model that is a folder stays cold until a file called `go` appears there."""
+        """A model that is a folder stays cold until a file called `go` appears there.
+
+        Meanwhile it adds to any file there that is called `download`.
+        """
         if os.path.isdir(self.model):
             Path(self.model, f"{self.kind}.warming").touch()
             while not Path(self.model, "go").exists():
+                if (download := Path(self.model, "download")).exists():
+                    with download.open("ab") as file:
+                        file.write(bytes(1000))
                 time.sleep(0.01)
 
     async def run(self, request, context):
@@ -121,7 +128,8 @@ class Listener(Toy):
         return Description(input_sample_rate=16_000)
 
     async def outputs(self, request, inputs):
-        yield Segment("a wrong guess", 0, 0, partial=True)
+        if not request.flag("quiet", False):
+            yield Segment("a wrong guess", 0, 0, partial=True)
         seconds = sum([audio.seconds async for audio in inputs])
         yield Segment("heard it", 0, seconds)
 

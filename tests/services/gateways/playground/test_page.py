@@ -12,6 +12,8 @@ from tests.support.servers import STARTER, TOY_CHAT, serve, toy_config, wait_for
 SCREENSHOTS = Path("build/screenshots")
 WIDE, PHONE = {"width": 1120, "height": 640}, {"width": 340, "height": 720}
 
+pytestmark = pytest.mark.slow  # a browser plays and records in real time
+
 
 @pytest.fixture(scope="module")
 def browser(question, tmp_path_factory):

@@ -1,0 +1,32 @@
+import psutil
+
+from tests.support.servers import serve, toy_config
+
+PIPER = "".join(
+    f'stages.{kind} = {{ model = "en_US-ljspeech-medium", kind = "{kind}", lazy = true }}\n'
+    for kind in ("ar", "vocoder")
+)
+
+
+def voices(server):
+    return [voice["id"] for voice in server.get("/v1/audio/voices")[1]["voices"]]
+
+
+def test_each_voice_is_listed_once(starter):
+    listed = voices(starter)
+    assert listed[0] == "en_US-ljspeech-medium"
+    assert len(listed) == len(set(listed))
+
+
+def test_lazy_stages_list_their_voices_and_languages_without_loading():
+    whisper = 'stages.asr = { model = "openai/whisper-base", lazy = true }\n'
+    with serve(PIPER + whisper) as server:
+        assert voices(server).count("en_US-ljspeech-medium") == 1
+        assert "de" in server.client.describe().stages["asr"].description.languages
+        assert not psutil.Process(server.process.pid).children()
+
+
+def test_a_lazy_stage_whose_plugin_cannot_tell_is_loaded_to_list_them():
+    with serve(toy_config(extra="lazy = true")) as server:
+        assert voices(server) == ["ada", "uwe"]
+        assert server.stages()["the-vocoder"]["state"] == "unloaded"
