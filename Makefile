@@ -22,8 +22,8 @@ export ORT_DISABLE_TELEMETRY := 1
 # The tests start hundreds of processes, and each would compile our source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install install-diffusion serve test test-full test-engines test-endurance lint protos \
-	released-protos bench qwen-reference
+.PHONY: install install-diffusion serve test test-slow test-full test-engines test-endurance lint \
+	protos released-protos bench qwen-reference
 
 install: $(VENV)/.installed
 
@@ -35,8 +35,10 @@ serve: install
 test: $(VENV)/.test
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-full: test
+test-slow: $(VENV)/.test
 	$(PYTEST) -m slow $(ARGS)
+
+test-full: test test-slow
 
 test-engines: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang
 	$(BIN)/pytest tests/engines $(ARGS)
