@@ -21,16 +21,16 @@ from tests.support.speech import RATE, joined, read, recordings
 WHISPER, CHAT = "openai/whisper-tiny", "HuggingFaceTB/SmolLM2-135M-Instruct"
 EXACT = 'precision = "float32"'
 CONFIG = f"""
-{engine_stage("ears", "vllm", WHISPER, f'kind = "asr"{chr(10)}{EXACT}')}
+{engine_stage("whisper", "vllm", WHISPER, f'kind = "asr"{chr(10)}{EXACT}')}
 {engine_stage("chat", "vllm", CHAT, f'kind = "ar"{chr(10)}{EXACT}', kv_bytes=1 << 28)}
 [stages]
 piper = {{ model = "en_US-ljspeech-medium", kind = "ar" }}
 vocoder = {{ model = "en_US-ljspeech-medium", kind = "vocoder" }}
 [pipelines]
 speak.stages = ["piper", "vocoder"]
-transcribe.stages = ["ears"]
+transcribe.stages = ["whisper"]
 chat.stages = ["chat"]
-talk.stages = ["ears", "chat", "piper", "vocoder"]
+talk.stages = ["whisper", "chat", "piper", "vocoder"]
 """
 pytestmark = [pytest.mark.timeout(900), pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -124,7 +124,7 @@ def test_attached_by_url_both_stages_pass_the_conformance_kit(server, clips, tmp
     prompts = [Text("Name a bird.")], [Message("user", "Count to five.")]
     check_stage(chat, spec("chat", CHAT), *prompts, Request(seed=1, options={"max_tokens": "6"}))
     heard = ([Audio(read(clip)[: 3 * RATE], RATE)] for clip in clips[:2])
-    check_stage(whisper, spec("ears", WHISPER), *heard, Request(language="en"))
+    check_stage(whisper, spec("whisper", WHISPER), *heard, Request(language="en"))
     with pytest.raises(InvalidRequest, match=f"Available: {CHAT}"):
         chat.load(spec("chat", "another"))
 

@@ -25,10 +25,10 @@ def peer(config: Config, tokens: int) -> Callable[[Audio], dict[str, Any]]:
     except ImportError as error:
         raise Unavailable(f"--peer needs {error.name}, which the `test` extra has") from None
     talk, threads = config.pipelines["talk"], len(read_topology().cores)
-    ears, writer, voice = (config.stages[name].model for name in talk.stages[:3])
+    recogniser, writer, voice = (config.stages[name].model for name in talk.stages[:3])
     with tempfile.TemporaryDirectory() as folder:
         converter = ctranslate2.converters.TransformersConverter(
-            ears, copy_files=["tokenizer.json"]
+            recogniser, copy_files=["tokenizer.json"]
         )
         converter.convert(folder, quantization="int8", force=True)
         whisper = faster_whisper.WhisperModel(folder, compute_type="int8", cpu_threads=threads)

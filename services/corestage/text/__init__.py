@@ -1,1 +1,1 @@
-"""Text made ready to speak, the same way for every front door and every model."""
+"""Text made ready to speak, the same way for every protocol and every model."""

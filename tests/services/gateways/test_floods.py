@@ -64,12 +64,12 @@ def test_wyoming_clients_that_never_read_are_not_read_from(server, connect):
     assert server.memory() - before < 250 * MB
 
 
-@pytest.mark.parametrize("door", ["http", "wyoming", "grpc"])
-def test_silent_connections_leave_room_for_health_and_speech(server, connect, door):
+@pytest.mark.parametrize("protocol", ["http", "wyoming", "grpc"])
+def test_silent_connections_leave_room_for_health_and_speech(server, connect, protocol):
     ports = {"http": server.http_port, "wyoming": server.wyoming_port}
     assert server.client.ready()
     for _ in range(1100):
-        connect(ports.get(door) or int(server.address.rpartition(":")[2]))
+        connect(ports.get(protocol) or int(server.address.rpartition(":")[2]))
     assert httpx2.get(f"{server.url}/health", timeout=20).is_success
     assert len(list(server.client.speak("two words"))) == 2
 

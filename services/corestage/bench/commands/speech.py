@@ -142,10 +142,10 @@ def roundtrip(
     texts, choices = _prompts(prompts), _choices(voice, language, option)
     speaker, listener = _speech_config(model, None, precision), config_for(asr_model, "transcribe")
     heard = []
-    with deploy(speaker) as mouth, deploy(listener) as ears:
+    with deploy(speaker) as speaking, deploy(listener) as listening:
         for text in tracked(texts, "Checking"):
-            audio = mouth.client.speak(text, reference=reference, **choices)
-            segments = ears.client.transcribe(audio, language=language)
+            audio = speaking.client.speak(text, reference=reference, **choices)
+            segments = listening.client.transcribe(audio, language=language)
             heard.append(" ".join(segment.text for segment in segments))
     print_table(("Said", "Heard"), zip(texts, heard, strict=True))
     print(f"\nword errors: {(errors := word_errors(texts, heard)):.1f}%")
