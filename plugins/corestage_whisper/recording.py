@@ -12,6 +12,7 @@ from corestage_whisper.windows import Cutter, Window
 
 _BATCH_TIMEOUT = 1.0  # seconds that a window waits for others to share its batch
 _UNHEARD = PER_SECOND  # frames of speech outside every segment that are worth another look
+_LAST_WORDS = 12  # characters
 
 
 def transcribe(listener: Listener, context: Context) -> Script[None]:
@@ -58,7 +59,8 @@ def _window(listener: Listener, window: Window, language: str = "") -> Script[li
         yield from recover(reached, min(stretch.start, segment.start - window.start))
         items.append(segment)
         reached = segment.end - window.start
-        if not trust_words:
+        # A number can take seconds to say, and its few tokens are timed too early.
+        if not trust_words or any(map(str.isdigit, segment.text[-_LAST_WORDS:])):
             reached = max(reached, stretch.end)
     if not (yield from recover(reached, window.seconds)) and not heard.hypothesis.complete:
         items.append(Finish("length", output_tokens=len(heard.hypothesis.tokens)))

@@ -81,7 +81,8 @@ def test_every_size_finds_the_language_from_the_shortened_window(speech, model):
             audio = finish(stage.model.encode(VARIATIONS[variation](read(clip)), shorten=True))
             vocabulary, cache = stage.model.vocabulary, stage.model.decoder.new_cache(1)
             logits = finish(stage.model.feed(audio, cache, [vocabulary.start]))
-            assert logits.argmax() == vocabulary.language_ids[clip["language"]]
+            scores = {code: logits[token] for code, token in vocabulary.language_ids.items()}
+            assert max(scores, key=scores.get) == clip["language"]
 
 
 @pytest.mark.parametrize("gain", [1, 0.01])

@@ -1,6 +1,7 @@
 """Whole recordings through the stage, with real weights."""
 
 import tracemalloc
+from dataclasses import replace
 from itertools import islice, pairwise
 
 import numpy as np
@@ -8,11 +9,12 @@ import pytest
 
 from corestage.bench.words import word_errors, words
 from corestage_stages import Context, Finish, InvalidRequest, Notice, Priority, run_stage
-from corestage_whisper import listener
+from corestage_whisper import listener, recording
 from corestage_whisper.babble import babble
 from corestage_whisper.encoder import Encoder
 from corestage_whisper.features import POSITIONS
 from corestage_whisper.search import Hypothesis, Search
+from corestage_whisper.segments import segments
 from corestage_whisper.windows import Cutter
 from tests.support.speech import RATE, joined, noise, read, recordings, silence
 from tests.support.stepping import run_together
@@ -276,6 +278,15 @@ def test_speech_that_a_late_timestamp_hides_is_heard_again(chapter, monkeypatch)
     temperatures = spoil(monkeypatch, first_segment_to_the_last_timestamp)
     assert word_errors([chapter[0]["text"]], [text_of(transcribe(whisper(), read(chapter[0])))]) < 8
     assert temperatures == [0, 0]
+
+
+def test_a_number_that_is_timed_too_early_is_not_heard_twice(jfk, monkeypatch):
+    def hurried(listener, heard):
+        *before, last = yield from segments(listener, heard)
+        return [*before, replace(last, text="in 1961.", end=last.start + 0.1)]
+
+    monkeypatch.setattr(recording, "segments", hurried)
+    assert text_of(transcribe(whisper(TINY), jfk[: 3 * RATE])) == "in 1961."
 
 
 def test_reaching_the_length_limit_is_reported(jfk, monkeypatch):
