@@ -62,6 +62,8 @@ class _Dialogue:
                 await self._follow(await asyncio.to_thread(detector.feed, audio.samples))
         self._conversation.closing.set()
         await self._follow(detector.flush())
+        if self._answering:
+            await self._answering
 
     async def _audio(self, inputs: AsyncIterable[Audio | Played]) -> AsyncIterator[Audio]:
         async for item in inputs:

@@ -14,7 +14,7 @@ from corestage.orchestrator.chain import Chain
 from corestage.records.events import Event, StageTime, TurnReport
 from corestage.transcripts.formats import joined
 from corestage.wire.status import explain
-from corestage.wire.tasks import first_of, happens_within
+from corestage.wire.tasks import cancel_until_done, first_of, happens_within
 from corestage_stages import Audio, CorestageError, Finish, Item, Notice, Segment, Text
 
 _AHEAD = 3.0  # seconds of a reply that are sent before they are due. More would be wasted if cut
@@ -48,7 +48,7 @@ class Turn:
     async def hear(self, stretch: Stretch) -> None:
         """Start recognising. If the user then says no more, the words are ready when needed."""
         if self._last_is_open:
-            (replaced := self._stretches.pop()).cancel()
+            cancel_until_done(replaced := self._stretches.pop())
             await asyncio.wait([replaced])
         before = await self._stretches[-1] if self._stretches else []
         self._stretches.append(

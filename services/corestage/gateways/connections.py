@@ -4,6 +4,7 @@ gRPC accepts its own, and `wire/endpoint.py` gives it the same limits.
 """
 
 import asyncio
+import logging
 import os
 import socket
 from collections.abc import Awaitable, Callable, Iterator
@@ -13,6 +14,8 @@ from typing import NoReturn
 from corestage.wire.limits import Limits
 from corestage.wire.tasks import task_group
 from corestage_stages import Unavailable
+
+log = logging.getLogger(__name__)
 
 _BACKLOG = 2048
 _GRACE_SECONDS = 1.0  # in which a gateway that can tell its client the cause gets there first
@@ -78,8 +81,12 @@ async def accept_forever(
     """`serve` takes each connection over, and sees that its socket is closed in the end."""
 
     async def served(connection: Connection) -> None:
-        with suppress(OSError):  # the client has left, or failed its handshake
+        try:
             await serve(connection)
+        except OSError:  # the client has left, or failed its handshake
+            pass
+        except Exception:  # which must not end the other connections
+            log.exception("a connection failed")
 
     loop, most = asyncio.get_running_loop(), limits.connections_per_port
     connections: set[Connection] = set()

@@ -76,7 +76,9 @@ async def _serve(launch: Launch, report: TextIO) -> None:
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, (ending := asyncio.Event()).set)
 
     async def check() -> None:
-        while type(stage).check is not Stage.check:  # or an idle stage need never wake
+        if type(stage).check is Stage.check:  # so an idle stage need never wake
+            return
+        while True:
             await asyncio.sleep(_CHECK_EVERY)
             await scheduler.call(stage.check)
 

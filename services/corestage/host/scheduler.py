@@ -8,8 +8,8 @@ from concurrent.futures import Executor, Future
 from queue import Empty, SimpleQueue
 from typing import Any, NoReturn, TypeVar
 
-from corestage.host.job import LEAD, Job
 from corestage.host.load import Load
+from corestage.host.request_state import LEAD, RequestState
 from corestage.host.right_of_way import RightOfWay, Urgency
 from corestage.records.durations import seconds_in
 from corestage.wire.tasks import in_background
@@ -36,13 +36,13 @@ class Scheduler:
         compute: Executor,
         step_timeout: float,
         speaks: bool = False,
-        way: RightOfWay | None = None,
+        right_of_way: RightOfWay | None = None,
     ) -> None:
         """A stage `speaks` if someone may be listening to its output as it comes."""
         self._stage, self._compute, self._step_timeout = stage, compute, step_timeout
-        self._speaks, self._way = speaks, way or RightOfWay(None)
+        self._speaks, self._right_of_way = speaks, right_of_way or RightOfWay(None)
         self.load = Load(speaks)
-        self._jobs: list[Job] = []
+        self._requests: list[RequestState] = []
         self._calls: SimpleQueue[Callable[[], object] | None] = SimpleQueue()  # None only wakes
         self._busy_since: float | None = None  # when the plugin was last called, until it returns
         self._stopped = False
@@ -58,13 +58,13 @@ class Scheduler:
 
         `send` is given all the outputs that are ready, and the seconds computed so far.
         """
-        job = Job(request, context, self._wake)
-        self._calls.put(lambda: self._jobs.append(job))
-        async with in_background(_feed(job, inputs)):
+        req = RequestState(request, context, self._wake)
+        self._calls.put(lambda: self._requests.append(req))
+        async with in_background(_feed(req, inputs)):
             try:
                 while True:
-                    step = await job.next_step()
-                    await send(step.outputs, job.busy)
+                    step = await req.next_step()
+                    await send(step.outputs, req.busy)
                     if step.error:
                         raise step.error
                     if step.state is State.DONE:
@@ -115,7 +115,7 @@ class Scheduler:
             while not self._calls.empty():
                 self._take_call()
             if not (self._stopped or self._advance()):
-                self._take_call(timeout=self._way.release_if_due())
+                self._take_call(timeout=self._right_of_way.release_if_due())
 
     def _take_call(self, timeout: float | None = None) -> None:
         try:
@@ -127,50 +127,50 @@ class Scheduler:
 
     def _advance(self) -> bool:
         """Close, open or step something. False when there is nothing to do."""
-        for job in self._jobs:
-            if job.state is State.DONE or job.context.abandoned:
-                self._close(job)
+        for req in self._requests:
+            if req.state is State.DONE or req.context.abandoned:
+                self._close(req)
                 return True
-        if not (ready := [job for job in self._jobs if job.runnable]):
+        if not (ready := [req for req in self._requests if req.runnable]):
             return False
-        ready.sort(key=lambda job: job.rank)
-        top = [job for job in ready if job.context.priority == ready[0].context.priority]
+        ready.sort(key=lambda req: req.rank)
+        top = [req for req in ready if req.context.priority == ready[0].context.priority]
         batch = top[: self._stage.max_batch]
-        if any(job.backlogged for job in batch):
+        if any(req.backlogged for req in batch):
             return False  # the loop will wake us as it takes a step
-        for job in batch:
-            if job.session is None:
-                self._open(job)
+        for req in batch:
+            if req.session is None:
+                self._open(req)
                 return True
         urgency = self._urgency(batch[0])
-        if not self._way.gave_way(urgency):
-            self._way.claim(urgency)
+        if not self._right_of_way.gave_way(urgency):
+            self._right_of_way.claim(urgency)
             self._step(batch)
-            self._way.stepped()
+            self._right_of_way.stepped()
         return True
 
-    def _urgency(self, job: Job) -> Urgency:
-        if job.context.priority is Priority.BACKGROUND:
+    def _urgency(self, req: RequestState) -> Urgency:
+        if req.context.priority is Priority.BACKGROUND:
             return Urgency.BACKGROUND
-        running_dry = self._speaks and job.due < time.monotonic() + LEAD
-        live = job.context.priority is Priority.LIVE
+        running_dry = self._speaks and req.due < time.monotonic() + LEAD
+        live = req.context.priority is Priority.LIVE
         return Urgency.URGENT if running_dry or live else Urgency.NORMAL
 
-    def _open(self, job: Job) -> None:
-        opened = self._attempt(lambda: self._stage.open(job.request, job.context))
+    def _open(self, req: RequestState) -> None:
+        opened = self._attempt(lambda: self._stage.open(req.request, req.context))
         if isinstance(opened, Exception):
-            job.record(Step(error=opened))
+            req.record(Step(error=opened))
         else:
-            job.session = opened
+            req.session = opened
 
-    def _step(self, batch: Sequence[Job]) -> None:
+    def _step(self, batch: Sequence[RequestState]) -> None:
         def step() -> list[Step]:
-            steps = list(self._stage.step([job.session for job in batch]))
+            steps = list(self._stage.step([req.session for req in batch]))
             if len(steps) != len(batch) or not all(isinstance(step, Step) for step in steps):
                 raise TypeError("step() must give one Step for each session")
             return steps
 
-        heard, began = sum(job.deliver() for job in batch), time.monotonic()
+        heard, began = sum(req.deliver() for req in batch), time.monotonic()
         result = self._attempt(step)
         seconds = time.monotonic() - began
         steps = [Step(error=result)] * len(batch) if isinstance(result, Exception) else result
@@ -178,23 +178,23 @@ class Scheduler:
             self.load.add(seconds, sum(seconds_in(*step.outputs) for step in steps))
         elif batch[0].context.priority is Priority.LIVE:
             self.load.add(seconds, heard)
-        for job, outcome in zip(batch, steps, strict=True):
-            job.busy += seconds / len(batch)
-            if not job.context.abandoned:  # or it may have returned early, with a short result
-                job.record(outcome)
-        if any(job.state is not State.BLOCKED for job in batch):
+        for req, outcome in zip(batch, steps, strict=True):
+            req.busy += seconds / len(batch)
+            if not req.context.abandoned:  # or it may have returned early, with a short result
+                req.record(outcome)
+        if any(req.state is not State.BLOCKED for req in batch):
             self._unblock()
 
     def _unblock(self) -> None:
-        for job in self._jobs:
-            if job.state is State.BLOCKED:
-                job.state = State.RUNNING
+        for req in self._requests:
+            if req.state is State.BLOCKED:
+                req.state = State.RUNNING
 
-    def _close(self, job: Job) -> None:
-        self._jobs.remove(job)
-        if job.state is not State.DONE and not job.context.cancelled:
-            job.record(Step(error=DeadlineExceeded("the deadline passed")))
-        if job.session is not None and (error := self._attempt(job.session.close)):
+    def _close(self, req: RequestState) -> None:
+        self._requests.remove(req)
+        if req.state is not State.DONE and not req.context.cancelled:
+            req.record(Step(error=DeadlineExceeded("the deadline passed")))
+        if req.session is not None and (error := self._attempt(req.session.close)):
             log.error("a session failed to close", exc_info=error)
         self._unblock()
 
@@ -205,14 +205,16 @@ class Scheduler:
             return work()
         except Exception as error:
             return error
+        except asyncio.CancelledError:  # from a loop of its own. Ours would take it for an order
+            return CorestageError("the plugin's work was cancelled")
         finally:
             self._busy_since = None
 
 
-async def _feed(job: Job, inputs: AsyncIterable[Item]) -> None:
+async def _feed(req: RequestState, inputs: AsyncIterable[Item]) -> None:
     try:
         async for item in inputs:
-            await job.put(item)
-        await job.put(None)
+            await req.put(item)
+        await req.put(None)
     except Exception as error:
-        job.report(Step(error=error))
+        req.report(Step(error=error))

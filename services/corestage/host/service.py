@@ -111,12 +111,14 @@ class StageService:
 
     async def _report_load(self, duplex: Duplex) -> None:
         """A stream may give no item for minutes, and admission cannot wait for one."""
-        told = 0.0
-        while duplex.window.size:  # other callers expect an item in every message
+        if not duplex.window.size:  # such a caller expects an item in every message
+            return
+        reported = 0.0
+        while True:
             await asyncio.sleep(_REPORT_EVERY)
-            if not math.isclose(load := self.scheduler.load.share, told, rel_tol=0.1):
+            if not math.isclose(load := self.scheduler.load.share, reported, rel_tol=0.1):
                 duplex.send_flow(load=load)
-                told = load
+                reported = load
 
     def _request(self, params: stream_pb2.Params) -> Request:
         request = codec.unpack_request(params)

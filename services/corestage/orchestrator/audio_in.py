@@ -10,17 +10,16 @@ from typing import IO, cast
 import numpy as np
 import soxr
 
-from corestage.wire.limits import Limits
+from corestage.wire.limits import SPOOL_BYTES, Limits
 from corestage_stages import Audio, InvalidRequest, Item, Media, Progress, Text
 
-_IN_MEMORY_BYTES = 1 << 20
 _BRIEF = 1.0  # seconds of audio that take less time to resample than to hand to a thread
 
 
 async def decoded(items: AsyncIterable[Item], limits: Limits) -> AsyncGenerator[Item, None]:
     """Each file among `items` as audio. It is gathered first, as its index may be at its end."""
     heard = 0.0  # seconds
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+    with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as file:
         async for item in items:
             if not isinstance(item, Media):
                 yield item

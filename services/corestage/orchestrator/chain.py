@@ -110,19 +110,27 @@ class Chain:
 
     async def outputs(self, inputs: Inputs) -> Items:
         """`run`, for a caller that would rather pull. Closing this cancels every stage."""
-        queue: asyncio.Queue[Item | Exception | None] = asyncio.Queue(1)
+        queue: asyncio.Queue[Item | Exception | None] = asyncio.Queue()
+        room = asyncio.Semaphore(1)
+
+        async def emit(item: Item, _: str) -> None:
+            await room.acquire()
+            queue.put_nowait(item)
 
         async def fill() -> None:
+            """Its ending waits for no room, as the reader may have left."""
             try:
-                await self.run(inputs, lambda item, _: queue.put(item))
+                await self.run(inputs, emit)
             except Exception as error:
-                await queue.put(error)
-            await queue.put(None)
+                queue.put_nowait(error)
+            else:
+                queue.put_nowait(None)
 
         async with in_background(fill()):
             while (item := await queue.get()) is not None:
                 if isinstance(item, Exception):
                     raise item
+                room.release()
                 yield item
 
     def _call(self, hop: Hop) -> StageCall:

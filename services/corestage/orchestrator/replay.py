@@ -6,10 +6,9 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 
+from corestage.wire.limits import MAX_REPLAY_BYTES
 from corestage.wire.tasks import in_background
 from corestage_stages import Item
-
-_MOST_BYTES = 64 << 20  # 17 minutes of audio in which no word was heard
 
 
 class Replay:
@@ -27,12 +26,14 @@ class Replay:
 
     async def read_on_demand(self) -> None:
         """In a task of its own, or an attempt that fails would cancel the stages before it."""
-        while True:
+        ended = False
+        while not ended:
             await self._wanted.wait()
             try:
                 self._next = await anext(self._source, None)
             except Exception as error:
                 self._next = error
+            ended = self._next is None or isinstance(self._next, Exception)
             self._wanted.clear()
             self._arrived.set()
 
@@ -53,7 +54,7 @@ class Replay:
 
     def _keep(self, item: Item) -> None:
         self._bytes += sum(map(_size, vars(item).values()))
-        if self.whole and self._bytes <= _MOST_BYTES:
+        if self.whole and self._bytes <= MAX_REPLAY_BYTES:
             self._kept.append(item)
         else:
             self.forget()

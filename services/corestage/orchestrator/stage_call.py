@@ -1,6 +1,7 @@
 """One request's call to one stage, tried again on another replica when that loses nothing."""
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from corestage_stages import CorestageError, Item, Unavailable
 
 _ATTEMPTS = 3  # few, since the request itself may be what kills a replica
 _BETWEEN_ATTEMPTS = 0.1  # seconds
+_NOTABLE = 0.03  # a change of load. Each has admission look through its whole queue
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class StageCall:
     deadline: float | None
     metrics: Metrics
     on_load: Callable[[], None]
-    """Called when the stage has reported its load."""
+    """Called when the stage has reported a new load."""
 
     async def outputs(self, inputs: AsyncIterable[Item]) -> AsyncGenerator[Item, None]:
         """When a replica is lost before it has given anything, the next one starts again."""
@@ -56,7 +58,7 @@ class StageCall:
                 await asyncio.sleep(_BETWEEN_ATTEMPTS)
 
     def _note_load(self, flow: stream_pb2.Flow) -> None:
-        if flow.load:
+        if flow.load and not math.isclose(flow.load, self.stage.load, rel_tol=_NOTABLE):
             self.stage.load = flow.load
             self.on_load()
 

@@ -23,7 +23,7 @@ _CHECK_EVERY = 10.0
 _ANSWER_WITHIN = 10.0
 _FIRST_BACK_OFF = 0.25
 _LONGEST_BACK_OFF = 30.0
-_LOOK_AGAIN = 2.0  # for a stage that runs elsewhere
+_LONGEST_REMOTE_BACK_OFF = 2.0
 _STABLE_AFTER = 30.0
 
 
@@ -70,8 +70,9 @@ class Supervisor:
         if stage.state != "unloaded":
             return
         try:
-            description = await asyncio.to_thread(stage.plan.describe)
-        except Exception as error:  # loading will fail too, and tell the caller why
+            async with asyncio.timeout(_ANSWER_WITHIN):
+                description = await asyncio.to_thread(stage.plan.describe)
+        except Exception as error:  # it will describe itself once it is loaded
             log.warning("stage %r cannot be described: %s", stage.name, explain(error))
             return
         if description and not stage.described:
@@ -97,7 +98,8 @@ class Supervisor:
             self.restarts += bool(stage.placement)
             await self._become("restarting" if stage.placement else "unreachable", cause)
             await asyncio.sleep(back_off)
-            back_off = min(2 * back_off, _LONGEST_BACK_OFF if stage.placement else _LOOK_AGAIN)
+            longest = _LONGEST_BACK_OFF if stage.placement else _LONGEST_REMOTE_BACK_OFF
+            back_off = min(2 * back_off, longest)
 
     async def _become(self, state: State, trouble: str = "") -> None:
         self.stage.become(state, trouble)
@@ -133,13 +135,13 @@ class Supervisor:
     async def _check_health(self) -> None:
         stage = self.stage
         calls = 1 if stage.placement else 2 * stage.replicas + 1  # enough to meet any new replica
-        awaited = stage.state not in ("ready", "unloaded")
-        first, *others = await stage.connection.replicas(calls, _ANSWER_WITHIN, awaited)
+        starting = stage.state not in ("ready", "unloaded")
+        first, *others = await stage.connection.replicas(calls, _ANSWER_WITHIN, starting)
         stage.info, stage.described = codec.unpack_info(first.stage), True
         stage.replicas = 1 + len(others)
         if not stage.placement:
             stage.machine, stage.cpus = first.machine, () if others else tuple(first.cpus)
-        if awaited:
+        if starting:
             stage.last_used = time.monotonic()
             stage.become("ready")
 

@@ -21,7 +21,7 @@ from corestage.wire.endpoint import Endpoint
 from corestage.wire.tasks import in_background, task_group
 from corestage_runtime.machine.topology import read_topology
 
-_LAST_WORDS = 1.5  # seconds, for a request that has ended to be told its status
+_STATUS_GRACE = 1.5  # seconds, for a request that has ended to be told its status
 
 
 class Stack:
@@ -90,7 +90,7 @@ class Stack:
         self.router.traffic.draining = True
         await self._changed()
         await self.router.traffic.drain(seconds)
-        await self._endpoint.stop(_LAST_WORDS)
+        await self._endpoint.stop(_STATUS_GRACE)
 
     async def statuses(self) -> list[StageStatus]:
         queued = self.router.admission.queued

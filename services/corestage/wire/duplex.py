@@ -30,7 +30,7 @@ class Duplex:
         self._batches = codec.BATCH in accepts and hasattr(outgoing(), codec.BATCH)
         self.window = CreditWindow(window)
         self._credited, self._arrived, self._emptied = (asyncio.Event() for _ in range(3))
-        self._inbox: deque[Any] = deque()
+        self._inbox: deque[tuple[Any, int]] = deque()  # with the bytes that each was charged
         self._ending: Exception | None = None
         self._in_use = False
         self.last: Any = None
@@ -50,9 +50,9 @@ class Duplex:
                     raise self._ending
                 self._arrived.clear()
                 await self._arrived.wait()
-            self.last, self._in_use = self._inbox.popleft(), True
-            if self._lease:
-                self._lease.add(-self.last.ByteSize())
+            (self.last, charged), self._in_use = self._inbox.popleft(), True
+            if self._lease and charged:
+                self._lease.add(-charged)
             if not self.window.size:
                 self._emptied.set()
             if (item := codec.unpack(self.last)) is not None:  # or it is of a newer type
@@ -68,9 +68,10 @@ class Duplex:
         for part in (message, *getattr(message, codec.BATCH, ())):
             if size and len(self._inbox) >= size:
                 raise InvalidRequest(f"more than {size} items were sent without credit")
-            if self._lease:
-                self._lease.add(part.ByteSize())
-            self._inbox.append(part)
+            charged = 0
+            if self._lease and self._inbox:  # only what has to queue, as measuring takes a copy
+                self._lease.add(charged := part.ByteSize())
+            self._inbox.append((part, charged))
         self._arrived.set()
         if not size:
             self._emptied.clear()

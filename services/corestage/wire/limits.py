@@ -1,12 +1,14 @@
 """Every bound on what a client may send or make us hold, and the means of keeping to them."""
 
 import asyncio
+import json
+import re
 import resource
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from corestage_stages import (
     Audio,
@@ -27,11 +29,16 @@ MAX_FORM_FIELDS = 1000
 MAX_FORM_FILES = 16
 MAX_WEBSOCKET_MESSAGE_BYTES = 1 << 20
 MAX_WYOMING_EVENT_BYTES = 16 << 20
+WYOMING_READ_AHEAD = 4  # small events. Nothing is read past a large one
+MAX_JSON_VALUES = 200_000  # in one body or event. Parsing holds up the event loop
+MAX_REPLAY_BYTES = 64 << 20  # kept for another replica: 17 minutes of audio with no word in it
 MAX_JOB_INPUT_BYTES = 64 << 20
 MAX_RUNNING_JOBS = 32
 HANDSHAKE_SECONDS = 10.0  # for TLS and HTTP/2
 SMALL_BYTES = 64 << 10  # what any request may hold without drawing on `buffer_bytes`
+SPOOL_BYTES = SMALL_BYTES  # of an uploaded file, beyond which it is kept on disk
 _JSON_CHARACTER_BYTES = 12  # at most, when it is escaped
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +98,15 @@ async def bounded(items: AsyncIterable[T], limits: Limits) -> AsyncGenerator[T, 
             if amount > getattr(limits, name):
                 raise limits.exceeded(name)
         yield item
+
+
+def parse_json(data: bytes) -> Any:
+    """A text may be long, but a million small values would take seconds and gigabytes."""
+    if len(data) > MAX_JSON_VALUES:
+        structure = _JSON_STRING.sub(b"", data, count=2 * MAX_JSON_VALUES)
+        if sum(map(structure.count, b",[{")) > MAX_JSON_VALUES:
+            raise Overloaded(f"JSON may have {MAX_JSON_VALUES} values")
+    return json.loads(data)
 
 
 class BufferPool:

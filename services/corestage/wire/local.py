@@ -21,7 +21,7 @@ from corestage.wire.limits import BufferPool, Limits
 from corestage.wire.methods import request_type, response_type
 from corestage.wire.status import status_of
 from corestage.wire.streams import answer
-from corestage.wire.tasks import task_group
+from corestage.wire.tasks import cancel_until_done, task_group
 
 _HEADER = struct.Struct("<BI")  # a frame's kind, and the length of its body
 _OPEN = 0  # the caller's first. JSON: the deadline on the monotonic clock, or null
@@ -120,7 +120,7 @@ async def serving(
             self.task.add_done_callback(calls.discard)
 
         def connection_lost(self, error: Exception | None) -> None:
-            self.task.cancel()
+            cancel_until_done(self.task)
 
     async with task_group() as group:
         server = await asyncio.get_running_loop().create_unix_server(
@@ -130,8 +130,7 @@ async def serving(
             yield
         if calls:
             await asyncio.wait(calls, timeout=drain_seconds)
-        for call in calls:
-            call.cancel()
+        group.cancel_all()
 
 
 async def _answer(transport: LocalTransport, method: MethodDescriptor, handle: Handler) -> None:

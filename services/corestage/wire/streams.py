@@ -87,8 +87,7 @@ async def answer(
         raise InvalidRequest(f"window may be {MAX_WINDOW} at most, not {window}")
 
     with buffers.lease(free=_UPLOAD_BYTES) as lease:
-        charged = lease if window > WINDOW else None
-        duplex = Duplex(transport, response_type, window, first.start.accepts, charged)
+        duplex = Duplex(transport, response_type, window, first.start.accepts, lease)
         async with in_background(transport.run()):
             try:
                 await _handle_and_close(first, duplex, handle, limits)

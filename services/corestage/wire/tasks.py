@@ -7,35 +7,64 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_CANCEL_AGAIN_SECONDS = 2.0
+
+
+def cancel_until_done(task: asyncio.Task[Any]) -> None:
+    """One cancellation is not enough: a task group that is raising an error drops it."""
+    if task.cancel():
+        task.get_loop().call_later(_CANCEL_AGAIN_SECONDS, cancel_until_done, task)
+
+
+class _Group(asyncio.TaskGroup):
+    def __init__(self) -> None:
+        super().__init__()
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        task = super().create_task(coro, **options)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    def cancel_all(self) -> None:
+        for task in self._running:
+            cancel_until_done(task)
+
 
 @asynccontextmanager
-async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+async def task_group() -> AsyncIterator[_Group]:
     """A group that raises its first error as it is, and not in an `ExceptionGroup`."""
+    first: BaseException | None = None
     try:
-        async with asyncio.TaskGroup() as group:
-            yield group
+        async with _Group() as group:
+            try:
+                yield group
+            except BaseException:
+                group.cancel_all()
+                raise
     except BaseExceptionGroup as errors:
         first = errors.exceptions[0]
-        raise first from first.__cause__
+    if first:
+        raise first
 
 
 @asynccontextmanager
 async def in_background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
     """Run `work` for the length of the block. If any of it fails, the block ends with its error."""
     async with task_group() as group:
-        tasks = [group.create_task(coroutine) for coroutine in work]
+        for coroutine in work:
+            group.create_task(coroutine)
         yield
-        for task in tasks:
-            task.cancel()
+        group.cancel_all()
 
 
 async def first_of(*work: Coroutine[Any, Any, T]) -> T:
     """The outcome of whichever ends first. The rest are cancelled."""
     async with task_group() as group:
-        tasks = [group.create_task(coroutine) for coroutine in work]
-        done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in pending:
-            task.cancel()
+        tasks: list[asyncio.Task[T]] = [group.create_task(coroutine) for coroutine in work]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        group.cancel_all()
     return next(task for task in tasks if task in done).result()
 
 

@@ -48,6 +48,26 @@ def test_the_text_fields_of_a_form_are_bounded_together(server):
     assert (reply.status_code, "text_characters" in reply.text) == (413, True)
 
 
+def test_the_files_of_unfinished_forms_are_kept_on_disk(server, connect):
+    head = b"POST /v1/audio/transcriptions HTTP/1.1\r\nHost: localhost\r\nContent-Length: 20000000"
+    head += b"\r\nContent-Type: multipart/form-data; boundary=x\r\n\r\n"
+    part = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
+    before = server.memory()
+    for _ in range(10):
+        connect(server.http_port).sendall(head + (part + bytes(1_000_000) + b"\r\n") * 16)
+    assert server.memory() - before < 50 * MB
+
+
+def test_json_may_have_long_texts_but_not_a_million_values(server):
+    def speak(metadata):
+        body = {"input": "a", "metadata": metadata}
+        return httpx2.post(f"{server.url}/v1/audio/speech", json=body, timeout=60)
+
+    assert speak('[{", \\' * 300_000).is_success
+    refusal = speak([[]] * 1_000_000)
+    assert (refusal.status_code, "200000 values" in refusal.text) == (413, True)
+
+
 def test_wyoming_clients_that_never_read_are_not_read_from(server, connect):
     data = json.dumps({"text": "a" * 15 * MB}).encode()
     event = b'{"type": "ping", "data_length": %d}\n' % len(data) + data

@@ -27,6 +27,8 @@ class Recorder(Stage):
 
     def advance(self, session):
         session.left -= 1
+        if session.name == "cancelled":
+            raise asyncio.CancelledError
         if session.name == "stuck":
             return Step(state=State.WAITING)
         tenths = {"ahead": 600, "playing": 1}.get(session.name)
@@ -93,6 +95,11 @@ def test_sessions_step_together_up_to_the_batch_size():
 def test_waiting_for_input_that_cannot_come_is_an_error_and_not_a_hang():
     _, (error,) = schedule({"stuck": Priority.NORMAL})
     assert "waits for input after its end" in str(error)
+
+
+def test_a_cancellation_inside_a_plugin_fails_only_its_request():
+    _, errors = schedule(dict.fromkeys(["cancelled", "b"], Priority.NORMAL))
+    assert list(map(str, errors)) == ["the plugin's work was cancelled", "None"]
 
 
 def test_a_stream_about_to_run_dry_goes_before_one_that_has_not_begun():

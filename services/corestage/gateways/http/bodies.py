@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from corestage.orchestrator.traffic import Traffic
-from corestage.wire.limits import MAX_FORM_FIELDS, MAX_FORM_FILES, SMALL_BYTES, Lease
+from corestage.wire.limits import MAX_FORM_FIELDS, MAX_FORM_FILES, SMALL_BYTES, SPOOL_BYTES, Lease
 from corestage.wire.tasks import in_background
 from corestage_stages import InvalidRequest
 
@@ -88,6 +88,8 @@ async def read_form(http: Request) -> FormData:
 
 class _FormParser(MultiPartParser):
     """Starlette's bounds each text field, but not their sum."""
+
+    spool_max_size = SPOOL_BYTES
 
     def __init__(self, http: Request) -> None:
         super().__init__(

@@ -14,6 +14,7 @@ from corestage.gateways.http.errors import BadParameter
 from corestage.orchestrator.catalogue import Catalogue, Model
 from corestage.orchestrator.router import Verb
 from corestage.wire.codec import MAX_PIECE_BYTES
+from corestage.wire.limits import parse_json
 from corestage_stages import InvalidRequest, Media, Request
 
 _OPENAI_MODEL = re.compile(r"tts-1|whisper-1|(chat)?gpt-|dall-e-|sora-")
@@ -81,7 +82,7 @@ async def _body(http: HttpRequest) -> dict[str, Any]:
         return dict(http.query_params)
     if not is_form(http.headers):
         try:
-            body = await http.json()
+            body = parse_json(await http.body())
             json.dumps(body, ensure_ascii=False).encode()  # which half a surrogate pair fails
         except (ValueError, RecursionError) as error:
             raise InvalidRequest(f"the body is not valid JSON: {error}") from None

@@ -1,21 +1,24 @@
 """Read a client's events a little ahead of their use, so as to notice when it leaves."""
 
 import asyncio
-from dataclasses import dataclass
-from typing import cast
 
-from wyoming.event import Event, async_read_event
+from wyoming.event import Event
 
-from corestage.wire.limits import MAX_WYOMING_EVENT_BYTES, SMALL_BYTES, BufferPool, Lease
+from corestage.wire.limits import (
+    MAX_WYOMING_EVENT_BYTES,
+    SMALL_BYTES,
+    WYOMING_READ_AHEAD,
+    BufferPool,
+    Lease,
+    parse_json,
+)
 from corestage_stages import InvalidRequest, Overloaded
-
-_AHEAD = 4  # small events. Nothing is read past a large one
 
 
 class EventReader:
     def __init__(self, stream: asyncio.StreamReader, buffers: BufferPool) -> None:
         self._stream, self._buffers = stream, buffers
-        self._events: asyncio.Queue[Event] = asyncio.Queue(_AHEAD)
+        self._events: asyncio.Queue[Event] = asyncio.Queue(WYOMING_READ_AHEAD)
         self._in_use = False
 
     async def next(self) -> Event:
@@ -28,44 +31,41 @@ class EventReader:
         return event
 
     async def read_until_closed(self) -> None:
-        while await self._read_one():
-            pass
-        if not self._stream.at_eof():
-            raise InvalidRequest("an event must begin with a line of JSON that names its type")
+        """Raises `asyncio.IncompleteReadError` when the client has left."""
+        while True:
+            with self._buffers.lease() as lease:
+                await self._events.put(await self._read_event(lease))
+                if lease.size > SMALL_BYTES:
+                    await self._events.join()
 
-    async def _read_one(self) -> bool:
-        with self._buffers.lease() as lease:
-            counted = cast(asyncio.StreamReader, _CountedStream(self._stream, lease))
-            if not (event := await async_read_event(counted)):
-                return False
-            await self._events.put(event)
-            if lease.size > SMALL_BYTES:
-                await self._events.join()
-        return True
+    async def _read_event(self, lease: Lease) -> Event:
+        """A line of JSON, which may give the lengths of more JSON and of a payload after it."""
+        line = await self._read_line(lease)
+        try:
+            header = parse_json(line)
+            data, payload = dict(header.get("data") or {}), None
+            if length := header.get("data_length"):
+                data.update(parse_json(await self._read(length, lease)))
+            if length := header.get("payload_length"):
+                payload = await self._read(length, lease)
+            return Event(header["type"], data, payload)
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            problem = "an event must begin with a line of JSON that names its type"
+            raise InvalidRequest(problem) from None
 
-
-@dataclass(frozen=True)
-class _CountedStream:
-    """Charges one event to a lease, each part before it is read."""
-
-    stream: asyncio.StreamReader
-    lease: Lease
-
-    async def readline(self) -> bytes:
+    async def _read_line(self, lease: Lease) -> bytes:
         parts = []
         while True:
             try:
-                last = await self.stream.readuntil(b"\n")
-            except asyncio.LimitOverrunError as overrun:  # longer than the stream's buffer
-                parts.append(await self.readexactly(overrun.consumed))
-            except asyncio.IncompleteReadError:
-                return b""
+                last = await self._stream.readuntil(b"\n")
+            except asyncio.LimitOverrunError as overrun:  # it is longer than the stream's buffer
+                parts.append(await self._read(overrun.consumed, lease))
             else:
-                self.lease.add(len(last))
+                lease.add(len(last))
                 return b"".join([*parts, last])
 
-    async def readexactly(self, size: int) -> bytes:
-        if self.lease.size + size > MAX_WYOMING_EVENT_BYTES + SMALL_BYTES:
+    async def _read(self, size: int, lease: Lease) -> bytes:
+        if lease.size + size > MAX_WYOMING_EVENT_BYTES + SMALL_BYTES:
             raise Overloaded(f"an event may have {MAX_WYOMING_EVENT_BYTES >> 20} MiB")
-        self.lease.add(size)
-        return await self.stream.readexactly(size)
+        lease.add(max(0, size))
+        return await self._stream.readexactly(size)

@@ -29,7 +29,7 @@ from corestage.wire.tasks import in_background
 from corestage_stages import Audio, InvalidRequest, Overloaded, Priority, Request, Segment, Text
 
 _CHUNK_BYTES = 2048
-_LAST_WORDS = 5  # seconds
+_ERROR_TIMEOUT = 5  # seconds
 
 
 class Session:
@@ -54,8 +54,9 @@ class Session:
             pass
         except Exception as error:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LAST_WORDS):
-                    await self._send(Error(explain(error), type(error).__name__))
+                async with asyncio.timeout(_ERROR_TIMEOUT):
+                    text = explain(error).encode(errors="replace").decode()
+                    await self._send(Error(text, type(error).__name__))
 
     async def _answer_forever(self) -> None:
         while True:
@@ -73,7 +74,7 @@ class Session:
                 await self._send(Pong(Ping.from_event(event).text))
             case "transcribe":
                 self._asked = Transcribe.from_event(event)
-                if len(str(event.data)) > SMALL_BYTES:  # it is kept until the audio comes
+                if len(str(self._asked)) > SMALL_BYTES:  # it is kept until the audio comes
                     raise Overloaded(f"a transcribe event may have {SMALL_BYTES >> 10} KiB")
             case "audio-start" | "audio-chunk":
                 await self._transcribe(self._asked, event)
@@ -138,6 +139,8 @@ class Session:
 
     async def _send(self, *messages: Eventable) -> None:
         for message in messages:
+            if self._writer.is_closing():
+                raise ConnectionResetError
             await self._idle.waiting(async_write_event(message.event(), self._writer))
 
 

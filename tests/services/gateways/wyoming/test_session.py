@@ -1,6 +1,8 @@
 """Wyoming, through its makers' client, in the order of events that Home Assistant uses."""
 
 import asyncio
+import json
+import socket
 
 import numpy as np
 import pytest
@@ -103,3 +105,12 @@ def test_leaving_stops_the_stages():
     with serve(toy_config(extra="options.repeat = 100_000_000")) as server:
         exchange(server, Synthesize("Hello."), "audio-chunk")
         wait_for(lambda: not any(stage["active"] for stage in server.stages().values()))
+
+
+def test_a_client_that_vanishes_or_cannot_be_answered_harms_only_itself(toys):
+    for data in [{"text": "word " * 5000}] * 10 + [{"text": "a", "text_format": "\ud800"}]:
+        with socket.create_connection(("127.0.0.1", toys.wyoming_port)) as connection:
+            connection.sendall(json.dumps({"type": "synthesize", "data": data}).encode() + b"\n")
+            assert connection.recv(4096)
+    wait_for(lambda: not toys.stages()["the-ar"]["active"])
+    assert seconds(exchange(toys, Synthesize("two words"), "audio-stop")) == pytest.approx(0.2)

@@ -14,7 +14,7 @@ _UNSENT = 2  # steps whose output may wait to be sent before the session pauses
 LEAD = 1.0  # seconds of speech that a listener should have in hand
 
 
-class Job:
+class RequestState:
     """The loop calls `put` and `next_step`, and the compute thread all the rest.
 
     Each queue has one producer and one consumer, and so needs no lock. Waking the other thread is
@@ -52,7 +52,7 @@ class Job:
             self._has_results.clear()
             await self._has_results.wait()
         step, self._sending = self._results.popleft(), True
-        if len(self._results) < _UNSENT - 1:
+        if len(self._results) + 1 < _UNSENT:  # there was room all along, so it never paused
             return step
         while self._results and not step.error:
             later = self._results.popleft()
@@ -87,7 +87,7 @@ class Job:
             else:
                 inbox.put(item)
                 seconds += seconds_in(item)
-            was_full |= len(self._arrivals) >= _ARRIVALS - 1
+            was_full |= len(self._arrivals) + 1 >= _ARRIVALS  # so `put` may be waiting
         if was_full:
             self._loop.call_soon_threadsafe(self._has_room.set)
         return seconds
