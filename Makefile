@@ -65,20 +65,20 @@ released-protos: lint
 	$(BIN)/buf build protos --exclude-source-info --output tests/released/protos.binpb
 
 bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
-	$(BIN)/python -m benchmarks.transcribe
-	$(BIN)/python -m benchmarks.kept_padding
-	$(BIN)/python -m benchmarks.live
-	$(BIN)/python -m benchmarks.long_recording
-	$(BIN)/python -m benchmarks.speak
-	$(BIN)/python -m benchmarks.overhead
-	$(BIN)/python -m benchmarks.chat
-	$(BIN)/python -m benchmarks.diffusion
-	$(BIN)/python -m benchmarks.all_reduce
-	$(BIN)/python -m benchmarks.sharing
-	$(BIN)/python -m benchmarks.engines
-	$(BIN)/python -m benchmarks.qwen3_tts_limits $(QWEN)
-	$(BIN)/python -m benchmarks.qwen3_tts $(VENV)/qwen/bin/python $(QWEN)
-	$(BIN)/python -m benchmarks.page
+	$(BIN)/python -m corestage.bench.suite.transcribe
+	$(BIN)/python -m corestage.bench.suite.kept_padding
+	$(BIN)/python -m corestage.bench.suite.live
+	$(BIN)/python -m corestage.bench.suite.long_recording
+	$(BIN)/python -m corestage.bench.suite.speak
+	$(BIN)/python -m corestage.bench.suite.overhead
+	$(BIN)/python -m corestage.bench.suite.chat
+	$(BIN)/python -m corestage.bench.suite.diffusion
+	$(BIN)/python -m corestage.bench.suite.all_reduce
+	$(BIN)/python -m corestage.bench.suite.sharing
+	$(BIN)/python -m corestage.bench.suite.engines
+	$(BIN)/python -m corestage.bench.suite.qwen3_tts_limits $(QWEN)
+	$(BIN)/python -m corestage.bench.suite.qwen3_tts $(VENV)/qwen/bin/python $(QWEN)
+	$(BIN)/python -m corestage.bench.suite.page
 
 qwen-reference: $(VENV)/.qwen
 	$(VENV)/qwen/bin/python -m tests.support.qwen3_tts.makers

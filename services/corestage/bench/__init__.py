@@ -1,1 +1,1 @@
-"""Measurements that users run on their own models and machines."""
+"""All benchmark code: the measurements, the `commands` that users run, and our own `suite`."""
