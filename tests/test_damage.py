@@ -28,6 +28,7 @@ needs_mounts = only_if(not subprocess.run([*on_a_small_disk(gettempdir()), "true
 
 
 @needs_mounts
+@pytest.mark.slow  # it loads real models
 def test_a_full_disk_is_named_by_the_cache_and_by_an_output_file(tmp_path):
     for arguments, variables in (
         (

@@ -38,6 +38,7 @@ def checked(*command, **variables):
     return [line.removeprefix("checked ") for line in result.stdout.splitlines()]
 
 
+@pytest.mark.slow  # it compiles the core with sanitizers
 def test_this_cpus_kernels_equal_the_portable_ones(tmp_path):
     assert checked(build(tmp_path, *SANITIZE)) == kernel_names()
 

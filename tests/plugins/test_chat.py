@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from corestage_chat.reply import Reply
 from corestage_chat.stage import ChatStage
 from corestage_runtime.decoder import Decoder
 from corestage_runtime.tensors import widened
-from corestage_stages import InvalidRequest, Message, Request, StageSpec, Text, run_stage
+from corestage_stages import Context, InvalidRequest, Message, Request, StageSpec, Text, run_stage
 from tests.support.chat_reference import CASES, CHAT, MAX_TOKENS, MODEL, recorded
 from tests.support.stepping import run_together
 
@@ -103,11 +104,16 @@ def test_a_stop_string_ends_the_reply_and_is_not_sent(stage):
     assert ask(stage, STORY, max_tokens=20, stop=whole[-3:] + "never")[0] == whole
 
 
-def test_the_first_token_goes_alone_and_a_small_models_next_go_together(stage, exact):
+def test_each_token_is_given_in_the_step_that_makes_it(stage):
     request = Request(options={"temperature": "0", "max_tokens": "9"})
-    for model, expected in ((stage, [1, 3, 3, 2]), (exact, [1] * 9)):
-        *pieces, _ = run_stage(model, STORY, request)
-        assert [len(model.tokenize(piece.text, request)) for piece in pieces] == expected
+    context = Context()
+    for item in STORY:
+        context.inputs.put(item)
+    context.inputs.ended = True
+    with closing(stage.open(request, context)) as session:
+        steps = [stage.step([session])[0] for _ in range(9)]
+    counts = [[len(stage.tokenize(text.text, request)) for text in step.outputs] for step in steps]
+    assert counts == [[1]] * 9
 
 
 def test_characters_are_never_split_between_pieces(stage):

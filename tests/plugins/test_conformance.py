@@ -67,6 +67,7 @@ def test_chat():
     check_stage(kind, replace(spec, precision="int8"), *prompts, request)
 
 
+@pytest.mark.slow  # its rank imports torch
 def test_diffusers(tmp_path):
     make_checkpoint("klein", tmp_path)
     kind, spec = prepared("diffusers", tmp_path)

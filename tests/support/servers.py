@@ -54,12 +54,16 @@ def corestage(*arguments, env=None, **how):
 
 
 def with_constants(constants):
-    """A `corestage` command in which intervals are shorter: {"module._NAME": seconds}."""
-    patches = "".join(f"patch({name!r}, {value!r}).start(); " for name, value in constants.items())
-    script = (
-        f"from unittest.mock import patch; {patches}from corestage.__main__ import main; main()"
-    )
-    return [sys.executable, "-c", script]
+    """A `corestage` command for toy stages, with shorter intervals: {"module._NAME": seconds}.
+
+    It does not load the number reader before it is needed, which is a third of a server's start.
+    """
+    lines = [
+        "from unittest.mock import patch",
+        "patch('corestage.stack.serving.read_numbers').start()",
+    ]
+    lines += [f"patch({name!r}, {value!r}).start()" for name, value in constants.items()]
+    return [sys.executable, "-c", "; ".join([*lines, "import corestage.__main__ as m; m.main()"])]
 
 
 QUICK_CHECKS = with_constants(
@@ -166,8 +170,9 @@ class Server:
 
 
 @contextmanager
-def serve(config=None, *, wait=True, prefix=(), env=None, flags=(), program=CORESTAGE, timeout=280):
+def serve(config=None, *, wait=True, prefix=(), env=None, flags=(), program=None, timeout=280):
     """`corestage serve` on free ports, with this config's text or else the default preset."""
+    program = program or (with_constants({}) if '"toy' in (config or "") else CORESTAGE)
     grpc_port, http_port, wyoming_port = free_port(), free_port(), free_port()
     command = [*prefix, *program, "serve", f"--grpc-port={grpc_port}", f"--http-port={http_port}"]
     command += [f"--wyoming-port={wyoming_port}", *flags]

@@ -1,6 +1,7 @@
 """What `corestage serve` runs."""
 
 import asyncio
+import gc
 import logging
 import resource
 import signal
@@ -61,6 +62,7 @@ async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
 
         async def become_ready() -> None:
             await stack.wait_until_ready(_warm_up)
+            gc.freeze()  # or each full collection would hold up the loop to walk our libraries
             log.info("ready: %s", ports)
             await stack.router.metrics.measure_lag()
 

@@ -43,6 +43,7 @@ def endless(stage):
     return outputs
 
 
+@pytest.mark.slow  # each rank that it starts imports torch
 def test_a_frozen_rank_fails_its_request_by_name_and_the_next_is_served(checkpoint):
     with load(checkpoint) as stage:
         before, outputs = picture(stage), endless(stage)

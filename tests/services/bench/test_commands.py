@@ -50,6 +50,7 @@ def test_init_profiles_each_configuration(qwen, tmp_path):
     ] * 2
 
 
+@pytest.mark.slow  # it starts a stack for each variant
 def test_sweep_writes_its_best_variant_as_a_config(qwen, tmp_path):
     flags = ["--model", qwen("0.6B-CustomVoice"), "-O", "max_frames=3", "--output-dir", tmp_path]
     flags += [
@@ -72,6 +73,7 @@ def test_sweep_writes_its_best_variant_as_a_config(qwen, tmp_path):
     assert bool(talker.cpus) == bool(best["split"])
 
 
+@pytest.mark.slow  # it loads three models
 def test_the_round_trip_fails_a_model_that_says_nothing_like_the_text(qwen, tmp_path):
     (tmp_path / "prompts.txt").write_text("The kettle is on.")
     flags = [
