@@ -106,6 +106,7 @@ def test_an_interrupted_download_says_what_to_do_and_that_heals_it(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "config.json", "tokenizer.json"])
+@pytest.mark.slow  # each case starts a command and a stage
 def test_a_damaged_model_file_is_named(tmp_path, name):
     assert corestage("pull", MODEL).returncode == 0
     shutil.copytree(model_files.require(MODEL, name).parent, model := tmp_path / "model")

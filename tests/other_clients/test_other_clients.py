@@ -5,6 +5,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.support.programs import run
 
 HERE = Path(__file__).parent
@@ -32,6 +34,7 @@ def test_grpcurl_speaks_transcribes_and_chats_by_reflection(starter):
     assert "Paris" in "".join(reply["text"]["text"] for reply in replies if "text" in reply)
 
 
+@pytest.mark.slow  # it installs packages
 def test_a_node_client_needs_only_the_protos(starter):
     run("npm", "ci", "--no-audit", "--no-fund", "--no-update-notifier", cwd=HERE)
     heard = run("node", HERE / "round_trip.js", starter.address, "Good morning, everyone.")

@@ -18,6 +18,8 @@ from tests.support.diffusion import MAKERS, config_of, pixels
 from tests.support.render_cases import CASES, PHOTO, PROMPT, SEED, SIZE, plain, png
 from tests.support.servers import corestage, serve
 
+pytestmark = pytest.mark.slow  # every rank imports torch
+
 
 def exact(checkpoint, names):
     return config_of(**{name: (checkpoint(name)[0], 'precision = "float32"') for name in names})
@@ -43,7 +45,6 @@ def test_a_served_picture_has_the_pixels_of_diffusers(server, checkpoint, case):
     assert np.abs(pixels(render(server, case)) - plain(checkpoint, case)).max() <= 1
 
 
-@pytest.mark.slow
 def test_so_has_every_other_family_in_a_process_of_its_own(checkpoint):
     with serve(exact(checkpoint, MAKERS.keys() - {"klein"})) as server:
         for case in (case for case in CASES if not case.startswith("klein")):
@@ -106,7 +107,6 @@ def test_the_async_client_gets_the_same_picture(server):
     assert asyncio.run(ask()) == render(server)
 
 
-@pytest.mark.slow
 def test_the_command_takes_sglangs_flags_and_needs_no_server(checkpoint, tmp_path):
     PHOTO.save(tmp_path / "in.png")
     flags = (
@@ -121,7 +121,6 @@ def test_the_command_takes_sglangs_flags_and_needs_no_server(checkpoint, tmp_pat
     assert Image.open(tmp_path / "now.jpg").size == (12, 8)
 
 
-@pytest.mark.slow
 def test_the_bench_command_puts_diffusers_beside_us(checkpoint, tmp_path):
     flags = ["--peer=diffusers", "--precision=float32", "-O", "width=96", "-O", "height=64"]
     model = ["--model", checkpoint("klein")[0], "--output-dir", tmp_path]

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 
+import huggingface_hub.constants
 import pytest
 import soundfile
 
@@ -81,13 +82,27 @@ def test_one_bad_file_does_not_stop_the_others(toys, tmp_path):
         (["bench", "asr", __file__], "line 1: Invalid JSON"),
         (["plan", "--config", "absent.toml"], "absent.toml: No such file"),
         (["plan", "--preset", "startr"], "did you mean 'starter'"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_a_failing_exit(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert_refused(corestage(*arguments, cwd=tmp_path), message, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
         (["pull", "openai/whisper-base"], "corestage pull openai/whisper-base"),
         (["speak", "hi", "-o", "a.wav"], "corestage pull en_US-ljspeech-medium"),
     ],
 )
-def test_a_mistake_gives_one_line_and_a_failing_exit(tmp_path, arguments, message):
+def test_so_does_a_model_that_cannot_be_downloaded(tmp_path, arguments, message):
     no_models = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
-    result = corestage(*arguments, cwd=tmp_path, env=no_models)
+    assert_refused(corestage(*arguments, cwd=tmp_path, env=no_models), message, tmp_path)
+
+
+def assert_refused(result, message, tmp_path):
     assert result.returncode == 1
     assert result.stderr.count("\n") == 1
     assert message in result.stderr

@@ -87,6 +87,7 @@ def test_load_spreads_and_a_killed_replica_loses_nothing_that_had_no_output(clus
         assert [call.result() for call in waiting] == [[1, 2, 3]] * 8
 
 
+@pytest.mark.slow  # it starts a cluster
 def test_input_that_a_lost_replica_had_read_is_sent_again(cluster):
     start, add = cluster
     first, second, server = add(), add(), start()
@@ -97,6 +98,7 @@ def test_input_that_a_lost_replica_had_read_is_sent_again(cluster):
     assert first.process.returncode == 3
 
 
+@pytest.mark.slow  # it starts a cluster
 def test_a_request_that_has_given_output_is_never_started_again(cluster):
     start, add = cluster
     replicas, server = [add(), add()], start()
@@ -121,6 +123,7 @@ def test_a_new_replica_is_found_and_an_old_stream_outlasts_a_drain(cluster):
     assert old.process.wait(60) == 0
 
 
+@pytest.mark.slow  # it starts a cluster
 def test_a_stage_whose_name_appears_late_is_found():
     port = free_port()
     with name_server() as names:
