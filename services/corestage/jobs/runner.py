@@ -124,11 +124,6 @@ class Jobs:
         await self._on_disk(self.store.delete, job)
         return job
 
-    def interrupt(self) -> None:
-        """The server is stopping. Whoever next reads these jobs finds that they have failed."""
-        for running in self._running.values():
-            running.task.cancel()
-
     async def _run(self, running: _Running, chain: Chain, items: Sequence[Item]) -> None:
         owned = ExitStack()
         try:

@@ -67,8 +67,7 @@ class Stack:
             if address:
                 stack.address = f"{address.rpartition(':')[0]}:{port}"
             await running.enter_async_context(in_background(*(s.run() for s in stack.supervisors)))
-            if jobs:
-                running.callback(jobs.interrupt)
+            running.callback(tasks.cancel_all)  # the jobs, which will be read as failed
             yield stack
 
     @property

@@ -110,14 +110,11 @@ async def serving(
     address: str, method: MethodDescriptor, handle: Handler, drain_seconds: float
 ) -> AsyncIterator[None]:
     """When the block ends well, calls under way have `drain_seconds` to finish."""
-    calls: set[asyncio.Task[None]] = set()
 
     class Incoming(LocalTransport):
         def connection_made(self, transport: asyncio.BaseTransport) -> None:
             super().connection_made(transport)
             self.task = group.create_task(_answer(self, method, handle))
-            calls.add(self.task)
-            self.task.add_done_callback(calls.discard)
 
         def connection_lost(self, error: Exception | None) -> None:
             cancel_until_done(self.task)
@@ -128,8 +125,8 @@ async def serving(
         )
         with closing(server):
             yield
-        if calls:
-            await asyncio.wait(calls, timeout=drain_seconds)
+        if group.running:
+            await asyncio.wait(group.running, timeout=drain_seconds)
         group.cancel_all()
 
 

@@ -19,16 +19,16 @@ def cancel_until_done(task: asyncio.Task[Any]) -> None:
 class _Group(asyncio.TaskGroup):
     def __init__(self) -> None:
         super().__init__()
-        self._running: set[asyncio.Task[Any]] = set()
+        self.running: set[asyncio.Task[Any]] = set()
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         task = super().create_task(coro, **options)
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        self.running.add(task)
+        task.add_done_callback(self.running.discard)
         return task
 
     def cancel_all(self) -> None:
-        for task in self._running:
+        for task in self.running:
             cancel_until_done(task)
 
 
