@@ -78,7 +78,8 @@ def test_bytes_come_before_the_end_and_leaving_stops_the_stages(toys, tmp_path, 
     endless = {"options": {"repeat": 10**8, "pause": 0.005} | journal.option}
     asked = ASKED | {"response_format": form, "extra_body": endless}
     with toys.openai.audio.speech.with_streaming_response.create(**asked) as reply:
-        start = next(reply.iter_bytes(400))
+        chunks = reply.iter_bytes(400)  # kept, since dropping it closes the connection
+        start = next(chunks)
         assert journal.count("ar close") == 0
     if form == "wav":
         assert (start[:8], start.count(b"RIFF")) == (b"RIFF\xff\xff\xff\xff", 1)
