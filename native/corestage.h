@@ -1,7 +1,7 @@
 /* The native core: Llama's and Whisper's layers and a causal convolution, on a small thread pool.
  *
  * Callers check every shape. A result never depends on the number of threads, nor on the rows
- * beside it, except in the rounding of Winograd's convolution. corestage_runtime/native.py mirrors these structures.
+ * beside it, except in the rounding of Winograd's convolution. corestage_runtime/ops/native.py mirrors these structures.
  *
  * Packed layouts. The first two cut a matrix's outputs into panels of CS_PANEL, padded with zeros,
  * and a kernel reads each panel from front to back. The third cuts positions into pages of CS_HEAD.

@@ -5,15 +5,15 @@ import numpy as np
 from corestage_chat.prompt import Prompter
 from corestage_chat.reply import Reply
 from corestage_runtime import model_files
-from corestage_runtime.cache_budget import CacheBudget
 from corestage_runtime.chat_input import MAX_TOKENS, parse_stops, read_messages
-from corestage_runtime.decoder import Decoder
-from corestage_runtime.decoding import admit, prefill
-from corestage_runtime.lockstep import LockstepStage, Script
-from corestage_runtime.matrices import Weights
-from corestage_runtime.native import Pool
-from corestage_runtime.sampling import Sampler
-from corestage_runtime.tensors import widened
+from corestage_runtime.decoding.cache_budget import CacheBudget
+from corestage_runtime.decoding.decoder import Decoder
+from corestage_runtime.decoding.lockstep import LockstepStage, Script
+from corestage_runtime.decoding.sampling import Sampler
+from corestage_runtime.decoding.scheduler import admit, prefill
+from corestage_runtime.ops.native import Pool
+from corestage_runtime.weights.matrices import Weights
+from corestage_runtime.weights.tensors import widened
 from corestage_stages import (
     Context,
     Description,

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from corestage_runtime import diffusers_layout
-from corestage_runtime.cache import cache_folder
 from corestage_runtime.declarations import RENDERING_OPTIONS
+from corestage_runtime.weights.cache import cache_folder
 from corestage_stages import Media, Stage, StageSpec, StageType, Text, Unavailable, hookimpl
 
 _OPTIONS = {

@@ -6,7 +6,7 @@ Mapped weights are left out: when memory is short, the kernel drops them and rea
 from corestage_diffusers.request import RenderRequest
 from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_runtime.machine.memory import available_bytes
-from corestage_runtime.tensors import Tensors
+from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import Overloaded
 
 _LIBRARIES = 600 << 20  # bytes for each rank, once it has imported torch and diffusers

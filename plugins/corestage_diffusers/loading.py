@@ -18,7 +18,7 @@ from corestage_diffusers.processor import PictureProcessor
 from corestage_diffusers.sharding import Sharding
 from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_runtime.machine.instructions import chosen_precision
-from corestage_runtime.tensors import BFLOAT16, Tensors
+from corestage_runtime.weights.tensors import BFLOAT16, Tensors
 from corestage_stages import InvalidRequest
 
 _LARGE_TABLE = 4096  # rows of an embedding

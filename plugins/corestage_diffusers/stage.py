@@ -4,8 +4,8 @@ from corestage_diffusers import footprint
 from corestage_diffusers.ranks import Ranks
 from corestage_diffusers.recipes import recipe_for
 from corestage_diffusers.request import RenderRequest
+from corestage_runtime.decoding.lockstep import LockstepStage, Script, Turns
 from corestage_runtime.diffusers_layout import Checkpoint
-from corestage_runtime.lockstep import LockstepStage, Script, Turns
 from corestage_runtime.picture_input import FORMATS, read_prompt_and_images
 from corestage_stages import Context, Description, Progress, Request, StageSpec
 

@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from corestage_piper.catalogue import VoiceFiles
-from corestage_runtime.cache import derived
 from corestage_runtime.model_files import read_json
-from corestage_runtime.network import Network
+from corestage_runtime.onnx.network import Network
+from corestage_runtime.weights.cache import derived
 from corestage_stages import StageSpec
 
 _BUILT_BY = (
     "corestage_piper.split",
     "corestage_piper.tuning",
-    "corestage_runtime.network",
+    "corestage_runtime.onnx.network",
     "onnxruntime",  # simplifies the graphs, and has its version in this file
 )
 LOADED_VOICES = 4  # a stage keeps this many in memory

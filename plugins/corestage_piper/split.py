@@ -14,8 +14,8 @@ from pathlib import Path
 import onnx_ir as ir
 
 from corestage_piper.tuning import insert_crop, make_planar
-from corestage_runtime.cache import checksum
-from corestage_runtime.network import simplify
+from corestage_runtime.onnx.network import simplify
+from corestage_runtime.weights.cache import checksum
 from corestage_stages import InvalidRequest
 
 

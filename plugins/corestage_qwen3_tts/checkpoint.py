@@ -3,7 +3,7 @@
 import xxhash
 
 from corestage_runtime.model_files import read_json, require
-from corestage_runtime.tensors import Tensors
+from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import InvalidRequest
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from corestage_qwen3_tts.prompt import Prompt, Prompter
 from corestage_runtime import model_files
 from corestage_runtime.arrays import Array
-from corestage_runtime.decoder import Cache, Decoder
-from corestage_runtime.decoding import Pass, prefill
-from corestage_runtime.lockstep import Script
-from corestage_runtime.matrices import Weights
-from corestage_runtime.native import Pool
-from corestage_runtime.sampling import Sampler
-from corestage_runtime.tensors import widened
+from corestage_runtime.decoding.decoder import Cache, Decoder
+from corestage_runtime.decoding.lockstep import Script
+from corestage_runtime.decoding.sampling import Sampler
+from corestage_runtime.decoding.scheduler import Pass, prefill
+from corestage_runtime.ops.native import Pool
+from corestage_runtime.weights.matrices import Weights
+from corestage_runtime.weights.tensors import widened
 from corestage_stages import Request, StageSpec
 
 _PACKED = r"^talker\..*(_proj|_head|lm_head\.\d+)\.weight$"

@@ -9,10 +9,10 @@ from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 from tokenizers.models import BPE
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.matrices import Weights
 from corestage_runtime.model_files import require
-from corestage_runtime.native import Pool
-from corestage_runtime.tensors import widened
+from corestage_runtime.ops.native import Pool
+from corestage_runtime.weights.matrices import Weights
+from corestage_runtime.weights.tensors import widened
 
 # The makers' package splits words by case, unlike Qwen's other models. We follow it, so that the
 # same text gives the same speech.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.mel import mel_filters, power_spectra
-from corestage_runtime.tensors import Tensors
+from corestage_runtime.audio.mel import mel_filters, power_spectra
+from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import Samples
 
 SAMPLE_RATE = 24_000

@@ -12,9 +12,9 @@ from corestage_qwen3_tts.model import Model, Sampling
 from corestage_qwen3_tts.prompt import Prompt
 from corestage_qwen3_tts.speaker_encoder import SAMPLE_RATE
 from corestage_qwen3_tts.voices import LONGEST_REFERENCE, Voices
-from corestage_runtime.cache_budget import CacheBudget
-from corestage_runtime.decoding import admit
-from corestage_runtime.lockstep import LockstepStage, Script, next_input
+from corestage_runtime.decoding.cache_budget import CacheBudget
+from corestage_runtime.decoding.lockstep import LockstepStage, Script, next_input
+from corestage_runtime.decoding.scheduler import admit
 from corestage_stages import (
     Audio,
     Context,

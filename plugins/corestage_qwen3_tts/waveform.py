@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from corestage_qwen3_tts.checkpoint import Codec
-from corestage_runtime import winograd
 from corestage_runtime.arrays import Array
-from corestage_runtime.convolution import (
+from corestage_runtime.decoding.decoder import Cache, Decoder
+from corestage_runtime.ops import winograd
+from corestage_runtime.ops.convolution import (
     Convolution,
     Snake,
     empty_signal,
@@ -18,10 +19,9 @@ from corestage_runtime.convolution import (
     pack_winograd,
     untranspose,
 )
-from corestage_runtime.decoder import Cache, Decoder
-from corestage_runtime.matrices import Weights
-from corestage_runtime.native import Pool
-from corestage_runtime.tensors import Tensors
+from corestage_runtime.ops.native import Pool
+from corestage_runtime.weights.matrices import Weights
+from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import Samples
 
 MOST_FRAMES = 12  # in one call

@@ -15,10 +15,10 @@ from typing import Any
 import httpx2
 from PIL import Image
 
+from corestage_runtime.decoding.lockstep import Script, Turns
 from corestage_runtime.engine.client import until_done
 from corestage_runtime.engine.process import EngineProcess
 from corestage_runtime.engine.stage import EngineStage
-from corestage_runtime.lockstep import Script, Turns
 from corestage_runtime.picture_input import (
     FORMATS,
     FPS,

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from corestage_runtime.chat_input import MAX_TOKENS, parse_stops, read_messages
-from corestage_runtime.lockstep import Script
+from corestage_runtime.decoding.lockstep import Script
 from corestage_stages import (
     Context,
     Description,

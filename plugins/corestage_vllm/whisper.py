@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import soundfile
 
-from corestage_runtime.lockstep import Script, next_input
+from corestage_runtime.decoding.lockstep import Script, next_input
 from corestage_stages import (
     Audio,
     Context,

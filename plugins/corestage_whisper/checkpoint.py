@@ -3,10 +3,10 @@
 from itertools import product
 from typing import Any
 
-from corestage_runtime.matrices import Weights
 from corestage_runtime.model_files import find, read_json, require, weight_files
-from corestage_runtime.native import GROUP, HEAD
-from corestage_runtime.transformer import Shape
+from corestage_runtime.ops.native import GROUP, HEAD
+from corestage_runtime.ops.transformer import Shape
+from corestage_runtime.weights.matrices import Weights
 from corestage_stages import InvalidRequest, StageSpec
 
 _LINEAR = r"(_proj|fc\d|embed_tokens|proj_out)\.weight$"

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.convolution import Convolution, pack_convolution
-from corestage_runtime.native import Pool
-from corestage_runtime.transformer import KVCache, Rows, Transformer
+from corestage_runtime.ops.convolution import Convolution, pack_convolution
+from corestage_runtime.ops.native import Pool
+from corestage_runtime.ops.transformer import KVCache, Rows, Transformer
 from corestage_stages import Samples, State
 from corestage_whisper.checkpoint import Checkpoint
 from corestage_whisper.features import POSITION, POSITIONS, log_mel

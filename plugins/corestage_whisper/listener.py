@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.lockstep import Script
+from corestage_runtime.decoding.lockstep import Script
 from corestage_whisper.encoder import Encoded
 from corestage_whisper.model import Whisper
 from corestage_whisper.options import Options

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from corestage_runtime.lockstep import Script, next_input
+from corestage_runtime.decoding.lockstep import Script, next_input
 from corestage_stages import Context, Finish, Notice, Priority, Segment, State
 from corestage_whisper.listener import Heard, Listener
 from corestage_whisper.search import NOTHING, Hypothesis

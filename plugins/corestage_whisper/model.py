@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.lockstep import Script, Work
+from corestage_runtime.decoding.lockstep import Script, Work
 from corestage_runtime.model_files import require
-from corestage_runtime.native import Pool, library_path
-from corestage_runtime.tensors import Tensors, widened
-from corestage_runtime.transformer import KVCache, Rows, Transformer
+from corestage_runtime.ops.native import Pool, library_path
+from corestage_runtime.ops.transformer import KVCache, Rows, Transformer
+from corestage_runtime.weights.tensors import Tensors, widened
 from corestage_stages import Samples, StageSpec, State
 from corestage_whisper.calibration import calibrate
 from corestage_whisper.checkpoint import Checkpoint
@@ -22,11 +22,11 @@ from corestage_whisper.rules import log_total
 from corestage_whisper.vocabulary import Vocabulary
 
 _PADDING_MADE_BY = (
-    "corestage_runtime.convolution",
-    "corestage_runtime.matrices",
-    "corestage_runtime.mel",
-    "corestage_runtime.native",
-    "corestage_runtime.transformer",
+    "corestage_runtime.ops.convolution",
+    "corestage_runtime.weights.matrices",
+    "corestage_runtime.audio.mel",
+    "corestage_runtime.ops.native",
+    "corestage_runtime.ops.transformer",
     "corestage_whisper.babble",
     "corestage_whisper.calibration",
     "corestage_whisper.checkpoint",

@@ -2,8 +2,8 @@
 
 import time
 
-from corestage_runtime.lockstep import Script, next_input, side_by_side
-from corestage_runtime.segmenter import PER_SECOND
+from corestage_runtime.audio.segmenter import PER_SECOND
+from corestage_runtime.decoding.lockstep import Script, next_input, side_by_side
 from corestage_stages import Context, Finish, Item, Priority, State
 from corestage_whisper.features import WINDOW
 from corestage_whisper.listener import Heard, Listener

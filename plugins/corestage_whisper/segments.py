@@ -7,8 +7,8 @@ from itertools import accumulate
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.lockstep import Script
-from corestage_runtime.segmenter import PER_SECOND
+from corestage_runtime.audio.segmenter import PER_SECOND
+from corestage_runtime.decoding.lockstep import Script
 from corestage_stages import Segment, Word
 from corestage_whisper.alignment import token_starts
 from corestage_whisper.features import POSITION, SAMPLE_RATE

@@ -1,6 +1,6 @@
 """The `asr` stage."""
 
-from corestage_runtime.lockstep import LockstepStage, Script
+from corestage_runtime.decoding.lockstep import LockstepStage, Script
 from corestage_stages import Audio, Context, Description, Notice, Request, StageSpec, run_stage
 from corestage_whisper.babble import babble
 from corestage_whisper.features import SAMPLE_RATE

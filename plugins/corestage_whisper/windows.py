@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.segmenter import PER_SECOND, Segmenter, Sensitivity
-from corestage_runtime.voice_activity import FRAME
+from corestage_runtime.audio.segmenter import PER_SECOND, Segmenter, Sensitivity
+from corestage_runtime.audio.voice_activity import FRAME
 from corestage_stages import Samples
 from corestage_whisper.features import SAMPLE_RATE, WINDOW
 

@@ -2,7 +2,7 @@
 
 import json
 
-from corestage_runtime.lockstep import Script, next_input
+from corestage_runtime.decoding.lockstep import Script, next_input
 from corestage_stages import Inbox, InvalidRequest, Message, Request, Text
 
 MAX_TOKENS = 1024

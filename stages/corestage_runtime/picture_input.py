@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from corestage_runtime.lockstep import Script, next_input
+from corestage_runtime.decoding.lockstep import Script, next_input
 from corestage_stages import Inbox, InvalidRequest, Overloaded, Request, Text, not_found
 
 FORMATS = {"png": "image/png", "jpeg": "image/jpeg", "webp": "image/webp", "mp4": "video/mp4"}

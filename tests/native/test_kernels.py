@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from corestage_runtime.native import kernel_names
+from corestage_runtime.ops.native import kernel_names
 from tests.support.hardware import only_if
 
 ROOT = Path(__file__).parents[2]

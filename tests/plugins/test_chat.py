@@ -10,8 +10,8 @@ import corestage_chat
 from corestage_chat.prompt import Prompter
 from corestage_chat.reply import Reply
 from corestage_chat.stage import ChatStage
-from corestage_runtime.decoder import Decoder
-from corestage_runtime.tensors import widened
+from corestage_runtime.decoding.decoder import Decoder
+from corestage_runtime.weights.tensors import widened
 from corestage_stages import Context, InvalidRequest, Message, Request, StageSpec, Text, run_stage
 from tests.support.chat_reference import CASES, CHAT, MAX_TOKENS, MODEL, recorded
 from tests.support.stepping import run_together

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from corestage_runtime.cache import derived
+from corestage_runtime.weights.cache import derived
 from corestage_stages import Unavailable
 
 

@@ -8,10 +8,10 @@ import torch
 import transformers
 
 from corestage_runtime import model_files
-from corestage_runtime.cache_budget import CacheBudget
-from corestage_runtime.decoder import Decoder
-from corestage_runtime.matrices import Matrix, Weights, pack_int8
-from corestage_runtime.native import Pool, kernel_names
+from corestage_runtime.decoding.cache_budget import CacheBudget
+from corestage_runtime.decoding.decoder import Decoder
+from corestage_runtime.ops.native import Pool, kernel_names
+from corestage_runtime.weights.matrices import Matrix, Weights, pack_int8
 from corestage_stages import InvalidRequest, Overloaded, StageSpec
 
 pytestmark = pytest.mark.usefixtures("private_cache")

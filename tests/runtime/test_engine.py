@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from corestage_runtime.decoding.lockstep import next_input
 from corestage_runtime.engine.process import EngineProcess
 from corestage_runtime.engine.stage import EngineStage
-from corestage_runtime.lockstep import next_input
 from corestage_stages import StageSpec, Text, Unavailable, run_stage
 
 ENGINE = Path(__file__).parents[1] / "support/toy_engine.py"

@@ -3,7 +3,7 @@ import pytest
 import torch
 import transformers
 
-from corestage_runtime.sampling import Sampler
+from corestage_runtime.decoding.sampling import Sampler
 
 
 @pytest.mark.parametrize(

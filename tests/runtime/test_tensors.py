@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from corestage_runtime.tensors import BFLOAT16, widened
+from corestage_runtime.weights.tensors import BFLOAT16, widened
 
 
 def test_bfloat16_is_widened_as_torch_does():

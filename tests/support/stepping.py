@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from corestage_runtime.lockstep import Work
+from corestage_runtime.decoding.lockstep import Work
 from corestage_stages import Context, State
 
 

@@ -12,7 +12,7 @@ import soxr
 from corestage.deployment.config import Config
 from corestage_runtime import model_files
 from corestage_runtime.machine.topology import read_topology
-from corestage_runtime.network import onnx_runtime
+from corestage_runtime.onnx.network import onnx_runtime
 from corestage_stages import Audio, Unavailable
 
 

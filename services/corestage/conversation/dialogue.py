@@ -14,7 +14,7 @@ from corestage.orchestrator import audio_in
 from corestage.orchestrator.chain import Chain, Hop
 from corestage.records.events import Event, Played, SpeechStarted
 from corestage.wire.tasks import task_group
-from corestage_runtime.segmenter import SAMPLE_RATE
+from corestage_runtime.audio.segmenter import SAMPLE_RATE
 from corestage_stages import Audio, Item, Priority
 
 _SILENCE = 0.6  # seconds

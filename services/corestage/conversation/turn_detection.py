@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from corestage_runtime.segmenter import PER_SECOND, SAMPLE_RATE, Segmenter, Sensitivity
+from corestage_runtime.audio.segmenter import PER_SECOND, SAMPLE_RATE, Segmenter, Sensitivity
 from corestage_stages import Audio, Samples
 
 _SENSITIVITY = Sensitivity(starts=0.5, goes_on=0.3, onset=3, lead_in=12)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import httpx2
 
-from corestage_runtime.lockstep import Script
+from corestage_runtime.decoding.lockstep import Script
 from corestage_stages import CorestageError, InvalidRequest, Overloaded, State, Unavailable
 
 T = TypeVar("T")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from corestage_runtime.decoding.lockstep import LockstepStage
 from corestage_runtime.engine.client import EngineClient
 from corestage_runtime.engine.process import EngineProcess, free_ports
-from corestage_runtime.lockstep import LockstepStage
 from corestage_runtime.machine.watchdog import Watchdog
 from corestage_stages import InvalidRequest, Progress, StageSpec, State, Step, Unavailable
 

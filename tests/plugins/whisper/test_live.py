@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from corestage.bench.words import word_errors
-from corestage_runtime.lockstep import LockstepStage
+from corestage_runtime.decoding.lockstep import LockstepStage
 from corestage_stages import Notice, Priority, Segment, run_stage
 from corestage_whisper.listener import Listener
 from corestage_whisper.live import Live

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from corestage.bench.words import words
-from corestage_runtime.cache import cache_folder, checksum
-from corestage_runtime.native import library_path
+from corestage_runtime.ops.native import library_path
+from corestage_runtime.weights.cache import cache_folder, checksum
 from corestage_whisper import calibration
 from corestage_whisper.babble import babble
 from corestage_whisper.clustering import squared_distances, ward
@@ -140,7 +140,7 @@ def test_the_cache_key_covers_the_c_core_and_all_code_that_runs(tmp_path, monkey
     load(tmp_path, "int8")
     (manifest,) = cache_folder().glob("whisper-padding-*/manifest.json")
     stamp = json.loads(manifest.read_text())["stamp"]
-    ours = [Path(name) for name in ran if Path(name).parent.name.startswith("corestage_")]
+    ours = [Path(name) for name in ran if "/corestage_" in name]
     assert "matrices.py" in {path.name for path in ours}
     assert [path for path in [*ours, library_path()] if checksum(path) not in stamp] == []
 

@@ -20,7 +20,7 @@ from corestage.bench.suite.measuring import THREADS
 from corestage.bench.suite.report import LIMIT, OURS, reporting
 from corestage.bench.turns import in_turn
 from corestage_runtime.model_files import read_json, require, weight_files
-from corestage_runtime.tensors import Tensors
+from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import Finish
 from tests.support.servers import serve
 

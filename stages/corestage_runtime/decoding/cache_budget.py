@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from corestage_runtime.decoder import Cache, Decoder
+from corestage_runtime.decoding.decoder import Cache, Decoder
 from corestage_stages import InvalidRequest, Overloaded, StageSpec
 
 _DEFAULT_BYTES = 1 << 30

@@ -4,9 +4,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from corestage_runtime import winograd
 from corestage_runtime.arrays import Array
-from corestage_runtime.native import PAIR, PANEL, CConvolution, Pool, address, library
+from corestage_runtime.ops import winograd
+from corestage_runtime.ops.native import PAIR, PANEL, CConvolution, Pool, address, library
 
 Snake: TypeAlias = tuple[Array, Array]
 """For each channel, frequency and gain: y + gain * sin(frequency * y) ** 2."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corestage_runtime.voice_activity import FRAME, VoiceActivity
+from corestage_runtime.audio.voice_activity import FRAME, VoiceActivity
 from corestage_stages import Samples
 
 SAMPLE_RATE = 16_000

@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from corestage_runtime import native
 from corestage_runtime.arrays import Array
-from corestage_runtime.convolution import empty_signal
-from corestage_runtime.matrices import Weights
-from corestage_runtime.native import HEAD, MOST_PAGES, Pool, address, library
-from corestage_runtime.tensors import BFLOAT16
+from corestage_runtime.ops import native
+from corestage_runtime.ops.convolution import empty_signal
+from corestage_runtime.ops.native import HEAD, MOST_PAGES, Pool, address, library
+from corestage_runtime.weights.matrices import Weights
+from corestage_runtime.weights.tensors import BFLOAT16
 
 
 @dataclass(eq=False)

@@ -6,10 +6,10 @@ from itertools import accumulate
 from typing import Self
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.cache_budget import CacheBudget
-from corestage_runtime.decoder import Cache, Decoder
-from corestage_runtime.lockstep import Script, Work
-from corestage_runtime.matrices import Matrix
+from corestage_runtime.decoding.cache_budget import CacheBudget
+from corestage_runtime.decoding.decoder import Cache, Decoder
+from corestage_runtime.decoding.lockstep import Script, Work
+from corestage_runtime.weights.matrices import Matrix
 from corestage_stages import State
 
 _PREFILL_ROWS = 64  # per step, so that a long prompt holds up the others only briefly

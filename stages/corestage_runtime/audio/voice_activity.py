@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.mel import power
+from corestage_runtime.audio.mel import power
 from corestage_stages import Samples
 
 FRAME = 512  # samples at 16 kHz

@@ -11,7 +11,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.cache import derived
+from corestage_runtime.weights.cache import derived
 from corestage_stages import InvalidRequest
 
 # Opaque, so that numpy computes nothing with it. ml_dtypes would add 0.6 s to every start.

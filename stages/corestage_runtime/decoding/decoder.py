@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.matrices import Matrix, Weights
-from corestage_runtime.native import PANEL, CLayer, CModel, CRow, Pool, address, library
+from corestage_runtime.ops.native import PANEL, CLayer, CModel, CRow, Pool, address, library
+from corestage_runtime.weights.matrices import Matrix, Weights
 from corestage_stages import InvalidRequest
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from corestage_runtime import native
 from corestage_runtime.arrays import Array
-from corestage_runtime.native import GROUP, PANEL, CMatrix, Pool, address, library
-from corestage_runtime.tensors import BFLOAT16, Tensors, widened
+from corestage_runtime.ops import native
+from corestage_runtime.ops.native import GROUP, PANEL, CMatrix, Pool, address, library
+from corestage_runtime.weights.tensors import BFLOAT16, Tensors, widened
 from corestage_stages import InvalidRequest
 
 _PACKING_ROWS = 256  # at a time, to stay in the processor's cache

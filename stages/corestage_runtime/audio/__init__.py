@@ -1,0 +1,1 @@
+"""Features of sound, and where the speech is in it."""

@@ -1,0 +1,1 @@
+"""Decoders that write a token at a time: batching, pages and sampling."""

@@ -1,0 +1,1 @@
+"""Build programs for the C core, and run them."""

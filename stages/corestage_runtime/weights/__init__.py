@@ -1,0 +1,1 @@
+"""Read a checkpoint, quantise and pack its matrices, and keep the result."""
