@@ -3,17 +3,22 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from corestage_stages import InvalidRequest, Unavailable
+from corestage_stages import InvalidRequest, Unavailable, not_found
 
 _WEIGHTS = "model.safetensors"
 _SHARD_INDEX = f"{_WEIGHTS}.index.json"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_GGUF = re.compile(rf"({_HUB_ID.pattern}):(.+)")  # the repository, and a quantisation or file
+_GGUF_PART = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
+_QUANTISATION = re.compile(
+    r"(?<![A-Z\d])((?:UD-)?[IT]?Q\d(?:_[A-Z\d]{1,2})*|BF16|FP?16|FP?32|MXFP4)(?![A-Z\d])"
+)
 
 
 def is_hub_id(model: str) -> bool:
@@ -28,9 +33,13 @@ def find(model: str, name: str) -> Path | None:
 
 def search(repository: str, pattern: str) -> list[Path]:
     """Downloaded files that match, from any revision of a hub repository, oldest first."""
-    cached = Path(_hub().constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
-    found = filter(Path.is_file, cached.glob(f"snapshots/*/{pattern}"))
+    found = filter(Path.is_file, _snapshots(repository).glob(f"*/{pattern}"))
     return sorted(found, key=lambda path: path.lstat().st_mtime)
+
+
+def _snapshots(repository: str) -> Path:
+    folder = "--".join(["models", *repository.split("/")])
+    return Path(_hub().constants.HF_HUB_CACHE, folder, "snapshots")
 
 
 def require(model: str, name: str) -> Path:
@@ -72,6 +81,7 @@ def pull_checkpoint(model: str, names: Sequence[str], optional: Sequence[str] = 
 
 def _download_checkpoint(model: str, names: Sequence[str], optional: Sequence[str]) -> None:
     listed = published(model)
+    refuse_gguf_repository(model, listed)
     sharded = _WEIGHTS not in listed and _SHARD_INDEX in listed
     pull(model, [*names, *(name for name in optional if name in listed)])
     if sharded:
@@ -84,9 +94,9 @@ def _download_checkpoint(model: str, names: Sequence[str], optional: Sequence[st
         (absences / name).touch()
 
 
-def published(model: str) -> list[str]:
+def published(model: str, pull_as: str = "") -> list[str]:
     """A hub model's files. A mirror need not answer for a missing one as the hub does."""
-    with _downloading("the list of files", model):
+    with _downloading("the list of files", model, pull_as):
         return list(_hub().list_repo_files(model))
 
 
@@ -98,6 +108,113 @@ def _weight_names(model: str) -> list[str]:
     if find(model, _WEIGHTS) or not (index := find(model, _SHARD_INDEX)):
         return [_WEIGHTS]
     return sorted(set(read_json(index)["weight_map"].values()))
+
+
+def is_gguf(model: str) -> bool:
+    """Whether it names a GGUF file: by its path, or as `owner/repo:Q4_K_M`. Never connects."""
+    if os.path.isdir(model):
+        return False
+    if model.lower().endswith(".gguf"):
+        return True
+    if os.path.isfile(model):
+        with suppress(OSError), open(model, "rb") as file:
+            return file.read(4) == b"GGUF"
+    return _hub_gguf(model) is not None
+
+
+def gguf_file(model: str) -> Path | None:
+    """The model's GGUF file, or its first part. None for any other model. Never connects."""
+    if not is_gguf(model):
+        return None
+    if on_hub := _hub_gguf(model):
+        if path := _downloaded_gguf(*on_hub):
+            return path
+        raise Unavailable(f"{model} is not downloaded; run `corestage pull {model}`")
+    parts = gguf_parts(Path(model))
+    for part in parts:
+        if not part.is_file():
+            raise InvalidRequest(f"found no file {part}")
+    return parts[0]
+
+
+def gguf_parts(path: Path) -> list[Path]:
+    """Every part of a split file, in order, or the file alone."""
+    split = _GGUF_PART.search(path.name)
+    if not split or not int(split[1]):
+        return [path]
+    stem, count = path.name[: split.start()], int(split[1])
+    return [path.with_name(f"{stem}-{i:05}-of-{count:05}.gguf") for i in range(1, count + 1)]
+
+
+def pull_gguf(model: str) -> None:
+    """Download the file that `owner/repo:Q4_K_M` names, unless it is here already."""
+    on_hub = _hub_gguf(model)
+    if not on_hub:
+        gguf_file(model)
+        return
+    repository, wanted = on_hub
+    if _downloaded_gguf(repository, wanted):
+        return
+    names = _gguf_models(published(repository, pull_as=model))
+    if not names:
+        raise InvalidRequest(f"{repository} has no GGUF file; name it without ':{wanted}'")
+    name = _choose_gguf(names, wanted)
+    if not name:
+        raise not_found("quantisation", wanted, set(map(_quantisation, names)))
+    for part in gguf_parts(Path(name)):
+        if not fetch(repository, str(part), pull_as=model):
+            raise InvalidRequest(f"{repository} has no file {part} on the hub")
+
+
+def refuse_gguf_repository(repository: str, files: Sequence[str]) -> None:
+    """A repository whose only weights are GGUF files needs one of them named."""
+    names = _gguf_models(files)
+    if names and not any(name.endswith(".safetensors") for name in files):
+        choices = ", ".join(sorted(set(map(_quantisation, names))))
+        raise InvalidRequest(
+            f"{repository} holds GGUF files; name one as {repository}:QUANTISATION. "
+            f"Available: {choices}"
+        )
+
+
+def _hub_gguf(model: str) -> tuple[str, str] | None:
+    named = _HUB_GGUF.fullmatch(model)
+    return (named[1], named[2]) if named and not os.path.exists(model) else None
+
+
+def _downloaded_gguf(repository: str, wanted: str) -> Path | None:
+    """From any revision: pulling a second quantisation can move the cache to a newer one."""
+    paths = {}
+    for path in search(repository, "**/*.gguf"):
+        if all(part.is_file() for part in gguf_parts(path)):
+            _revision, *name = path.relative_to(_snapshots(repository)).parts
+            paths["/".join(name)] = path
+    chosen = _choose_gguf(_gguf_models(paths), wanted)
+    return paths[chosen] if chosen else None
+
+
+def _gguf_models(files: Iterable[str]) -> list[str]:
+    """A file for each model: no later parts, vision projectors or importance matrices."""
+    names = {str(gguf_parts(Path(name))[0]) for name in files if name.endswith(".gguf")}
+    return sorted(n for n in names if not re.search(r"mmproj|(^|/)imatrix[^/]*$", n.lower()))
+
+
+def _choose_gguf(names: Sequence[str], wanted: str) -> str | None:
+    wanted = wanted.lower()
+    matches = [name for name in names if name.lower() == wanted] or [
+        name for name in names if wanted in (Path(name).name.lower(), _quantisation(name).lower())
+    ]
+    if len({_GGUF_PART.sub(".gguf", name) for name in matches}) > 1:
+        raise InvalidRequest(
+            f"{wanted!r} fits several files; put one of these after the colon: {', '.join(matches)}"
+        )
+    return min(matches, key=len, default=None)  # whole, if it is published both whole and split
+
+
+def _quantisation(name: str) -> str:
+    """Such as `Q4_K_M`. A file whose name tells none goes by that name."""
+    found: list[str] = _QUANTISATION.findall(name.upper())
+    return found[-1] if found else name
 
 
 def fetch(model: str, name: str, pull_as: str = "") -> Path | None:

@@ -137,7 +137,10 @@ def health(server: flags.RunningServer = DEFAULT_SERVER) -> None:
 
 def pull(
     models: Annotated[
-        list[str] | None, typer.Argument(help="Hub ids or Piper voices.  [default: the config's]")
+        list[str] | None,
+        typer.Argument(
+            help="Hub ids (owner/repo:Q4_K_M for GGUF) or Piper voices.  [default: the config's]"
+        ),
     ] = None,
     config: flags.ConfigFile = None,
     preset: flags.Preset = None,

@@ -21,6 +21,8 @@ def plugin_for(model: str) -> Plugin:
         published = model_files.published(model)
         if name := next((name for name in _CONFIGS if name in published), None):
             plugin = claimant(model, _read(model_files.fetch(model, name)))
+        if not plugin:
+            model_files.refuse_gguf_repository(model, published)
     if plugin:
         return plugin
     known = os.path.exists(model) or model_files.is_hub_id(model)
@@ -57,7 +59,11 @@ def config_for(
 
 
 def claimant(model: str, config: Mapping[str, Any]) -> Plugin | None:
-    return next((plugin for plugin in all_plugins() if plugin.claims(model, config)), None)
+    plugins = all_plugins()
+    if model_files.is_gguf(model):
+        # The chat plugin claims every GGUF file unread, so one that knows the file goes first.
+        plugins.sort(key=lambda plugin: plugin.name == "chat")
+    return next((plugin for plugin in plugins if plugin.claims(model, config)), None)
 
 
 def _read(config: Path | None) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Read a GGUF chat model as if transformers had saved it."""

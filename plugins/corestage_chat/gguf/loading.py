@@ -1,0 +1,94 @@
+"""A GGUF file as a `Checkpoint`. Only the first start parses and repacks it."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from corestage_chat.checkpoint import Checkpoint, Vocabulary
+from corestage_chat.gguf.config import generation_config, model_config
+from corestage_chat.gguf.tensors import renamed, restored
+from corestage_chat.gguf.tokenizer import end_tokens, read_vocabulary
+from corestage_runtime.arrays import Array
+from corestage_runtime.model_files import gguf_parts
+from corestage_runtime.weights import gguf_file
+from corestage_runtime.weights.formats import Quantized
+from corestage_runtime.weights.gguf_file import GgufFile, GgufTensor
+from corestage_runtime.weights.matrices import PACKING_CODE, Weights, format_for, packed_entries
+from corestage_runtime.weights.quantizing import quantize
+from corestage_runtime.weights.tensors import Tensors
+from corestage_stages import InvalidRequest
+
+_EMBEDDING = "model.embed_tokens.weight"
+
+
+def load(path: Path, precision: str) -> Checkpoint:
+    parts = gguf_parts(path)
+    for part in parts:
+        if not part.is_file():
+            raise InvalidRequest(f"found no file {part}")
+    code: list[str | Path] = [gguf_file.__name__, *PACKING_CODE]
+    code += sorted(Path(__file__).parent.glob("*.py"))
+    tensors = Tensors.derived(
+        f"chat-gguf-{precision}", parts, code, lambda: _entries(parts, precision)
+    )
+    header = json.loads(tensors.pop("header").tobytes())
+    tokenizer = Tokenizer.from_buffer(tensors.pop("tokenizer").tobytes())
+    # Rows are read from the file itself, so a table that is not also the head is never copied.
+    table = GgufTensor(**header["embedding"] | {"path": parts[header["embedding"]["path"]]})
+    rows = table.mapped()
+
+    def embed(tokens: Sequence[int]) -> Array:
+        return table.dequantize(rows[list(tokens)])
+
+    return Checkpoint(
+        header["config"],
+        header["generation"],
+        Vocabulary(tokenizer, header["template"], header["named_tokens"]),
+        Weights(tensors, tensors),
+        embed,
+    )
+
+
+def _entries(parts: Sequence[Path], precision: str) -> Iterator[tuple[str, Array]]:
+    file = GgufFile(parts[0])
+    config = model_config(file)
+    tensors = renamed(file, config)
+    yield from _description(file, config, parts)
+    if not config["tie_word_embeddings"]:
+        del tensors[_EMBEDDING]
+    for stored_name, tensor in tensors.items():
+        for name, values in restored(stored_name, tensor, config):
+            if isinstance(values, Quantized):
+                yield from packed_entries(name, values)
+            elif format := format_for(name, values, precision):
+                yield from packed_entries(name, quantize(values, format))
+            else:
+                yield name, values
+
+
+def _description(
+    file: GgufFile, config: Mapping[str, Any], parts: Sequence[Path]
+) -> Iterator[tuple[str, Array]]:
+    """All but the weights, as arrays of UTF-8."""
+    vocabulary = read_vocabulary(file)
+    count = len(file.require("tokenizer.ggml.tokens", list))
+    if count > config["vocab_size"]:
+        raise InvalidRequest(
+            f"{file.path} is damaged: it has {count} tokens, but {config['vocab_size']} embeddings"
+        )
+    ends = {"eos_token_id": end_tokens(file)}
+    table = file.tensor("token_embd.weight")
+    header = {
+        "config": {**config, **ends},
+        "generation": generation_config(file) | ends,
+        "template": vocabulary.template,
+        "named_tokens": vocabulary.named_tokens,
+        "embedding": asdict(table) | {"path": parts.index(table.path)},
+    }
+    yield "header", np.frombuffer(json.dumps(header).encode(), np.uint8)
+    yield "tokenizer", np.frombuffer(vocabulary.tokenizer.to_str().encode(), np.uint8)
