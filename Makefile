@@ -89,7 +89,7 @@ $(QWEN): | $(VENV)/.installed
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt CMakeLists.txt $(wildcard native/*) | $(BIN)/python
+$(VENV)/.installed: pyproject.toml constraints.txt CMakeLists.txt $(shell find native -type f) | $(BIN)/python
 	$(INSTALL) $(EDITABLE) .
 	touch $@
 

@@ -1,149 +1,196 @@
-/* The native core: Llama's and Whisper's layers and a causal convolution, on a small thread pool.
+/* The native core: a few operations, and a runner that executes a flat program of them.
  *
- * Callers check every shape. A result never depends on the number of threads, nor on the rows
- * beside it, except in the rounding of Winograd's convolution. corestage_runtime/ops/native.py mirrors these structures.
+ * Callers check every shape. A row's result never depends on the number of threads, nor on the rows
+ * beside it, except in the rounding of Winograd's convolution. Python's bindings are made from this
+ * file, without the lines that start with #, so it holds only plain declarations.
  *
- * Packed layouts. The first two cut a matrix's outputs into panels of CS_PANEL, padded with zeros,
- * and a kernel reads each panel from front to back. The third cuts positions into pages of CS_HEAD.
- * A page is a square matrix: [feature][position] for keys, and [position][feature] for values.
+ * An integer matrix is cut into panels of CS_PANEL outputs, padded with zeros, and a panel into
+ * groups of CS_GROUP inputs. A quad is four neighbouring inputs of one output. A group holds its
+ * codes and then its scales:
  *
- *   CS_INT8      [panel][inputs / CS_GROUP] of cs_weight_group
- *   convolution  [panel][tap or point][input][CS_PANEL] of float, in whole pairs of panels
- *   cs_kv_cache  [layer][head][keys, values][page][CS_HEAD][CS_HEAD] of float or bfloat16
+ *   8 bits      [8 quads][CS_PANEL][4] signed bytes
+ *   fewer bits  [4 pairs of quads][CS_PANEL][4] bytes, with the first quad in the low four bits;
+ *               then for each further bit [CS_PANEL][4] bytes, whose bit i belongs to quad i
+ *   CS_PLAIN    [CS_PANEL] float16 scales
+ *   the others  [2][CS_PANEL] signed bytes. [2][CS_PANEL] float16 factors of those come before each
+ *               CS_SUPERGROUP groups
+ *
+ * A float matrix is plain [outputs][inputs], as checkpoints store it.
+ * A convolution is [half panel][tap or point][input][CS_PANEL / 2] floats, in whole panels.
+ *
+ * A page of a KV cache is [layer][head][keys, values] matrices, for CS_PAGE positions. Keys are
+ * [feature][position] and values [position][feature]. In bfloat16, each two rows of a matrix are
+ * interleaved, so that one 32-bit word holds two terms of the same sum.
  */
 #ifndef CORESTAGE_H
 #define CORESTAGE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define CS_API __attribute__((visibility("default")))
+#pragma GCC visibility push(default)
 
-enum { CS_PANEL = 16, CS_GROUP = 32, CS_HEAD = 64, CS_MOST_PAGES = 32 };
-enum { CS_PAIR = 2 * CS_PANEL, CS_RUN = 4, CS_POINTS = 10 };
+enum { CS_PANEL = 32, CS_GROUP = 32, CS_SUPERGROUP = 8, CS_PAGE = 64, CS_MAX_HEAD_SIZE = 256 };
+enum { CS_MAX_MATRICES = 3, CS_ROW_PADDING = 16, CS_RUN = 4, CS_POINTS = 10 };
 
-/* CS_GROUP inputs of CS_PANEL outputs. Each output has its own scale in each group. */
+/* Weights */
+
+typedef enum {
+    CS_INT8, CS_INT5, CS_INT4, CS_Q4_K, CS_Q5_K, CS_Q6_K, CS_BFLOAT16, CS_FLOAT16, CS_FLOAT32
+} cs_format;
+
+typedef enum {
+    CS_UNSCALED,
+    CS_PLAIN,   /* weight = scale * (code - zero) */
+    CS_MINIMUM, /* weight = first scale * code - second scale */
+    CS_SPLIT,   /* as CS_PLAIN, with a scale for each half of a group */
+} cs_scaling;
+
 typedef struct {
-    int8_t values[CS_GROUP / 4][CS_PANEL][4]; /* -127 to 127 */
-    uint16_t scales[CS_PANEL];                /* bfloat16 */
-} cs_weight_group;
-
-/* The two float formats are plain [outputs][inputs], as checkpoints store them. */
-typedef enum { CS_INT8, CS_BFLOAT16, CS_FLOAT32 } cs_format;
+    const char *name;
+    int bits, zero;
+    cs_scaling scaling;
+} cs_traits;
 
 typedef struct {
     const void *data;
-    const float *bias; /* or NULL */
-    int32_t format, outputs, inputs;
+    const float *bias; /* padded to whole panels, or NULL */
+    cs_format format;
+    int outputs;
 } cs_matrix;
 
-typedef struct {
-    cs_matrix query, key, value, out, gate, up, down;
-    const float *attention_norm, *mlp_norm;
-    const float *query_norm, *key_norm; /* [head_size], or NULL */
-} cs_layer;
+/* Activations */
 
+/* `width` numbers for each row, as floats, quantised for integer matrices, or both. Each form names
+ * a slot of the batch. Slot 0 is NULL, and means that the form is not wanted. */
 typedef struct {
-    const cs_layer *layers;
-    const float *norm;
-    const float *frequencies; /* [head_size / 2], radians per position */
-    int32_t depth, width, heads, kv_heads, head_size;
-    int32_t window; /* how many positions a row sees, itself included; 0 for all */
+    int floats, quantized, width;
+    bool narrow; /* quantised to 7 bits, which is faster on CPUs without VNNI */
+} cs_buffer;
+
+typedef enum { CS_IDENTITY, CS_SNAKE, CS_GELU, CS_GELU_TANH, CS_SILU } cs_activation;
+
+/* Operations */
+
+/* outputs[i] = activation(input * matrices[i] + bias), or is increased by that if `adds`.
+ * If `gated`, there is one output: the first matrix's activated result times the second's. */
+typedef struct {
+    cs_buffer input, outputs[CS_MAX_MATRICES];
+    cs_matrix matrices[CS_MAX_MATRICES];
+    int count;
+    cs_activation activation;
+    bool gated, adds;
+} cs_product;
+
+/* RMSNorm of each `size` numbers in a row, or LayerNorm if there is a bias. */
+typedef struct {
+    cs_buffer input, output;
+    const float *weight, *bias; /* [size] */
+    int size;
     float epsilon;
-} cs_model;
-
-/* One position of one sequence. It sees its cache up to and including its own slot. */
-typedef struct {
-    float *cache; /* [depth][keys, values][kv_heads][capacity][head_size] */
-    int32_t capacity, slot, position;
-    int32_t wanted; /* whether to give its logits */
-} cs_row;
-
-typedef struct {
-    const float *weight, *bias;
+    bool adds;
 } cs_norm;
 
+/* In place. `angles` has n cosines and then n sines, which turn features i and n + i of each head. */
 typedef struct {
-    cs_norm norm;
-    cs_matrix query, key, value, out;
+    cs_buffer x, angles;
+    int head_size;
+} cs_rotary;
+
+/* One layer of one of each sequence's caches. */
+typedef struct {
+    int cache, layer, heads, head_size;
+    cs_format format; /* CS_BFLOAT16 or CS_FLOAT32 */
+} cs_kv_layer;
+
+/* A sequence's rows become the last positions of its cache. */
+typedef struct {
+    cs_buffer keys, values;
+    cs_kv_layer kv;
+} cs_kv_store;
+
+typedef struct {
+    cs_buffer queries, output;
+    cs_kv_layer kv;
+    const int32_t *watched; /* for each head, its place in `scores` or -1; or NULL */
+    float scale;
+    bool causal; /* the rows are the cache's last positions, and see no later ones */
+    int window;  /* how many positions a causal row sees, itself included; 0 for all */
 } cs_attention;
-
-/* A layer of the original transformer, with LayerNorm before each part. */
-typedef struct {
-    cs_attention own, cross; /* only a decoder has `cross` */
-    cs_norm norm;
-    cs_matrix up, down;
-} cs_block;
-
-/* Every head is CS_HEAD wide. A decoder's rows see no later ones, and an encoder's see them all. */
-typedef struct {
-    const cs_block *blocks;
-    const int32_t *watched; /* [depth][heads]: a head's place in `scores`, or -1 */
-    int32_t depth, heads, decoder;
-    int32_t format; /* of the KV caches */
-} cs_stack;
-
-/* Keys and values to attend over. Those past `length` may hold any finite numbers. */
-typedef struct {
-    void *data;
-    const float *bias; /* [pages][CS_HEAD], added to each position's scores in every head; or NULL */
-    int32_t pages, length;
-} cs_kv_cache;
-
-/* `count` rows that follow what `own` holds, and are written to it. */
-typedef struct {
-    cs_kv_cache own, cross;
-    float *scores; /* [watched heads][count][cross.length], before the softmax; or NULL */
-    int32_t count;
-} cs_sequence;
-
-typedef enum { CS_IDENTITY, CS_SNAKE, CS_GELU } cs_activation;
 
 /* A run of rows is from_points (weights * (to_points x)), where x is the rows that the run reads. */
 typedef struct {
     float to_points[CS_POINTS][CS_POINTS], from_points[CS_RUN][CS_POINTS];
 } cs_winograd;
 
-/* Bias and Snake's parameters are padded as the weights are. */
+/* Slot x starts with (taps - 1) * dilation rows of history. Slot `plain` gets the convolution plus
+ * slot `residual`, and slot `activated` the activation of that. `plain` and `residual` may be NULL,
+ * or the same. Bias and Snake's parameters are padded as the weights are. */
 typedef struct {
+    int x, residual, plain, activated;
     const float *weights, *bias;
     const float *frequency, *gain; /* Snake is y + gain * sin(frequency * y)^2 */
-    const cs_winograd *winograd;   /* or NULL. It needs seven taps, and inputs in whole panels */
-    int32_t outputs, inputs, taps, dilation, activation;
+    const cs_winograd *winograd;   /* or NULL. It needs seven taps, and inputs in half panels */
+    int outputs, inputs, taps, dilation;
+    cs_activation activation;
 } cs_convolution;
+
+typedef enum {
+    CS_PRODUCT, CS_NORM, CS_QUANTIZE, CS_ROTARY, CS_KV_STORE, CS_ATTENTION, CS_CONVOLUTION
+} cs_op_kind;
+
+typedef struct {
+    cs_op_kind kind;
+    union {
+        cs_product product;
+        cs_norm norm;
+        cs_buffer quantize;
+        cs_rotary rotary;
+        cs_kv_store kv_store;
+        cs_attention attention;
+        cs_convolution convolution;
+    };
+} cs_op;
+
+/* Runs */
+
+typedef struct {
+    void **pages;      /* those that no window reaches may be NULL */
+    const float *bias; /* for whole pages, added to each position's scores in every head; or NULL */
+    int length;        /* with the rows that this run stores */
+} cs_kv_cache;
+
+/* Neighbouring sequences that have the same pages share one read of them. */
+typedef struct {
+    cs_kv_cache caches[2]; /* its own, and that of cross-attention */
+    float *scores;         /* [watched heads][rows][length], before the softmax; or NULL */
+    int rows;
+} cs_sequence;
+
+/* Each sequence's rows in turn. A quantised slot is padded to a multiple of CS_ROW_PADDING rows. */
+typedef struct {
+    void **slots;
+    const cs_sequence *sequences;
+    int sequence_count, rows;
+} cs_batch;
 
 typedef struct cs_pool cs_pool;
 
+/* NULL past the last format. */
+const cs_traits *cs_format_traits(int format);
+
+size_t cs_quantized_row_bytes(int width);
+
 /* The name of the i-th set of kernels that this CPU can run, fastest first; NULL past the end. */
-CS_API const char *cs_kernel_name(int index);
+const char *cs_kernel_name(int index);
 
 /* Only one thread at a time may use a pool, and it counts among `threads`. NULL on failure. */
-CS_API cs_pool *cs_pool_create(int threads, int kernel_index, int spin_microseconds);
-CS_API void cs_pool_destroy(cs_pool *pool);
+cs_pool *cs_pool_create(int threads, int kernel_index, int spin_microseconds);
+void cs_pool_destroy(cs_pool *pool);
 
-/* The rest give 0, or -1 when out of memory. */
+/* False when out of memory. */
+bool cs_run(cs_pool *pool, const cs_op *ops, int count, const cs_batch *batch);
 
-/* out [count][outputs] = x [count][inputs] times the matrix */
-CS_API int cs_multiply(cs_pool *pool, const cs_matrix *matrix, const float *x, int count, float *out);
-
-/* Run every layer. x [count][width] holds the embeddings, and then the normalised final states.
- * With a head, the wanted rows' logits are written in order. */
-CS_API int cs_step(cs_pool *pool, const cs_model *model, const cs_row *rows, int count, float *x,
-                   const cs_matrix *head, float *logits);
-
-/* Run the blocks on x [rows][width], which holds each sequence's rows in turn. Neighbours with the
- * same `cross` share one read of it. */
-CS_API int cs_transform(cs_pool *pool, const cs_stack *stack, const cs_sequence *sequences,
-                        int sequence_count, float *x);
-
-/* Write the keys and values that a decoder's blocks make of x [count][width] after those in `cross`. */
-CS_API int cs_store_cross_kv(cs_pool *pool, const cs_stack *stack, const cs_kv_cache *cross,
-                             const float *x, int count);
-
-/* x is [(taps - 1) * dilation + count][inputs]: history, then the new rows. The rest are
- * [count][outputs]. `plain` gets the convolution plus `residual`, and `activated` gets the
- * activation of that. `plain` and `residual` may be NULL, or the same array. */
-CS_API int cs_convolve(cs_pool *pool, const cs_convolution *convolution, const float *x, int count,
-                       const float *residual, float *plain, float *activated);
-
+#pragma GCC visibility pop
 #endif

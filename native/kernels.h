@@ -1,27 +1,64 @@
-/* What each instruction set provides. portable.c is the reference for the others. */
+/* What each instruction set provides. isa/portable.c is the reference for the others. */
 #ifndef CS_KERNELS_H
 #define CS_KERNELS_H
 
-#include <stdbool.h>
 #include <string.h>
 
 #include "corestage.h"
+#include "platform/prefetch.h"
 
 #define CS_INLINE static inline __attribute__((always_inline))
 
 enum {
-    CS_TILE = 4,     /* the most rows in one product with a panel */
-    CS_QUERIES = 24, /* the most rows that attend together */
+    CS_QUERIES = 32,    /* the most that attend together */
+    CS_BLOCK_PAGES = 4, /* that share one softmax */
+    CS_BLOCK = CS_BLOCK_PAGES * CS_PAGE,
+    CS_HALF_PANEL = CS_PANEL / 2,
 };
 
-typedef float cs_tile[CS_TILE][CS_PANEL];
-
-/* CS_GROUP activations, quantised together: to -127..127, or when narrow to -63..63. */
+/* A quantised row is `width` signed bytes, and then one of these for each group of them. */
 typedef struct {
-    int8_t values[CS_GROUP];
     float scale;
-    int32_t offset; /* -128 times their sum, which undoes adding 128 to each weight */
-} cs_input_group;
+    int16_t sum, first_half_sum;
+} cs_group_scale;
+
+/* A cs_buffer with its addresses. */
+typedef struct {
+    float *floats;
+    int8_t *quantized;
+    size_t stride; /* of `quantized` */
+    int width;
+    bool narrow;
+} cs_rows;
+
+typedef float cs_panel_row[CS_PANEL];
+
+/* sums = some rows times one panel */
+typedef struct {
+    const cs_matrix *matrix;
+    cs_rows x;
+    int panel, rows;
+    cs_prefetcher *prefetcher; /* of the weights */
+    cs_panel_row *sums;        /* padded to CS_ROW_PADDING */
+} cs_panel_job;
+
+/* Queries that read the same head of the same cache. */
+typedef struct {
+    const cs_kv_cache *cache;
+    cs_format format;
+    size_t offset; /* of the head's keys in a page */
+    int count, size;
+    int first[CS_QUERIES], end[CS_QUERIES]; /* the positions that each sees; both only rise */
+    int prefetch_first, prefetch_end;       /* the positions that this thread will read */
+    float *scores[CS_QUERIES];              /* or NULL */
+    _Alignas(64) float queries[CS_QUERIES * CS_MAX_HEAD_SIZE]; /* as prepare_query leaves them */
+} cs_attention_job;
+
+/* Attention over part of a cache. A query's result is mixed / mass, both scaled by e^-top. */
+typedef struct {
+    float top[CS_QUERIES], mass[CS_QUERIES];
+    float mixed[CS_QUERIES * CS_MAX_HEAD_SIZE]; /* [count][size]; the rest need not exist */
+} cs_mixture;
 
 typedef struct {
     const cs_convolution *convolution;
@@ -35,60 +72,51 @@ typedef struct {
     int row, rows, column, end;
 } cs_block_of_outputs;
 
-/* One head, for a few neighbouring rows. */
-typedef struct {
-    const float *queries, *bias;
-    const void *keys, *values;
-    float *out, *scores; /* `scores` is [rows][length], or NULL */
-    int rows, stride;    /* of `queries` and `out` */
-    int length, causal;  /* the first row sees `length`; if causal, each next row sees one more */
-    cs_format format;
-} cs_attention_job;
-
 typedef struct {
     const char *name;
-    /* Two distant panels times x [rows][groups]. A core reads two streams of memory faster than
-     * one. */
-    void (*int8_panels)(const cs_weight_group *panels[2], const cs_input_group *x, bool narrow,
-                        int groups, int rows, cs_tile out[2]);
-    void (*float_panel)(const cs_matrix *matrix, int panel, const float *x, int rows, cs_tile out);
-    void (*quantize)(const float *x, bool narrow, int groups, cs_input_group *out);
-    void (*normalize)(const float *x, const float *weight, int size, float epsilon, float *out);
-    void (*attend)(const float *query, const float *keys, const float *values, int length, int size,
-                   float *out);
-    void (*layer_norm)(const float *x, cs_norm norm, int size, float *out);
-    void (*gelu)(float *x, int size);
-    void (*swiglu)(float *gate, const float *up, int size);
-    void (*attend_pages)(const cs_attention_job *job);
+    void (*multiply_integers)(const cs_panel_job *job);
+    void (*multiply_floats)(const cs_panel_job *job);
+    /* Apply a product's epilogue to the sums of its matrix `index`, and of `up` if it is gated. */
+    void (*finish_panel)(const cs_product *op, int index, const cs_panel_job *job, cs_panel_row *up, cs_rows out);
+    void (*quantize)(cs_rows x, int row, int start, int end);
+    void (*normalize)(const cs_norm *op, const float *x, float *out);
+    void (*rotate)(const float *angles, int pairs, float *head);
+    void (*prepare_query)(cs_attention_job *job, int index, const float *query, float scale);
+    void (*attend)(const cs_attention_job *job, int block, cs_mixture *total);
+    void (*merge)(const cs_mixture *part, int count, int size, cs_mixture *total);
     void (*convolve)(const cs_convolution_job *job, cs_block_of_outputs block);
     void (*convolve_runs)(const cs_convolution_job *job, cs_block_of_outputs block, float *scratch);
 } cs_kernels;
 
-extern const cs_kernels cs_portable, cs_avx2, cs_avx512bw, cs_avx512, cs_neon;
+extern const cs_kernels cs_portable, cs_avx2, cs_avxvnni, cs_avx512bw, cs_avx512, cs_avx512bf16, cs_amx,
+    cs_neon, cs_i8mm;
 
 const cs_kernels *cs_kernels_at(int index);
 
 CS_INLINE int cs_min(int a, int b) { return a < b ? a : b; }
+CS_INLINE int cs_max(int a, int b) { return a > b ? a : b; }
 CS_INLINE int cs_ceil(int a, int b) { return (a + b - 1) / b; }
 
-/* How many [input][CS_PANEL] matrices a panel of weights has. */
+/* The same buffer, from `row` on. */
+CS_INLINE cs_rows cs_rows_from(cs_rows x, int row) {
+    if (x.floats) x.floats += (size_t)row * x.width;
+    if (x.quantized) x.quantized += row * x.stride;
+    return x;
+}
+
+CS_INLINE cs_group_scale *cs_group_scales(cs_rows x, int row) {
+    return (cs_group_scale *)(x.quantized + row * x.stride + x.width);
+}
+
+/* Of one head's keys, or of its values, in a page. */
+CS_INLINE size_t cs_page_matrix_bytes(cs_format format, int head_size) {
+    return (size_t)CS_PAGE * head_size * (format == CS_FLOAT32 ? 4 : 2);
+}
+
+/* How many [input][CS_HALF_PANEL] matrices half a panel of a convolution has. */
 CS_INLINE int cs_slices(const cs_convolution *c) { return c->winograd ? CS_POINTS : c->taps; }
 
-CS_INLINE float cs_from_bfloat16(uint16_t half) {
-    uint32_t bits = (uint32_t)half << 16;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-/* Four activations as one word, to broadcast. */
-CS_INLINE int32_t cs_quad(const cs_input_group *x, int quad) {
-    int32_t word;
-    memcpy(&word, x->values + 4 * quad, sizeof word);
-    return word;
-}
-
-/* Call an inlined function with `rows` as a constant, so that its sums stay in registers. */
+/* Call an inlined function with up to four `rows` as a constant, so that its sums stay in registers. */
 #define CS_WITH_ROWS(function, rows, ...)       \
     switch (rows) {                             \
     case 1: function(1, __VA_ARGS__); break;    \

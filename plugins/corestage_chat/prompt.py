@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import NoReturn
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from tokenizers import Tokenizer, normalizers
+from tokenizers import normalizers
 
-from corestage_runtime.model_files import find, read_json, require
+from corestage_chat.checkpoint import Vocabulary
 from corestage_stages import InvalidRequest, Message, not_found
 
 _ROLES = ("system", "user", "assistant", "tool")
@@ -19,32 +19,22 @@ _BREAK = "\ufdd0"
 
 
 class Prompter:
-    def __init__(self, model: str) -> None:
-        config = read_json(require(model, "tokenizer_config.json"))
-        file = find(model, "chat_template.jinja")
-        source = file.read_text(encoding="utf-8") if file else config.get("chat_template")
-        if isinstance(source, list):
-            source = {entry["name"]: entry["template"] for entry in source}.get("default")
-        if not source:
-            raise InvalidRequest(f"{model} has no chat template; use its Instruct version")
+    def __init__(self, vocabulary: Vocabulary) -> None:
         jinja = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
         jinja.filters["tojson"] = lambda value, **how: json.dumps(
             value, **{"ensure_ascii": False} | how
         )
-        self.named_tokens = {
-            key: token["content"] if isinstance(token, dict) else token
-            for key, token in config.items()
-            if key.endswith("_token") and isinstance(token, str | dict)
-        }
         helpers = {
             "raise_exception": _refuse,
             "strftime_now": lambda form: f"{datetime.now():{form}}",
         }
-        self._template = jinja.from_string(source, self.named_tokens | helpers)
+        self._template = jinja.from_string(
+            vocabulary.template, {**vocabulary.named_tokens, **helpers}
+        )
 
-        self.tokenizer = Tokenizer.from_file(str(require(model, "tokenizer.json")))
+        self.tokenizer = vocabulary.tokenizer
         self.tokenizer.no_truncation()
         own = [self.tokenizer.normalizer] if self.tokenizer.normalizer else []
         self.tokenizer.normalizer = normalizers.Sequence([normalizers.Replace(_BREAK, ""), *own])

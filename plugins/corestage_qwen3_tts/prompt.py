@@ -10,6 +10,7 @@ from tokenizers.models import BPE
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.model_files import require
+from corestage_runtime.ops.builder import Linear
 from corestage_runtime.ops.native import Pool
 from corestage_runtime.weights.matrices import Weights
 from corestage_runtime.weights.tensors import widened
@@ -46,10 +47,11 @@ class Prompt:
 
 class Prompter:
     def __init__(self, model: str, config: Mapping[str, Any], weights: Weights, pool: Pool) -> None:
-        self._config, self._pool = config, pool
+        self._config = config
         self._text = weights.tensors["talker.model.text_embedding.weight"]
         self._codec = weights.tensors["talker.model.codec_embedding.weight"]
-        self._projection = [weights.matrix(f"talker.text_projection.linear_fc{i}") for i in (1, 2)]
+        self._widen = Linear(pool, weights.matrix("talker.text_projection.linear_fc1"), "silu")
+        self._narrow = Linear(pool, weights.matrix("talker.text_projection.linear_fc2"))
         # It knows no control tokens, so a text that spells one out stays text.
         files = (str(require(model, name)) for name in ("vocab.json", "merges.txt"))
         self._tokenizer = Tokenizer(BPE.from_file(*files))
@@ -100,6 +102,4 @@ class Prompter:
 
     def _project(self, tokens: Sequence[int]) -> Array:
         distinct, places = np.unique(tokens, return_inverse=True)
-        hidden = self._projection[0].times(self._pool, widened(self._text[distinct]))
-        silu = hidden * (1 + np.tanh(hidden / 2)) / 2
-        return np.asarray(self._projection[1].times(self._pool, silu)[places])
+        return np.asarray(self._narrow(self._widen(widened(self._text[distinct])))[places])

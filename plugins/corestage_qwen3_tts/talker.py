@@ -8,13 +8,11 @@ import numpy as np
 
 from corestage_qwen3_tts import FRAME_FORMAT
 from corestage_qwen3_tts.checkpoint import Codec
-from corestage_qwen3_tts.model import Model, Sampling
+from corestage_qwen3_tts.model import MOST_FRAMES, Model, Sampling
 from corestage_qwen3_tts.prompt import Prompt
 from corestage_qwen3_tts.speaker_encoder import SAMPLE_RATE
 from corestage_qwen3_tts.voices import LONGEST_REFERENCE, Voices
-from corestage_runtime.decoding.cache_budget import CacheBudget
 from corestage_runtime.decoding.lockstep import LockstepStage, Script, next_input
-from corestage_runtime.decoding.scheduler import admit
 from corestage_stages import (
     Audio,
     Context,
@@ -24,6 +22,7 @@ from corestage_stages import (
     Inbox,
     InvalidRequest,
     Item,
+    Priority,
     Request,
     Samples,
     Sentence,
@@ -34,8 +33,7 @@ from corestage_stages import (
 )
 
 _CHUNKS = "1,1,2,2,3,4,5,6,8,10,12"
-_MOST_FRAMES = 8192  # in one utterance: the makers' limit
-_LONGEST_TEXT = 8000  # characters in one utterance, which is about that many frames
+_LONGEST_TEXT = 8000  # characters in one utterance, which is about MOST_FRAMES
 # Speech takes about four frames a token. An utterance far past that has lost its way.
 _SPARE_FRAMES, _FRAMES_PER_TOKEN = 75, 10
 
@@ -44,7 +42,6 @@ class TalkerStage(LockstepStage):
     def __init__(self, spec: StageSpec) -> None:
         self._codec, self.model = Codec(spec.model), Model(spec)
         self._voices = Voices(self.model.config, self.model.tensors)
-        self.budget = CacheBudget(self.model.talker, spec)
 
     def describe(self) -> Description:
         return self._voices.describe()
@@ -81,10 +78,11 @@ class TalkerStage(LockstepStage):
                     if max_frames
                     else _SPARE_FRAMES + _FRAMES_PER_TOKEN * len(text)
                 )
-                prompt, cap = self.model.prompter.prompt(persona, text), min(cap, _MOST_FRAMES)
-                if not max_frames:
-                    cap = min(cap, max(1, self.budget.positions - len(prompt.rows)))
-                made = yield from self._speak(prompt, cap, sampling, sizes, sentence.span)
+                prompt = self.model.prompter.prompt(persona, text)
+                cap = min(cap, MOST_FRAMES, self.model.scheduler.positions - len(prompt.rows))
+                made = yield from self._speak(
+                    prompt, cap, sampling, sizes, sentence.span, context.priority
+                )
                 tokens, frames, cut_short = (
                     tokens + len(text),
                     frames + made,
@@ -94,12 +92,17 @@ class TalkerStage(LockstepStage):
         yield Finish("length" if cut_short else "stop", tokens, frames)
 
     def _speak(
-        self, prompt: Prompt, cap: int, sampling: Sampling, sizes: Iterator[int], span: Span
+        self,
+        prompt: Prompt,
+        cap: int,
+        sampling: Sampling,
+        sizes: Iterator[int],
+        span: Span,
+        priority: Priority,
     ) -> Script[int]:
         """Give one utterance's frames, and return how many there were."""
-        cache = yield from admit(self.budget, len(prompt.rows) + cap, prompt.keys)
-        try:
-            utterance, last = self.model.begin(prompt, cache), False
+        with self.model.scheduler.open(list(prompt.rows), prompt.keys, priority) as sequence:
+            utterance, last = self.model.begin(prompt, sequence), False
             while not last:
                 chunk: list[list[int]] = []
                 size = next(sizes)
@@ -115,8 +118,6 @@ class TalkerStage(LockstepStage):
                 )
                 yield State.RUNNING
             return utterance.frames
-        finally:
-            self.budget.release(cache, prompt.keys)
 
 
 def _chunk_sizes(request: Request) -> Iterator[int]:

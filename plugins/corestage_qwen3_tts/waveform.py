@@ -9,17 +9,19 @@ import numpy as np
 
 from corestage_qwen3_tts.checkpoint import Codec
 from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.decoder import Cache, Decoder
+from corestage_runtime.decoding.blocks import Blocks, llama_layers
+from corestage_runtime.decoding.decoder import Decoder, Feed
 from corestage_runtime.ops import winograd
+from corestage_runtime.ops.builder import Linear
 from corestage_runtime.ops.convolution import (
     Convolution,
     Snake,
-    empty_signal,
     pack_convolution,
     pack_winograd,
     untranspose,
 )
-from corestage_runtime.ops.native import Pool
+from corestage_runtime.ops.kv_cache import KVCache
+from corestage_runtime.ops.native import HEADER, Pool, aligned_empty
 from corestage_runtime.weights.matrices import Weights
 from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import Samples
@@ -32,7 +34,7 @@ _DILATIONS = (1, 3, 9)
 class Stream:
     """What one utterance carries from call to call."""
 
-    cache: Cache
+    cache: KVCache
     histories: dict[object, Array] = field(default_factory=dict)
 
     def prepend_history(self, layer: object, x: Array, reach: int) -> Array:
@@ -47,8 +49,8 @@ class Stream:
 
 class Waveform:
     def __init__(self, codec: Codec, pool: Pool) -> None:
-        config, self._pool = codec.config, pool
-        modules = [__name__, Convolution.__module__, Pool.__module__, winograd.__name__]
+        config = codec.config
+        modules = (__name__, Convolution.__module__, winograd.__name__, HEADER)
         self._tensors = t = Tensors.derived(
             "qwen3-tts-vocoder", codec.files, modules, lambda: _prepare(codec)
         )
@@ -69,13 +71,17 @@ class Waveform:
         weights = Weights(t)
         self._books = t["codebooks"]
         self.groups, self.codebook_size = self._books.shape[:2]
-        self._mix = [weights.matrix(f"quantizer.rvq_{p}.output_proj") for p in ("first", "rest")]
+        self._mix = [
+            Linear(pool, weights.matrix(f"quantizer.rvq_{p}.output_proj"))
+            for p in ("first", "rest")
+        ]
         self._pre = layer("pre_conv.conv")
         self._window: int = config["sliding_window"]
         self._narrow, self._widen = (
-            weights.matrix(f"pre_transformer.{p}_proj") for p in ("input", "output")
+            Linear(pool, weights.matrix(f"pre_transformer.{p}_proj")) for p in ("input", "output")
         )
-        self.transformer = Decoder(pool, weights, "pre_transformer", config, self._window)
+        net = Blocks(weights, "pre_transformer", config, exact=True)
+        self.transformer = Decoder(pool, llama_layers(net, window=lambda layer: self._window))
         self._doublings = [
             (
                 f"upsample.{i}.1",
@@ -105,19 +111,18 @@ class Waveform:
         self._tail.append((layer(f"decoder.{len(rates) + 2}.conv"), ""))
 
     def start(self) -> Stream:
-        return Stream(self.transformer.new_cache(2 * self._window + MOST_FRAMES))
+        return Stream(self.transformer.new_cache(0))
 
     def decode(self, stream: Stream, codes: Array) -> Samples:
         """[frames, groups] -> samples."""
         vectors = self._books[np.arange(self.groups), codes]
-        x = self._mix[0].times(self._pool, vectors[:, 0])
-        x += self._mix[1].times(self._pool, vectors[:, 1:].sum(axis=1))
+        x = self._mix[0](vectors[:, 0])
+        x += self._mix[1](vectors[:, 1:].sum(axis=1))
         x = stream.convolve(self._pre, _with_lead(x, self._pre.reach))
 
-        if stream.cache.length + len(x) > stream.cache.capacity:
-            stream.cache.keep_last(self._window - 1)
-        x, _ = self.transformer.step([(stream.cache, self._narrow.times(self._pool, x))])
-        x = self._widen.times(self._pool, x)
+        stream.cache.forget_before(stream.cache.length + 1 - self._window)
+        stream.cache.reserve(stream.cache.length + len(x))
+        x = self._widen(self.transformer.step([Feed(stream.cache, self._narrow(x))]))
 
         for name, double, expand, contract in self._doublings:
             x = double(x)
@@ -127,7 +132,7 @@ class Waveform:
         leads = [*(layer.reach for layer, _ in self._tail[1:]), 0]
         for (layer, role), lead in zip(self._tail, leads, strict=True):
             if role == "starts":  # a block's residual trunk
-                trunk = empty_signal(*layer.output_shape(x))
+                trunk = aligned_empty(layer.output_shape(x))
             residual, plain = trunk if role == "adds" else None, trunk if role else None
             x = stream.convolve(layer, x, lead=lead, residual=residual, plain=plain)
         return np.clip(x[:, 0], -1, 1)

@@ -61,8 +61,8 @@ def _full_states(encoder: Encoder, sound: Samples) -> list[Array]:
     layout, states = full_window(), []
     x = encoder.embed(sound, layout)
     for i in range(encoder.depth):
-        x = encoder.run_layer(i, x, layout)
-        states.append(x)
+        encoder.run_layer(i, x, layout)
+        states.append(x.copy())
     return states
 
 
@@ -78,7 +78,7 @@ def _corrections(encoder: Encoder, sound: Samples, layout: Layout, states: list[
     """What brings the landmarks back to their `states` in the full window, after each layer."""
     x, corrections = encoder.embed(sound, layout), []
     for i, layer in enumerate(states):
-        x = encoder.run_layer(i, x, layout)
+        encoder.run_layer(i, x, layout)
         wanted = layer[layout.positions[layout.leading :]]
         corrections.append(wanted - x[layout.leading :])
         x[layout.leading :] = wanted

@@ -1,16 +1,28 @@
 """A Whisper checkpoint in the transformers layout."""
 
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 from corestage_runtime.model_files import find, read_json, require, weight_files
-from corestage_runtime.ops.native import GROUP, HEAD
-from corestage_runtime.ops.transformer import Shape
+from corestage_runtime.ops.native import GROUP
 from corestage_runtime.weights.matrices import Weights
 from corestage_stages import InvalidRequest, StageSpec
 
+HEAD = 64  # features, in every published Whisper
 _LINEAR = r"(_proj|fc\d|embed_tokens|proj_out)\.weight$"
 _GUESSED_LAYERS = 4  # at most, when the checkpoint does not say which heads follow the audio
+
+
+@dataclass(frozen=True)
+class Shape:
+    depth: int
+    heads: int
+    hidden: int
+
+    @property
+    def width(self) -> int:
+        return self.heads * HEAD
 
 
 def generation_settings(model: str) -> dict[str, Any]:
@@ -49,4 +61,4 @@ class Checkpoint:
                 f"the {half}'s heads must be {HEAD} wide and its feed-forward layers a multiple "
                 f"of {GROUP}, as in every published Whisper"
             )
-        return Shape(depth, heads, hidden, decoder=half == "decoder")
+        return Shape(depth, heads, hidden)

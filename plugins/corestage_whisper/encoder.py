@@ -8,11 +8,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.ops.convolution import Convolution, pack_convolution
-from corestage_runtime.ops.native import Pool
-from corestage_runtime.ops.transformer import KVCache, Rows, Transformer
+from corestage_runtime.ops.kv_cache import KVCache
+from corestage_runtime.ops.native import Pool, aligned_empty
+from corestage_runtime.ops.program import Rows
 from corestage_stages import Samples, State
 from corestage_whisper.checkpoint import Checkpoint
 from corestage_whisper.features import POSITION, POSITIONS, log_mel
+from corestage_whisper.network import Decoder, EncoderLayers
 from corestage_whisper.padding import Layout
 
 _TAPS = 3
@@ -27,15 +29,11 @@ class Encoded:
 
 
 class Encoder:
-    def __init__(
-        self, pool: Pool, checkpoint: Checkpoint, decoder: Transformer, exact: bool
-    ) -> None:
+    def __init__(self, pool: Pool, checkpoint: Checkpoint, decoder: Decoder, exact: bool) -> None:
         tensors, width = checkpoint.weights.tensors, decoder.width
         self._bins: int = checkpoint.config["num_mel_bins"]
         self._decoder, self.depth = decoder, checkpoint.encoder.depth
-        self._layers = Transformer(
-            pool, checkpoint.weights, "model.encoder", checkpoint.encoder, exact=exact
-        )
+        self._layers = EncoderLayers(pool, checkpoint, exact)
         self._places = tensors.floats("model.encoder.embed_positions.weight", (POSITIONS, width))
 
         def convolution(name: str, inputs: int) -> Convolution:
@@ -51,16 +49,16 @@ class Encoder:
         """Encode the positions of the window that `layout` names, a layer to a step."""
         x = self.embed(samples, layout)
         for i in range(self.depth):
-            x = self.run_layer(i, x, layout)
+            self.run_layer(i, x, layout)
             if layout.corrections is not None:
                 x[layout.leading :] += layout.corrections[i]
             yield State.RUNNING
-        x = self._layers.normalize(x)
-        cross = self._decoder.new_cache(len(x), bias=layout.bias)
-        for i in range(self._decoder.shape.depth):
-            self._decoder.store_cross_kv(x, cross.layer(i), i)
-            if i % 6 == 5:  # about the work of one layer above
+        self._layers.run(x, self.depth, layout.bias)
+        cross = self._decoder.new_cache(len(x), layout.bias)
+        for section in range(self._decoder.cross_kv.sections):
+            if section:
                 yield State.RUNNING
+            self._decoder.cross_kv.run([x], [Rows(len(x), [cross])], section)
         cross.length = len(x)
         audio = slice(max(1, len(samples) // POSITION))
         return Encoded(cross, audio, shortened=layout.leading < POSITIONS)
@@ -75,9 +73,10 @@ class Encoder:
         # All padding gives the same row, but for the last, where the convolutions meet the edge.
         rows = np.minimum(layout.positions, last - 1)
         rows[layout.positions == POSITIONS - 1] = last
-        embedded: Array = x[rows] + self._places[layout.positions]
+        embedded = aligned_empty((len(rows), x.shape[1]))
+        np.add(x[rows], self._places[layout.positions], out=embedded)
         return embedded
 
-    def run_layer(self, index: int, x: Array, layout: Layout) -> Array:
-        cache = self._layers.new_cache(len(x), layers=1, bias=layout.bias)
-        return self._layers.run([Rows(x, cache)], layer=index)
+    def run_layer(self, index: int, x: Array, layout: Layout) -> None:
+        """In place."""
+        self._layers.run(x, index, layout.bias)

@@ -10,23 +10,30 @@ import numpy as np
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.lockstep import Script, Work
 from corestage_runtime.model_files import require
-from corestage_runtime.ops.native import Pool, library_path
-from corestage_runtime.ops.transformer import KVCache, Rows, Transformer
+from corestage_runtime.ops.kv_cache import KVCache
+from corestage_runtime.ops.native import LIBRARY, Pool
+from corestage_runtime.ops.program import Rows
+from corestage_runtime.weights.matrices import PACKING_CODE
 from corestage_runtime.weights.tensors import Tensors, widened
 from corestage_stages import Samples, StageSpec, State
 from corestage_whisper.calibration import calibrate
 from corestage_whisper.checkpoint import Checkpoint
 from corestage_whisper.encoder import Encoded, Encoder
+from corestage_whisper.network import Decoder
 from corestage_whisper.padding import Layout, Padding, full_window, positions_for
 from corestage_whisper.rules import log_total
 from corestage_whisper.vocabulary import Vocabulary
 
 _PADDING_MADE_BY = (
-    "corestage_runtime.ops.convolution",
-    "corestage_runtime.weights.matrices",
+    *PACKING_CODE,
+    LIBRARY,
     "corestage_runtime.audio.mel",
+    "corestage_runtime.ops.builder",
+    "corestage_runtime.ops.convolution",
+    "corestage_runtime.ops.kv_cache",
     "corestage_runtime.ops.native",
-    "corestage_runtime.ops.transformer",
+    "corestage_runtime.ops.planning",
+    "corestage_runtime.ops.program",
     "corestage_whisper.babble",
     "corestage_whisper.calibration",
     "corestage_whisper.checkpoint",
@@ -34,6 +41,7 @@ _PADDING_MADE_BY = (
     "corestage_whisper.encoder",
     "corestage_whisper.features",
     "corestage_whisper.model",
+    "corestage_whisper.network",
     "corestage_whisper.padding",
     "corestage_whisper.rules",
     "corestage_whisper.vocabulary",
@@ -45,34 +53,21 @@ _PIECE = 48  # tokens read in one step, so that a long text holds up the others 
 class Whisper:
     def __init__(self, spec: StageSpec) -> None:
         checkpoint, exact = Checkpoint(spec), spec.precision != "int8"
-        weights, self._pool = checkpoint.weights, Pool(spec)
+        weights, pool = checkpoint.weights, Pool(spec)
         self.generation = checkpoint.generation
         self.vocabulary = Vocabulary(require(spec.model, "tokenizer.json"), self.generation)
         self.context: int = checkpoint.config["max_target_positions"]
         self.aligns_well = bool(checkpoint.named_alignment_heads)
-        self.decoder = Transformer(
-            self._pool,
-            weights,
-            "model.decoder",
-            checkpoint.decoder,
-            exact=exact,
-            watched=checkpoint.alignment_heads,
-        )
-        self.encoder = Encoder(self._pool, checkpoint, self.decoder, exact)
-
-        table, embedding = (
-            (checkpoint.config["vocab_size"], self.decoder.width),
-            "model.decoder.embed_tokens",
-        )
-        weights.tensors.check(f"{embedding}.weight", table)
-        self._embedding = weights.tensors[f"{embedding}.weight"]
-        tied = checkpoint.config.get("tie_word_embeddings", True)
-        self._head = weights.matrix(embedding if tied else "proj_out", table)
+        self.decoder = Decoder(pool, checkpoint, exact)
+        self.encoder = Encoder(pool, checkpoint, self.decoder, exact)
+        table = "model.decoder.embed_tokens.weight"
+        weights.tensors.check(table, (checkpoint.config["vocab_size"], self.decoder.width))
+        self._embedding = weights.tensors[table]
         self._places = weights.tensors.floats(
             "model.decoder.embed_positions.weight", (self.context, self.decoder.width)
         )
-        name, code = f"whisper-padding-{spec.precision}", (*_PADDING_MADE_BY, library_path())
-        kept = Tensors.derived(name, checkpoint.files, code, self._calibrate)
+        name = f"whisper-padding-{spec.precision}"
+        kept = Tensors.derived(name, checkpoint.files, _PADDING_MADE_BY, self._calibrate)
         self.padding = Padding(**kept) if kept else None
         """None if no padding passed this model's check."""
 
@@ -101,10 +96,10 @@ class Whisper:
 
     def read(self, batch: Sequence["Reading"]) -> list[Array | None]:
         """One pass over the decoder's weights."""
-        states = self.decoder.run([self._rows(reading) for reading in batch])
+        states = self._states(batch)
         ends = accumulate(len(reading.tokens) for reading in batch)
         last = [end - 1 for end, reading in zip(ends, batch, strict=True) if reading.predicts]
-        logits = iter(self._head.times(self._pool, self.decoder.normalize(states[last])))
+        logits = iter(self.decoder.head(states[last]))
         return [next(logits) if reading.predicts else None for reading in batch]
 
     def predict(self, samples: Samples, layout: Layout) -> Array:
@@ -119,13 +114,16 @@ class Whisper:
         opening = vocabulary.opening(vocabulary.languages[0], "transcribe", timestamps=True)
         tokens = [*opening, vocabulary.first_timestamp, *vocabulary.encode(_PROBE_TEXT)]
         reading = Reading(self, audio, self.decoder.new_cache(len(tokens)), tokens)
-        states = self.decoder.normalize(self.decoder.run([self._rows(reading)]))
-        return np.array([row - log_total(row) for row in self._head.times(self._pool, states)])
+        logits = self.decoder.head(self._states([reading]))
+        return np.array([row - log_total(row) for row in logits])
 
-    def _rows(self, reading: "Reading") -> Rows:
-        places = self._places[reading.own.length :][: len(reading.tokens)]
-        x = widened(self._embedding[list(reading.tokens)]) + places
-        return Rows(x, reading.own, reading.audio.cache, reading.scores)
+    def _states(self, batch: Sequence["Reading"]) -> Array:
+        embedded = [
+            widened(self._embedding[list(r.tokens)]) + self._places[r.own.length :][: len(r.tokens)]
+            for r in batch
+        ]
+        rows = [Rows(len(r.tokens), [r.own, r.audio.cache], r.scores) for r in batch]
+        return self.decoder.run(embedded, rows)
 
     def _calibrate(self) -> Iterable[tuple[str, Array]]:
         padding = calibrate(self.encoder, self.predict)

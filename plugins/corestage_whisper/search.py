@@ -12,6 +12,8 @@ from corestage_whisper.model import Reading, Whisper
 from corestage_whisper.rules import Rules
 
 _NEAR_TIE = 0.2  # nats: about the most by which the kept padding moves one token against another
+# A tie between "The" and "the" changes no word itself, but it moves the later ones by this much.
+_NEAR_TIE_AFTER_SPELLING = 1.0
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Hypothesis:
     """Each token's log-probability, and then the end token's if there was one."""
     near_tie: bool = False
     """Somewhere, two different words were almost equally likely."""
+    spelling_tie: bool = False
+    """The same, of two spellings of one word."""
 
     @property
     def complete(self) -> bool:
@@ -62,7 +66,7 @@ class Search:
                 self.rules.apply(row, beam.tokens, self.timestamps)
                 for row, beam in zip(logits, beams, strict=True)
             ]
-            ties = [b.near_tie or self._near_tie(row) for b, row in zip(beams, scores, strict=True)]
+            ties = [self._ties(beam, row) for beam, row in zip(beams, scores, strict=True)]
             if temperature:
                 choices = _sampled(scores, width - len(finished), temperature, rng)
             else:
@@ -72,10 +76,10 @@ class Search:
                 beam = beams[parent]
                 so_far = (*beam.scores, float(scores[parent][token]))
                 if token == model.vocabulary.end:
-                    finished.append(Hypothesis(beam.tokens, so_far, ties[parent]))
+                    finished.append(Hypothesis(beam.tokens, so_far, *ties[parent]))
                 else:
                     children.append(
-                        (parent, Hypothesis((*beam.tokens, token), so_far, ties[parent]))
+                        (parent, Hypothesis((*beam.tokens, token), so_far, *ties[parent]))
                     )
                 if len(children) == width:
                     break
@@ -91,10 +95,12 @@ class Search:
                 for cache, beam in zip(caches, beams, strict=True)
             ]
 
-    def _near_tie(self, scores: Array) -> bool:
-        rivals = np.flatnonzero(scores > scores.max() - _NEAR_TIE).tolist()
-        spellings = {self.model.vocabulary.letters([token]) for token in rivals}
-        return len(spellings - {""}) > 1
+    def _ties(self, beam: Hypothesis, scores: Array) -> tuple[bool, bool]:
+        """`near_tie` and `spelling_tie`, once the beam has its next token."""
+        margin = _NEAR_TIE_AFTER_SPELLING if beam.spelling_tie else _NEAR_TIE
+        rivals = np.flatnonzero(scores > scores.max() - margin).tolist()
+        words = list(filter(None, (self.model.vocabulary.letters([token]) for token in rivals)))
+        return beam.near_tie or len(set(words)) > 1, beam.spelling_tie or len(words) > 1
 
 
 def _likeliest(

@@ -23,8 +23,13 @@ RENDERING_OPTIONS = {
     "guidance_scale": "the default is the publisher's",
     "format": "png, jpeg or webp; for video, mp4",
 }
-KERNEL_SETTINGS = {"kernels": "avx512, avx512bw, avx2, neon or portable; by default, the fastest"}
-DECODER_SETTINGS = KERNEL_SETTINGS | {"kv_bytes": "the most memory for keys and values; 1 GiB"}
+KERNEL_SETTINGS = {
+    "kernels": "amx, avx512bf16, avx512, avx512bw, avxvnni, avx2, i8mm, neon or portable; "
+    "by default, the fastest"
+}
+DECODER_SETTINGS = KERNEL_SETTINGS | {
+    "kv_bytes": "the most memory for keys and values; by default, up to a quarter of what is free"
+}
 ENGINE_SETTINGS = {
     "environment": "the Python environment in which to start the engine",
     "url": "where the engine already runs, if it is not to be started",

@@ -172,7 +172,7 @@ def test_the_vocoder_refuses_what_is_not_a_frame_of_codes(qwen, data):
 
 @pytest.mark.filterwarnings("ignore::corestage.TruncatedWarning")
 def test_requests_past_the_budget_wait_their_turn_or_are_refused(qwen):
-    # 60 positions of 1024 bytes: room for one of these requests at a time.
+    # One page of 64 positions: room for one of these requests at a time.
     config = f"""
     stages.talker = {{ model = "{qwen(CUSTOM)}", kind = "ar", settings.kv_bytes = 61440 }}
     stages.vocoder = {{ model = "{qwen(CUSTOM)}", kind = "vocoder" }}
@@ -185,8 +185,8 @@ def test_requests_past_the_budget_wait_their_turn_or_are_refused(qwen):
             return b"".join(audio.pcm16() for audio in chunks)
 
         assert set(pool.map(say, [20] * 10)) == {say(20)}
-        with pytest.raises(Overloaded, match=r"stage 'talker'.*kv_bytes is 61440"):
-            say(50)
+        with pytest.raises(Overloaded, match=r"stage 'talker'.*room for 64.*kv_bytes is 61440"):
+            list(server.client.speak("One long sentence " * 30))
 
 
 def test_the_command_clones_a_voice_from_a_file_and_reports_the_cap(qwen, tmp_path):

@@ -6,21 +6,23 @@ import numpy as np
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.ops import winograd
-from corestage_runtime.ops.native import PAIR, PANEL, CConvolution, Pool, address, library
+from corestage_runtime.ops.native import PANEL, Pool, aligned_empty, ffi, lib, pointer
+
+_HALF = PANEL // 2
 
 Snake: TypeAlias = tuple[Array, Array]
 """For each channel, frequency and gain: y + gain * sin(frequency * y) ** 2."""
 
 
 def pack_convolution(weight: Array) -> Array:
-    """[outputs, inputs, taps] -> [panels, taps, inputs, PANEL]."""
-    padded = np.pad(weight, ((0, -len(weight) % PAIR), (0, 0), (0, 0)))
-    return padded.reshape(-1, PANEL, *weight.shape[1:]).transpose(0, 3, 2, 1).copy()
+    """[outputs, inputs, taps] -> [half panels, taps, inputs, PANEL / 2]."""
+    padded = np.pad(weight, ((0, -len(weight) % PANEL), (0, 0), (0, 0)))
+    return padded.reshape(-1, _HALF, *weight.shape[1:]).transpose(0, 3, 2, 1).copy()
 
 
 def pack_winograd(weight: Array) -> Array:
-    """The same, with a further axis that marks it: [panels, 1, points, inputs, PANEL]."""
-    if weight.shape[2] != winograd.TAPS or weight.shape[1] % PANEL:
+    """The same, with a further axis that marks it: [half panels, 1, points, inputs, PANEL / 2]."""
+    if weight.shape[2] != winograd.TAPS or weight.shape[1] % _HALF:
         return pack_convolution(weight)
     return pack_convolution(winograd.at_points(weight))[:, None]
 
@@ -33,12 +35,6 @@ def untranspose(weight: Array, stride: int) -> Array:
     inputs, channels, _ = weight.shape
     by_tap = weight.reshape(inputs, channels, -1, stride)[:, :, ::-1]
     return by_tap.transpose(3, 1, 0, 2).reshape(stride * channels, inputs, -1)
-
-
-def empty_signal(rows: int, channels: int) -> Array:
-    """Aligned to a cache line, which numpy's own arrays are not."""
-    spare = np.empty(rows * channels + PANEL, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][: rows * channels].reshape(rows, channels)
 
 
 class Convolution:
@@ -63,19 +59,29 @@ class Convolution:
         self.multiply_adds = outputs * self.inputs * taps
         """For each row of input, were it a plain convolution."""
         vectors = [bias, *activation] if isinstance(activation, tuple) else [bias]
-        if panels * PANEL != outputs + -outputs % PAIR or any(
+        if panels * _HALF != outputs + -outputs % PANEL or any(
             v.shape != bias.shape for v in vectors
         ):
             raise ValueError("a convolution's weights, bias and activation differ in size")
         self._arrays = [packed] + [
-            np.pad(np.tile(vector, stride), (0, -outputs % PAIR)).astype(np.float32)
+            np.pad(np.tile(vector, stride), (0, -outputs % PANEL)).astype(np.float32)
             for vector in vectors
         ]
-        pointers = [*map(address, self._arrays), None, None][:4]
-        kind = 1 if isinstance(activation, tuple) else 2 if activation else 0
-        self._c = CConvolution(
-            *pointers, address(self._transforms), outputs, self.inputs, taps, dilation, kind
-        )
+        kind = "SNAKE" if isinstance(activation, tuple) else (activation or "identity").upper()
+        arrays = zip(("weights", "bias", "frequency", "gain"), self._arrays, strict=False)
+        record = {name: pointer(array, "float[]") for name, array in arrays} | {
+            "winograd": pointer(self._transforms, "cs_winograd[]"),
+            "activation": getattr(lib, f"CS_{kind}"),
+            "outputs": outputs,
+            "inputs": self.inputs,
+            "taps": taps,
+            "dilation": dilation,
+            "x": 0,
+            "residual": 1,
+            "plain": 2,
+            "activated": 3,
+        }
+        self._op = ffi.new("cs_op *", {"kind": lib.CS_CONVOLUTION, "convolution": record})
 
     def output_shape(self, x: Array) -> tuple[int, int]:
         return (len(x) - self.reach) * self._stride, self.channels
@@ -93,8 +99,7 @@ class Convolution:
             a is not None and (a.shape, a.dtype) != (s, np.dtype("f")) for a, s in expected
         ):
             raise ValueError("a signal does not fit its convolution")
-        out = empty_signal(lead + shape[0], self.channels)
-        targets = map(address, (residual, plain, out[lead:]))
-        if library().cs_convolve(self._pool, self._c, address(x), count, *targets):
-            raise MemoryError
+        out = aligned_empty((lead + shape[0], self.channels))
+        slots = ffi.new("void *[]", [pointer(array) for array in (x, residual, plain, out[lead:])])
+        self._pool.run(self._op, 1, ffi.new("cs_batch *", {"slots": slots, "rows": count}))
         return out

@@ -1,128 +1,57 @@
-"""The C core (native/corestage.h): its structures, and a pool of its threads."""
+"""The C core, with bindings made from its header, and a pool of its threads."""
 
-import ctypes
 import logging
-import weakref
-from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_void_p
-from functools import cache
+import re
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cffi import FFI
 
 from corestage_runtime.arrays import Array
 from corestage_stages import StageSpec, not_found
 
 log = logging.getLogger(__name__)
 
-PANEL = 16
-PAIR = 2 * PANEL
-GROUP = 32
-HEAD = 64
-MOST_PAGES = 32
-INT8, BFLOAT16, FLOAT32 = range(3)
+LIBRARY = Path(str(files("corestage_runtime") / "libcorestage.so"))
+HEADER = LIBRARY.with_name("corestage.h")
+
+ffi: Any = FFI()
+ffi.cdef(re.sub(r"(?m)^#.*", "", HEADER.read_text(encoding="utf-8")))
+lib = ffi.dlopen(str(LIBRARY))
+"""cffi releases the GIL for the length of each call."""
+
+PANEL: int = lib.CS_PANEL
+GROUP: int = lib.CS_GROUP
+PAGE: int = lib.CS_PAGE
+LANES = 16
+"""Rows of floats are a multiple of this wide: the most that any CPU's vectors hold."""
+
+_CACHE_LINE = 64
 _SPIN_MICROSECONDS = {True: 30, False: 300}  # by whether other stages share the cores
-
-
-def _fields(kind: type, names: str) -> list[tuple[str, type]]:
-    return [(name, kind) for name in names.split()]
-
-
-class CMatrix(ctypes.Structure):
-    _fields_ = _fields(c_void_p, "data bias") + _fields(c_int32, "format outputs inputs")
-
-
-class CLayer(ctypes.Structure):
-    _fields_ = _fields(CMatrix, "query key value out gate up down") + _fields(
-        c_void_p, "attention_norm mlp_norm query_norm key_norm"
-    )
-
-
-class CModel(ctypes.Structure):
-    _fields_ = (
-        _fields(POINTER(CLayer), "layers")
-        + _fields(c_void_p, "norm frequencies")
-        + _fields(c_int32, "depth width heads kv_heads head_size window")
-        + _fields(c_float, "epsilon")
-    )
-
-
-class CRow(ctypes.Structure):
-    _fields_ = _fields(c_void_p, "cache") + _fields(c_int32, "capacity slot position wanted")
-
-
-class CNorm(ctypes.Structure):
-    _fields_ = _fields(c_void_p, "weight bias")
-
-
-class CAttention(ctypes.Structure):
-    _fields_ = _fields(CNorm, "norm") + _fields(CMatrix, "query key value out")
-
-
-class CBlock(ctypes.Structure):
-    _fields_ = (
-        _fields(CAttention, "own cross") + _fields(CNorm, "norm") + _fields(CMatrix, "up down")
-    )
-
-
-class CStack(ctypes.Structure):
-    _fields_ = (
-        _fields(POINTER(CBlock), "blocks")
-        + _fields(c_void_p, "watched")
-        + _fields(c_int32, "depth heads decoder format")
-    )
-
-
-class CKVCache(ctypes.Structure):
-    _fields_ = _fields(c_void_p, "data bias") + _fields(c_int32, "pages length")
-
-
-class CSequence(ctypes.Structure):
-    _fields_ = (
-        _fields(CKVCache, "own cross") + _fields(c_void_p, "scores") + _fields(c_int32, "count")
-    )
-
-
-class CConvolution(ctypes.Structure):
-    _fields_ = _fields(c_void_p, "weights bias frequency gain winograd") + _fields(
-        c_int32, "outputs inputs taps dilation activation"
-    )
-
-
-def library_path() -> Path:
-    return Path(str(files("corestage_runtime") / "libcorestage.so"))
-
-
-@cache
-def library() -> ctypes.CDLL:
-    """ctypes releases the GIL for the length of each call."""
-    core = ctypes.CDLL(str(library_path()))
-    pointer, matrix = c_void_p, POINTER(CMatrix)
-    for name, result, arguments in (
-        ("kernel_name", c_char_p, [c_int]),
-        ("pool_create", pointer, [c_int] * 3),
-        ("pool_destroy", None, [pointer]),
-        ("multiply", c_int, [pointer, matrix, pointer, c_int, pointer]),
-        ("step", c_int, [pointer, POINTER(CModel), pointer, c_int, pointer, matrix, pointer]),
-        ("transform", c_int, [pointer, POINTER(CStack), pointer, c_int, pointer]),
-        ("store_cross_kv", c_int, [pointer, POINTER(CStack), POINTER(CKVCache), pointer, c_int]),
-        ("convolve", c_int, [pointer, POINTER(CConvolution), pointer, c_int, *[pointer] * 3]),
-    ):
-        function = getattr(core, f"cs_{name}")
-        function.restype, function.argtypes = result, arguments
-    return core
 
 
 def kernel_names() -> list[str]:
     """The kernels that this CPU can run, fastest first."""
     names: list[str] = []
-    while name := library().cs_kernel_name(len(names)):
-        names.append(name.decode())
+    while name := lib.cs_kernel_name(len(names)):
+        names.append(ffi.string(name).decode())
     return names
 
 
-def address(array: Array | None) -> int | None:
-    if array is not None and not array.flags.c_contiguous:
-        raise ValueError("the C core reads only contiguous arrays")
-    return None if array is None else array.ctypes.data
+def pointer(array: Array | None, kind: str = "char[]") -> Any:
+    """It keeps the array alive, but only for as long as Python holds it."""
+    return ffi.NULL if array is None else ffi.from_buffer(kind, array)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: type = np.float32) -> Array:
+    """Aligned to a cache line, which numpy's own arrays are not."""
+    size = np.dtype(dtype).itemsize
+    for length in shape:
+        size *= length
+    spare = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, spare, -spare.ctypes.data % _CACHE_LINE)
 
 
 class Pool:
@@ -135,7 +64,10 @@ class Pool:
         if names == ["portable"]:
             log.warning("this CPU lacks AVX2 and Arm dot products, so it runs slow portable code")
         spin = _SPIN_MICROSECONDS[spec.shares_cores]
-        self._as_parameter_ = library().cs_pool_create(spec.threads, names.index(name), spin)
-        if not self._as_parameter_:
+        if not (pool := lib.cs_pool_create(spec.threads, names.index(name), spin)):
             raise MemoryError(f"cannot start {spec.threads} threads")
-        weakref.finalize(self, library().cs_pool_destroy, self._as_parameter_).atexit = False
+        self._pool = ffi.gc(pool, lib.cs_pool_destroy)
+
+    def run(self, ops: Any, count: int, batch: Any) -> None:
+        if not lib.cs_run(self._pool, ops, count, batch):
+            raise MemoryError

@@ -1,91 +1,112 @@
-"""A checkpoint's linear layers as the C core reads them: packed to int8, or as they are stored."""
+"""A checkpoint's linear layers as the C core reads them: packed integers, or as they are stored."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.ops import native
-from corestage_runtime.ops.native import GROUP, PANEL, CMatrix, Pool, address, library
-from corestage_runtime.weights.tensors import BFLOAT16, Tensors, widened
+from corestage_runtime.ops.native import GROUP, HEADER, LANES, PANEL
+from corestage_runtime.weights.formats import FORMATS, Quantized, packed_shape
+from corestage_runtime.weights.quantizing import quantize
+from corestage_runtime.weights.tensors import BFLOAT16, Tensors
 from corestage_stages import InvalidRequest
 
-_PACKING_ROWS = 256  # at a time, to stay in the processor's cache
+PACKING_CODE = (__name__, Quantized.__module__, quantize.__module__, HEADER)
+"""What packed matrices in the cache depend on."""
+
+_FLOAT_FORMATS = {BFLOAT16: "bfloat16", np.dtype("f2"): "float16", np.dtype("f4"): "float32"}
+# Rounding these to four bits costs the most for the bytes that it saves.
+_SENSITIVE = re.compile(r"(head(\.\d+)?|embed_tokens|proj_out)\.weight$")
 
 
-def pack_int8(weight: Array) -> Array:
-    """[outputs, inputs] -> [panels, groups, bytes of a cs_weight_group]."""
-    parts = []
-    for start in range(0, len(weight), _PACKING_ROWS):
-        rows = widened(weight[start : start + _PACKING_ROWS])
-        rows = np.pad(rows, ((0, -len(rows) % PANEL), (0, 0)))
-        groups = rows.reshape(len(rows) // PANEL, PANEL, -1, GROUP)
-        # Scales round up to bfloat16, so no value passes 127.
-        exact = np.maximum(np.abs(groups).max(axis=3) / 127, 1e-30)
-        bits = (exact.view(np.uint32) + 0xFFFF) >> 16
-        values = np.rint(groups / (bits << 16).view(np.float32)[..., None]).astype(np.int8)
-        quads = values.view(np.uint32).transpose(0, 2, 3, 1).reshape(len(groups), -1, 8 * PANEL)
-        scales = bits.astype(np.uint16).transpose(0, 2, 1)
-        as_bytes = [np.ascontiguousarray(part).view(np.uint8) for part in (quads, scales)]
-        parts.append(np.concatenate(as_bytes, axis=2))
-    return np.concatenate(parts)
-
-
+@dataclass(frozen=True, eq=False)
 class Matrix:
-    def __init__(
-        self, weight: Array, bias: Array | None = None, packed: Array | None = None
-    ) -> None:
-        if weight.ndim != 2 or weight.shape[1] % PANEL:
-            raise InvalidRequest(f"a layer's inputs must be a multiple of {PANEL}: {weight.shape}")
-        if bias is not None and bias.shape != weight.shape[:1]:
-            raise InvalidRequest(f"a bias of {bias.shape} does not fit a layer of {weight.shape}")
-        self.outputs, self.inputs = weight.shape
-        if packed is not None:
-            form, self.data = native.INT8, packed
-        elif weight.dtype == BFLOAT16:
-            form, self.data = native.BFLOAT16, weight
-        else:
-            form, self.data = native.FLOAT32, np.ascontiguousarray(weight, np.float32)
-        self._bias = bias
-        self.c = CMatrix(address(self.data), address(bias), form, self.outputs, self.inputs)
+    data: Array
+    format: str
+    outputs: int
+    inputs: int
+    bias: Array | None = None
+    """Padded to whole panels."""
 
-    def times(self, pool: Pool, x: Array) -> Array:
-        """[rows, inputs] -> [rows, outputs]."""
-        x = np.ascontiguousarray(x, np.float32).reshape(len(x), self.inputs)
-        out = np.empty((len(x), self.outputs), np.float32)
-        if library().cs_multiply(pool, self.c, address(x), len(x), address(out)):
-            raise MemoryError
-        return out
+    def __post_init__(self) -> None:
+        shape = (self.outputs, self.inputs)
+        if self.inputs % (multiple := GROUP if self.quantized else LANES):
+            raise InvalidRequest(f"a layer's inputs must be a multiple of {multiple}: {shape}")
+        if self.data.shape != (packed_shape(self.format, *shape) if self.quantized else shape):
+            raise InvalidRequest(f"{self.data.shape} is no {self.format} layer of {shape}")
+
+    @property
+    def quantized(self) -> bool:
+        return FORMATS[self.format].bits <= 8
+
+    @classmethod
+    def of(cls, weight: Array | Quantized) -> Self:
+        if isinstance(weight, Quantized):
+            return cls(weight.packed(), weight.format, *weight.codes.shape)
+        if weight.ndim != 2:
+            raise InvalidRequest(f"a layer must have two dimensions: {weight.shape}")
+        return cls(np.ascontiguousarray(weight), _FLOAT_FORMATS[weight.dtype], *weight.shape)
+
+    def with_bias(self, bias: Array) -> Self:
+        if bias.shape != (self.outputs,):
+            raise InvalidRequest(f"a bias of {bias.shape} does not fit {self.outputs} outputs")
+        return replace(self, bias=np.pad(bias.astype(np.float32), (0, -len(bias) % PANEL)))
+
+
+def format_for(name: str, weight: Array, precision: str) -> str | None:
+    """What a float matrix is rounded to at this precision. None if it stays as it is stored."""
+    if precision not in ("int8", "int4") or weight.ndim != 2 or weight.shape[1] % GROUP:
+        return None
+    return "int8" if _SENSITIVE.search(name) else precision
+
+
+def packed_entries(name: str, matrix: Quantized) -> Iterator[tuple[str, Array]]:
+    """The tensors from which `Weights` reads a packed matrix."""
+    yield f"{name}.packed", matrix.packed()
+    yield f"{name}.layout", np.array([FORMATS[matrix.format].number, *matrix.codes.shape])
 
 
 class Weights:
-    """A checkpoint. In int8, the matrices whose names match `pattern` are packed and cached."""
+    """A checkpoint's tensors, and those of its matrices that are packed."""
 
     def __init__(self, tensors: Tensors, packed: Tensors | None = None) -> None:
         self.tensors, self._packed = tensors, packed or Tensors()
 
     @classmethod
-    def load(cls, name: str, files: Sequence[Path], precision: str, pattern: str) -> "Weights":
-        tensors = Tensors.stored(files)
+    def load(
+        cls,
+        name: str,
+        files: Sequence[Path],
+        precision: str,
+        pattern: str,
+        rename: Callable[[Tensors], Tensors] = lambda tensors: tensors,
+    ) -> Self:
+        """Below float32, the matrices whose names match `pattern` are packed and cached."""
+        tensors = rename(Tensors.stored(files))
 
         def pack() -> Iterator[tuple[str, Array]]:
             # Its own mapping, so that the stored weights leave our memory once they are packed.
-            source = Tensors.stored(files)
+            source = rename(Tensors.stored(files))
             for key in sorted(filter(re.compile(pattern).search, source)):
-                if source[key].ndim == 2 and source[key].shape[1] % GROUP == 0:
-                    yield key, pack_int8(source[key])
+                if format := format_for(key, source[key], precision):
+                    yield from packed_entries(key, quantize(source[key], format))
 
-        if precision != "int8":
+        if precision == "float32":
             return cls(tensors)
-        code = [__name__, native.__name__]
-        return cls(tensors, Tensors.derived(f"{name}-int8", files, code, pack))
+        return cls(tensors, Tensors.derived(f"{name}-{precision}", files, PACKING_CODE, pack))
 
     def matrix(self, name: str, shape: tuple[int, int] | None = None) -> Matrix:
         weight = f"{name}.weight"
-        if shape:
-            self.tensors.check(weight, shape)
-        return Matrix(
-            self.tensors[weight], self.tensors.optional(f"{name}.bias"), self._packed.get(weight)
-        )
+        if (layout := self._packed.get(f"{weight}.layout")) is None:
+            matrix = Matrix.of(self.tensors[weight])
+        else:
+            number, outputs, inputs = layout.tolist()
+            matrix = Matrix(self._packed[f"{weight}.packed"], [*FORMATS][number], outputs, inputs)
+        if shape and (found := (matrix.outputs, matrix.inputs)) != shape:
+            raise InvalidRequest(f"{weight} has shape {found}, but the config says {shape}")
+        bias = self.tensors.optional(f"{name}.bias")
+        return matrix if bias is None else matrix.with_bias(bias)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from corestage.bench.words import words
-from corestage_runtime.ops.native import library_path
+from corestage_runtime.ops.native import LIBRARY
 from corestage_runtime.weights.cache import cache_folder, checksum
 from corestage_whisper import calibration
 from corestage_whisper.babble import babble
@@ -141,8 +141,8 @@ def test_the_cache_key_covers_the_c_core_and_all_code_that_runs(tmp_path, monkey
     (manifest,) = cache_folder().glob("whisper-padding-*/manifest.json")
     stamp = json.loads(manifest.read_text())["stamp"]
     ours = [Path(name) for name in ran if "/corestage_" in name]
-    assert "matrices.py" in {path.name for path in ours}
-    assert [path for path in [*ours, library_path()] if checksum(path) not in stamp] == []
+    assert "program.py" in {path.name for path in ours}
+    assert [path for path in [*ours, LIBRARY] if checksum(path) not in stamp] == []
 
 
 def detecting(monkeypatch, lead):

@@ -47,7 +47,7 @@ def main(folder: str) -> None:
     model, stream = talker.model, waveform.start()
     read = [
         *model.talker.matrices,
-        *model.heads,
+        *(head.matrix for head in model.heads),
         *model.predictor.matrices * (len(model.heads) - 1),
     ]
     frame_bytes = sum(matrix.data.nbytes for matrix in read)

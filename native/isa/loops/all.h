@@ -1,0 +1,15 @@
+/* Every kernel. An instruction set's file includes vectors.h, defines what those below ask of it,
+ * and then includes this. */
+#include "formats/traits.h"
+
+#include "rowwise.h"
+#include "float_product.h"
+#include "integer_product.h"
+#include "page_product.h"
+#include "attention.h"
+#include "convolution.h"
+#include "winograd.h"
+
+#define CS_KERNELS(name)                                                                     \
+    {name, multiply_integers, multiply_floats, finish_panel, quantize, normalize, rotate,    \
+     prepare_query, attend, merge, convolve, convolve_runs}

@@ -1,0 +1,125 @@
+"""Whisper's two stacks of layers as programs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from corestage_runtime.arrays import Array
+from corestage_runtime.ops.builder import Builder, KVLayer, Linear, Norm
+from corestage_runtime.ops.kv_cache import KVCache, KVLayout
+from corestage_runtime.ops.native import Pool, aligned_empty
+from corestage_runtime.ops.planning import Buffer
+from corestage_runtime.ops.program import Rows
+from corestage_runtime.weights.matrices import Matrix, Weights
+from corestage_whisper.checkpoint import HEAD, Checkpoint, Shape
+
+_EPSILON = 1e-5
+_CROSS_LAYERS = 6  # in one step: about the work of one of the encoder's layers
+
+
+class _Blocks:
+    """The parts of one stack, named as in transformers. `x` is the residual stream."""
+
+    def __init__(self, weights: Weights, prefix: str, shape: Shape) -> None:
+        self._weights, self._prefix, self._shape = weights, prefix, shape
+        self.ops = Builder(narrow=True)
+        self.x = self.ops.argument(shape.width)
+
+    def norm(self, name: str, out: Buffer | None = None) -> Buffer:
+        weight, bias = (
+            self._weights.tensors.floats(f"{self._prefix}.{name}.{part}", (self._shape.width,))
+            for part in ("weight", "bias")
+        )
+        return self.ops.norm(self.x, Norm(weight, _EPSILON, bias), out=out)
+
+    def project(self, x: Buffer, at: str, parts: str) -> list[Buffer]:
+        return self.ops.linears(x, *(self._matrix(f"{at}.{part}_proj") for part in parts))
+
+    def add_self_attention(self, layer: int, kv: KVLayer, causal: bool) -> None:
+        at = f"layers.{layer}.self_attn"
+        queries, keys, values = self.project(self.norm(f"{at}_layer_norm"), at, "qkv")
+        self.ops.store(keys, values, kv)
+        mixed = self.ops.attend(queries, kv, causal=causal)
+        self.ops.linear(mixed, self._matrix(f"{at}.out_proj"), add_to=self.x)
+
+    def add_cross_attention(self, layer: int, kv: KVLayer, watched: Sequence[int]) -> None:
+        at = f"layers.{layer}.encoder_attn"
+        (queries,) = self.project(self.norm(f"{at}_layer_norm"), at, "q")
+        mixed = self.ops.attend(queries, kv, causal=False, watched=watched)
+        self.ops.linear(mixed, self._matrix(f"{at}.out_proj"), add_to=self.x)
+
+    def add_feed_forward(self, layer: int) -> None:
+        at, size = f"layers.{layer}", self._shape.hidden
+        normed = self.norm(f"{at}.final_layer_norm")
+        hidden = self.ops.linear(normed, self._matrix(f"{at}.fc1", outputs=size), "gelu")
+        self.ops.linear(hidden, self._matrix(f"{at}.fc2", inputs=size), add_to=self.x)
+
+    def _matrix(self, name: str, outputs: int = 0, inputs: int = 0) -> Matrix:
+        shape = (outputs or self._shape.width, inputs or self._shape.width)
+        return self._weights.matrix(f"{self._prefix}.{name}", shape)
+
+
+class EncoderLayers:
+    """A section for each layer, so that a long window can yield to other requests."""
+
+    def __init__(self, pool: Pool, checkpoint: Checkpoint, exact: bool) -> None:
+        shape = checkpoint.encoder
+        net = _Blocks(checkpoint.weights, "model.encoder", shape)
+        self.depth, self._cache = shape.depth, KVCache(KVLayout(1, shape.heads, HEAD, exact))
+        (kv,) = net.ops.cache(self._cache.layout)  # every layer writes over the last one's
+        for layer in range(shape.depth):
+            net.add_self_attention(layer, kv, causal=False)
+            net.add_feed_forward(layer)
+            net.ops.mark()
+        net.norm("layer_norm", out=net.x)
+        self._program = net.ops.build(pool)
+
+    def run(self, x: Array, section: int, bias: Array | None) -> None:
+        """In place. The section after the last layer is the final norm."""
+        self._cache.reserve(len(x))
+        self._cache.set_bias(bias)
+        self._program.run([x], [Rows(len(x), [self._cache])], section)
+
+
+class Decoder:
+    def __init__(self, pool: Pool, checkpoint: Checkpoint, exact: bool) -> None:
+        shape, weights = checkpoint.decoder, checkpoint.weights
+        self.width, self.watched = shape.width, len(checkpoint.alignment_heads)
+        self._layout = KVLayout(shape.depth, shape.heads, HEAD, exact)
+        places = np.full((shape.depth, shape.heads), -1)
+        for place, (layer, head) in enumerate(checkpoint.alignment_heads):
+            places[layer, head] = place
+
+        net = _Blocks(weights, "model.decoder", shape)
+        own, cross = net.ops.cache(self._layout), net.ops.cache(self._layout)
+        for layer in range(shape.depth):
+            net.add_self_attention(layer, own[layer], causal=True)
+            net.add_cross_attention(layer, cross[layer], places[layer].tolist())
+            net.add_feed_forward(layer)
+        net.norm("layer_norm", out=net.x)
+        self._layers = net.ops.build(pool)
+
+        net = _Blocks(weights, "model.decoder", shape)
+        for layer, kv in enumerate(net.ops.cache(self._layout)):
+            keys, values = net.project(net.x, f"layers.{layer}.encoder_attn", "kv")
+            net.ops.store(keys, values, kv)
+            if (layer + 1) % _CROSS_LAYERS == 0:
+                net.ops.mark()
+        self.cross_kv = net.ops.build(pool)
+        """Stores the keys and values of the encoder's output, a few layers to a section."""
+
+        tied = checkpoint.config.get("tie_word_embeddings", True)
+        table = (checkpoint.config["vocab_size"], shape.width)
+        head = weights.matrix("model.decoder.embed_tokens" if tied else "proj_out", table)
+        self.head = Linear(pool, head)
+
+    def new_cache(self, capacity: int, bias: Array | None = None) -> KVCache:
+        return KVCache(self._layout, capacity, bias)
+
+    def run(self, embedded: Sequence[Array], batch: Sequence[Rows]) -> Array:
+        """Every row's final state. Each sequence has its own cache, and then the encoder's."""
+        x = aligned_empty((sum(rows.count for rows in batch), self.width))
+        self._layers.run([np.concatenate(embedded, out=x)], batch)
+        for rows in batch:
+            rows.caches[0].length += rows.count
+        return x

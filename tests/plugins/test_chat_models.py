@@ -1,0 +1,87 @@
+"""Each architecture on small random checkpoints, against transformers."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from corestage_runtime.decoding.decoder import Feed
+from corestage_runtime.ops.native import kernel_names
+from corestage_stages import InvalidRequest
+from tests.support.decoders import SIZES, TOKENS, load, logits, save
+
+pytestmark = pytest.mark.usefixtures("private_cache")
+
+TRAINED = {"original_max_position_embeddings": 64}
+LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+LONGROPE = {"type": "longrope", "short_factor": [1, 1.1, 1.2, 1.4, 1.7, 2]}
+LONGROPE |= {"long_factor": [1, 2, 3, 5, 8, 13]}
+SLIDING = {"use_sliding_window": True, "sliding_window": 70, "max_window_layers": 1}
+QWEN3 = {"model_type": "qwen3", "head_dim": 32}
+# As publishers write them. Each is also checked as transformers writes it today.
+CONFIGS = {
+    "llama3": {"model_type": "llama", "rope_theta": 500.0, "rope_scaling": LLAMA3 | TRAINED}
+    | {"attention_bias": True, "mlp_bias": True},
+    "smollm": {"model_type": "llama", "tie_word_embeddings": True, "head_dim": 80}
+    | {"rope_scaling": {"type": "linear", "factor": 2.0}},
+    "mistral": {"model_type": "mistral", "sliding_window": 37},
+    "qwen2": {"model_type": "qwen2", "rope_scaling": {"type": "yarn", "factor": 16.0} | TRAINED}
+    | SLIDING,
+    "qwen2-unused-window": {"model_type": "qwen2"} | SLIDING | {"use_sliding_window": False},
+    "qwen3": QWEN3,
+    "phi3": {"model_type": "phi3", "sliding_window": 100, "num_key_value_heads": 4},
+    "phi4-mini": {"model_type": "phi3", "partial_rotary_factor": 0.75, "rope_scaling": LONGROPE}
+    | TRAINED,
+}
+DTYPES = {"qwen2": "float16", "qwen3": "bfloat16", "phi3": "bfloat16"}
+SHARED = SIZES | {"rms_norm_eps": 1e-5}
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_float32_logits_equal_transformers(tmp_path, name):
+    reference = save(tmp_path, SHARED | CONFIGS[name], DTYPES.get(name, "float32"))
+    for _ in ("as published", "as saved"):
+        for tokens in (TOKENS[:50], TOKENS[:300]):
+            expected = reference(torch.tensor([tokens])).logits[0].detach().numpy()
+            found = logits(load(tmp_path), tokens, cuts=[1, 40, 41])
+            np.testing.assert_allclose(found, expected, atol=1e-4)
+        (tmp_path / "config.json").write_text((tmp_path / "saved.json").read_text())
+    for precision, most in (("int8", 0.06), ("int4", 0.5)):
+        assert np.std(logits(load(tmp_path, precision), tokens) - expected) < most * expected.std()
+
+
+@pytest.mark.parametrize("kernels", kernel_names())
+@pytest.mark.parametrize("precision", ["int8", "int4", "float32"])
+def test_logits_do_not_depend_on_batch_threads_or_how_a_prompt_is_cut(tmp_path, precision, kernels):
+    save(tmp_path, SHARED | QWEN3)
+    model = load(tmp_path, precision, threads=1, kernels=kernels)
+    whole = logits(model, TOKENS)
+    model = load(tmp_path, precision, threads=3, kernels=kernels)
+    np.testing.assert_array_equal(logits(model, TOKENS, cuts=range(500, 600)), whole)
+    lengths = (3, 300, 1, 22)
+    feeds = [Feed(model.decoder.new_cache(n), model.embed(TOKENS[:n])) for n in lengths]
+    together = model.head(model.decoder.step(feeds))
+    np.testing.assert_array_equal(together, np.concatenate([whole[:n] for n in lengths]))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"intermediate_size": 128}, r"gate_proj.weight has shape \(96, 64\), but the"),
+        ({"num_hidden_layers": 3}, "no float tensor model.layers.2"),
+        ({"num_hidden_layers": 0}, "cannot have 0 layers"),
+        ({"head_dim": 24}, "multiple of 16"),
+        ({"vocab_size": 200}, "has shape"),
+        ({"rms_norm_eps": None}, "has no 'rms_norm_eps'"),
+        ({"model_type": "mamba"}, "architecture 'mamba'"),
+        ({"hidden_act": "relu"}, "activation 'relu'"),
+        ({"rope_scaling": {"type": "dynamic"}}, "type 'dynamic'"),
+    ],
+)
+def test_a_config_that_does_not_fit_says_why(tmp_path, change, message):
+    save(tmp_path, config := SHARED | QWEN3)
+    changed = {key: value for key, value in (config | change).items() if value is not None}
+    (tmp_path / "config.json").write_text(json.dumps(changed))
+    with pytest.raises(InvalidRequest, match=message):
+        load(tmp_path)
