@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load_file, save_file
 
 from corestage_runtime.decoding.decoder import Feed
 from corestage_runtime.ops.native import kernel_names
@@ -19,6 +20,9 @@ LONGROPE = {"type": "longrope", "short_factor": [1, 1.1, 1.2, 1.4, 1.7, 2]}
 LONGROPE |= {"long_factor": [1, 2, 3, 5, 8, 13]}
 SLIDING = {"use_sliding_window": True, "sliding_window": 70, "max_window_layers": 1}
 QWEN3 = {"model_type": "qwen3", "head_dim": 32}
+GEMMA3 = {"model_type": "gemma3_text", "num_hidden_layers": 3, "tie_word_embeddings": True}
+GEMMA3 |= {"sliding_window": 33, "sliding_window_pattern": 2, "query_pre_attn_scalar": 200}
+GEMMA3 |= {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}
 # As publishers write them. Each is also checked as transformers writes it today.
 CONFIGS = {
     "llama3": {"model_type": "llama", "rope_theta": 500.0, "rope_scaling": LLAMA3 | TRAINED}
@@ -30,6 +34,7 @@ CONFIGS = {
     | SLIDING,
     "qwen2-unused-window": {"model_type": "qwen2"} | SLIDING | {"use_sliding_window": False},
     "qwen3": QWEN3,
+    "gemma3": GEMMA3,
     "phi3": {"model_type": "phi3", "sliding_window": 100, "num_key_value_heads": 4},
     "phi4-mini": {"model_type": "phi3", "partial_rotary_factor": 0.75, "rope_scaling": LONGROPE}
     | TRAINED,
@@ -49,6 +54,19 @@ def test_float32_logits_equal_transformers(tmp_path, name):
         (tmp_path / "config.json").write_text((tmp_path / "saved.json").read_text())
     for precision, most in (("int8", 0.06), ("int4", 0.5)):
         assert np.std(logits(load(tmp_path, precision), tokens) - expected) < most * expected.std()
+
+
+def test_gemma_is_read_from_inside_a_model_that_also_sees(tmp_path):
+    save(tmp_path, SHARED | GEMMA3)
+    expected, tensors = logits(load(tmp_path), TOKENS[:50]), {}
+    for shard in list(tmp_path.glob("model*")):
+        tensors |= load_file(shard) if shard.suffix == ".safetensors" else {}
+        shard.unlink()
+    renamed = {f"language_model.{name}": tensor for name, tensor in tensors.items()}
+    save_file(renamed | {"vision_tower.q_proj.weight": np.ones(3)}, tmp_path / "model.safetensors")
+    config = {"model_type": "gemma3", "text_config": SHARED | GEMMA3}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    np.testing.assert_array_equal(logits(load(tmp_path), TOKENS[:50]), expected)
 
 
 @pytest.mark.parametrize("kernels", kernel_names())

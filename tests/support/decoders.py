@@ -25,8 +25,9 @@ def save(folder, config, dtype="float32"):
     model = transformers.AutoModelForCausalLM.from_config(
         transformers.AutoConfig.from_pretrained(folder)
     )
+    neutral = 0.0 if "gemma" in config["model_type"] else 1.0  # Gemma adds 1 to a norm's weights
     for name, parameter in model.named_parameters():
-        torch.nn.init.normal_(parameter, mean=float("norm" in name), std=0.15)
+        torch.nn.init.normal_(parameter, mean=neutral if "norm" in name else 0.0, std=0.15)
     model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size="60KB")
     (folder / "config.json").rename(folder / "saved.json")
     (folder / "config.json").write_text(json.dumps(config))

@@ -1,12 +1,15 @@
 """The families of chat models, by the `model_type` in their config."""
 
 from corestage_chat.models.architecture import Architecture, Config
+from corestage_chat.models.gemma import GEMMA3
 from corestage_chat.models.llama import LLAMA, MISTRAL
 from corestage_chat.models.phi import PHI3
 from corestage_chat.models.qwen import QWEN2, QWEN3
 from corestage_stages import not_found
 
 ARCHITECTURES = {
+    "gemma3": GEMMA3,
+    "gemma3_text": GEMMA3,
     "llama": LLAMA,
     "mistral": MISTRAL,
     "phi3": PHI3,
