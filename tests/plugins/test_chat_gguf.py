@@ -11,11 +11,14 @@ from corestage_chat.gguf import loading
 from corestage_chat.gguf.config import generation_config, model_config
 from corestage_chat.gguf.tensors import renamed, restored
 from corestage_chat.gguf.tokenizer import end_tokens, read_tokenizer
+from corestage_chat.model import Model
 from corestage_chat.reply import Reply
+from corestage_chat.stage import ChatStage
 from corestage_runtime import model_files
+from corestage_runtime.decoding.decoder import Feed
 from corestage_runtime.weights.formats import Quantized
 from corestage_runtime.weights.gguf_file import GgufFile
-from corestage_stages import InvalidRequest
+from corestage_stages import Finish, InvalidRequest, Request, StageSpec, Text, run_stage
 from tests.support.gguf_files import (
     HEAD_DIM,
     HIDDEN,
@@ -62,6 +65,12 @@ def tensors_of(path):
         for item in renamed(file, config).items()
         for name, values in restored(*item, config)
     }
+
+
+def logits_of(path, tokens):
+    model = Model(StageSpec(model=str(path), precision="float32"))
+    feed = Feed(model.decoder.new_cache(len(tokens)), model.embed(tokens))
+    return model.head(model.decoder.step([feed]))
 
 
 def test_a_real_vocabulary_gives_the_ids_of_the_model_s_own_tokenizer(path):
@@ -288,6 +297,33 @@ def test_a_quantised_matrix_is_never_rounded_again(kind, precision, path):
     weights = loading.load(chat_model(path, kind=kind), precision).weights
     expected = GgufFile(path).tensor("blk.0.ffn_down.weight").read().packed()
     np.testing.assert_array_equal(weights.matrix(f"{LAYER}.mlp.down_proj").data, expected)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "kind"),
+    [
+        ("llama", "Q4_K"),
+        ("llama", "Q4_0"),
+        ("qwen2", "Q5_0"),
+        ("qwen3", "Q6_K"),
+        ("gemma3", "Q8_0"),
+        ("phi3", "Q5_K"),
+    ],
+)
+def test_a_quantised_model_computes_what_its_weights_do_as_floats(architecture, kind, path):
+    file = GgufFile(chat_model(path, architecture, kind))
+    floats = {name: tensor.floats() for name, tensor in file.tensors.items()}
+    exact = chat_model(path.with_name("floats.gguf"), architecture, tensors=floats)
+    found, expected = (logits_of(model, [5, 80, 256, 33, 7]) for model in (path, exact))
+    # Only the activations are rounded.
+    assert np.linalg.norm(found - expected) < 0.03 * np.linalg.norm(expected)
+
+
+def test_the_stage_answers_with_the_file_s_template_and_tokenizer(path):
+    stage = ChatStage(StageSpec(model=str(chat_model(path, kind="Q4_0")), precision="int8"))
+    *_, finish = run_stage(stage, [Text("ab")], Request(options={"max_tokens": "3"}))
+    prompt = ["<|im_start|>", *"user\n", "ab", "<|im_end|>", "\n", "<|im_start|>", *"assistant\n"]
+    assert finish == Finish("length", len(prompt), 3)
 
 
 def test_a_split_model_loads_with_its_embedding_in_any_part(path):
