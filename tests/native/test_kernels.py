@@ -1,4 +1,4 @@
-"""Builds check_kernels.c for each instruction set, under the address and undefined sanitizers."""
+"""Builds the C checks for each instruction set, under the address and undefined sanitizers."""
 
 import os
 import platform
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from corestage_runtime.ops.native import kernel_names
+from corestage_runtime.native import kernel_names
 from tests.support.hardware import only_if
 
 ROOT = Path(__file__).parents[2]
@@ -16,6 +16,8 @@ SANITIZE = ["-DCMAKE_C_FLAGS=-fsanitize=address,undefined -fno-sanitize-recover=
 SANITIZE += ["-DCORESTAGE_OPTIMIZE=-Og"]
 ARM = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"]
 ARM += ["-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc"]
+
+pytestmark = pytest.mark.slow  # each test compiles the core
 
 
 def need(present, package):
@@ -38,32 +40,31 @@ def checked(*command, **variables):
     return [line.removeprefix("checked ") for line in result.stdout.splitlines()]
 
 
-@pytest.mark.slow  # it compiles the core with sanitizers
-def test_this_cpus_kernels_equal_the_portable_ones(tmp_path):
+def test_this_cpus_kernels_equal_the_reference(tmp_path):
     assert checked(build(tmp_path, *SANITIZE)) == kernel_names()
 
 
-@pytest.mark.slow
-def test_avx512_equals_portable_under_simde(tmp_path):
-    need(Path("/usr/include/simde").exists(), "libsimde-dev")
-    program = build(tmp_path, *SANITIZE, "-DCORESTAGE_EMULATE_AVX512=ON")
-    assert checked(program) == ["avx512", "avx512bw", "portable"]
+def test_newer_x86_kernels_equal_the_reference_on_models_of_their_instructions(tmp_path):
+    program = build(tmp_path, *SANITIZE, "-DCORESTAGE_EMULATE_X86=ON")
+    assert checked(program) == ["amx", "avx512bf16", "avx512", "avx512bw", "avxvnni", "portable"]
 
 
-@pytest.mark.slow
-def test_arm_equals_portable_under_qemu_and_is_used_only_where_it_exists(tmp_path):
+def test_arm_kernels_equal_the_reference_and_are_used_only_where_they_exist(tmp_path):
     need(shutil.which("aarch64-linux-gnu-gcc"), "gcc-aarch64-linux-gnu")
     need(shutil.which("qemu-aarch64"), "qemu-user")
-    program, qemu = (
-        build(tmp_path, *SANITIZE, *ARM),
-        ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
-    )
-    no_leak_check = {"ASAN_OPTIONS": "detect_leaks=0"}  # it needs ptrace, which qemu lacks
-    assert checked(*qemu, "-cpu", "neoverse-n1", program, **no_leak_check) == ["neon", "portable"]
-    assert checked(*qemu, "-cpu", "cortex-a53", program, "3", **no_leak_check) == ["portable"]
+    program = build(tmp_path, *SANITIZE, *ARM)
+
+    def checked_on(cpu, *names):
+        qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", cpu]
+        # The leak check needs ptrace, which qemu lacks.
+        return checked(*qemu, program, *names, ASAN_OPTIONS="detect_leaks=0")
+
+    # Each CPU is asked for its own kernels, and for the newer ones that it must not offer.
+    assert checked_on("max,pauth=off", "i8mm") == ["i8mm"]  # pointer signing is slow to emulate
+    assert checked_on("neoverse-n1", "i8mm", "neon") == ["neon"]
+    assert checked_on("cortex-a53") == ["portable"]
 
 
-@pytest.mark.slow
 @only_if(platform.machine() == "x86_64")
 def test_the_optimised_build_is_right_here_and_on_an_x86_without_avx(tmp_path):
     need(shutil.which("qemu-x86_64"), "qemu-user")
