@@ -7,6 +7,8 @@ find_package(Threads REQUIRED)
 set(CORESTAGE_OPTIMIZE -O3 CACHE STRING "With sanitizers, -O3 takes minutes to compile")
 add_compile_options(${CORESTAGE_OPTIMIZE} -Wall -Wextra -fno-math-errno -ffp-contract=fast)
 add_compile_options(-fno-semantic-interposition)
+# Tuned for some CPUs, gcc fuses a sum in one size of tile and not in another, so rows would differ.
+add_compile_options(--param=avoid-fma-max-bits=0)
 include_directories(native)
 
 add_library(corestage SHARED

@@ -7,7 +7,11 @@
 #include "corestage.h"
 #include "platform/prefetch.h"
 
+#ifdef __SANITIZE_ADDRESS__ /* where inlining everything takes ten times as long to compile */
+#define CS_INLINE static inline
+#else
 #define CS_INLINE static inline __attribute__((always_inline))
+#endif
 
 enum {
     CS_QUERIES = 32,    /* the most that attend together */

@@ -73,7 +73,7 @@ CS_INLINE void store_pairs(void *to, vec low, vec high) { store(to, (vec)_mm512_
 
 /* e^(x - top) to one part in 10,000, as 2^floor(t) times a cubic in the rest of t. */
 CS_INLINE vec coarse_exp(vec x, float top) {
-    vec t = x * 1.44269504f - top * 1.44269504f;
+    vec t = (x - top) * 1.44269504f;
     vec rest = (vec)_mm512_reduce_ps((__m512)t, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
     vec series = ((0.07802452f * rest + 0.22606716f) * rest + 0.69583354f) * rest + 0.99992522f;
     __mmask16 matters = _mm512_cmp_ps_mask((__m512)t, _mm512_set1_ps(-80), _CMP_GT_OQ);

@@ -10,8 +10,8 @@ from corestage_runtime import model_files
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.blocks import Blocks
 from corestage_runtime.decoding.decoder import Decoder
+from corestage_runtime.native import Pool
 from corestage_runtime.ops.builder import Linear
-from corestage_runtime.ops.native import Pool
 from corestage_stages import InvalidRequest, StageSpec
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NoReturn
 
+from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import normalizers
 
@@ -30,9 +31,11 @@ class Prompter:
             "raise_exception": _refuse,
             "strftime_now": lambda form: f"{datetime.now():{form}}",
         }
-        self._template = jinja.from_string(
-            vocabulary.template, {**vocabulary.named_tokens, **helpers}
-        )
+        try:
+            known = {**vocabulary.named_tokens, **helpers}
+            self._template = jinja.from_string(vocabulary.template, known)
+        except TemplateError as error:
+            raise InvalidRequest(f"the model's chat template is damaged: {error}") from error
 
         self.tokenizer = vocabulary.tokenizer
         self.tokenizer.no_truncation()

@@ -13,9 +13,9 @@ from corestage_runtime.decoding.decoder import Decoder, Feed, Pass
 from corestage_runtime.decoding.lockstep import Script
 from corestage_runtime.decoding.sampling import Sampler
 from corestage_runtime.decoding.scheduler import Generation, Scheduler
+from corestage_runtime.native import Pool
 from corestage_runtime.ops.builder import Linear
 from corestage_runtime.ops.kv_cache import KVCache
-from corestage_runtime.ops.native import Pool
 from corestage_runtime.weights.matrices import Weights
 from corestage_runtime.weights.tensors import widened
 from corestage_stages import Request, StageSpec

@@ -10,8 +10,8 @@ from tokenizers.models import BPE
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.model_files import require
+from corestage_runtime.native import Pool
 from corestage_runtime.ops.builder import Linear
-from corestage_runtime.ops.native import Pool
 from corestage_runtime.weights.matrices import Weights
 from corestage_runtime.weights.tensors import widened
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from corestage_qwen3_tts.checkpoint import Codec
 from corestage_qwen3_tts.waveform import MOST_FRAMES, Waveform
-from corestage_runtime.ops.native import Pool
+from corestage_runtime.native import Pool
 from corestage_stages import (
     Audio,
     Context,

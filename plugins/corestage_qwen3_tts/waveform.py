@@ -11,6 +11,7 @@ from corestage_qwen3_tts.checkpoint import Codec
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.blocks import Blocks, llama_layers
 from corestage_runtime.decoding.decoder import Decoder, Feed
+from corestage_runtime.native import HEADER, Pool, aligned_empty
 from corestage_runtime.ops import winograd
 from corestage_runtime.ops.builder import Linear
 from corestage_runtime.ops.convolution import (
@@ -21,7 +22,6 @@ from corestage_runtime.ops.convolution import (
     untranspose,
 )
 from corestage_runtime.ops.kv_cache import KVCache
-from corestage_runtime.ops.native import HEADER, Pool, aligned_empty
 from corestage_runtime.weights.matrices import Weights
 from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import Samples

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from corestage_runtime.model_files import find, read_json, require, weight_files
-from corestage_runtime.ops.native import GROUP
+from corestage_runtime.native import GROUP
 from corestage_runtime.weights.matrices import Weights
 from corestage_stages import InvalidRequest, StageSpec
 

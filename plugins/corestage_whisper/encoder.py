@@ -7,9 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from corestage_runtime.arrays import Array
+from corestage_runtime.native import Pool, aligned_empty
 from corestage_runtime.ops.convolution import Convolution, pack_convolution
 from corestage_runtime.ops.kv_cache import KVCache
-from corestage_runtime.ops.native import Pool, aligned_empty
 from corestage_runtime.ops.program import Rows
 from corestage_stages import Samples, State
 from corestage_whisper.checkpoint import Checkpoint

@@ -10,8 +10,8 @@ import numpy as np
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.lockstep import Script, Work
 from corestage_runtime.model_files import require
+from corestage_runtime.native import LIBRARY, Pool
 from corestage_runtime.ops.kv_cache import KVCache
-from corestage_runtime.ops.native import LIBRARY, Pool
 from corestage_runtime.ops.program import Rows
 from corestage_runtime.weights.matrices import PACKING_CODE
 from corestage_runtime.weights.tensors import Tensors, widened
@@ -28,10 +28,10 @@ _PADDING_MADE_BY = (
     *PACKING_CODE,
     LIBRARY,
     "corestage_runtime.audio.mel",
+    "corestage_runtime.native",
     "corestage_runtime.ops.builder",
     "corestage_runtime.ops.convolution",
     "corestage_runtime.ops.kv_cache",
-    "corestage_runtime.ops.native",
     "corestage_runtime.ops.planning",
     "corestage_runtime.ops.program",
     "corestage_whisper.babble",

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from corestage_runtime.arrays import Array
+from corestage_runtime.native import Pool, aligned_empty
 from corestage_runtime.ops.builder import Builder, KVLayer, Linear, Norm
 from corestage_runtime.ops.kv_cache import KVCache, KVLayout
-from corestage_runtime.ops.native import Pool, aligned_empty
 from corestage_runtime.ops.planning import Buffer
 from corestage_runtime.ops.program import Rows
 from corestage_runtime.weights.matrices import Matrix, Weights
@@ -110,8 +110,8 @@ class Decoder:
 
         tied = checkpoint.config.get("tie_word_embeddings", True)
         table = (checkpoint.config["vocab_size"], shape.width)
-        head = weights.matrix("model.decoder.embed_tokens" if tied else "proj_out", table)
-        self.head = Linear(pool, head)
+        matrix = weights.matrix("model.decoder.embed_tokens" if tied else "proj_out", table)
+        self.head = Linear(pool, matrix)
 
     def new_cache(self, capacity: int, bias: Array | None = None) -> KVCache:
         return KVCache(self._layout, capacity, bias)

@@ -8,7 +8,7 @@ import torch
 from safetensors.numpy import load_file, save_file
 
 from corestage_runtime.decoding.decoder import Feed
-from corestage_runtime.ops.native import kernel_names
+from corestage_runtime.native import kernel_names
 from corestage_stages import InvalidRequest
 from tests.support.decoders import SIZES, TOKENS, load, logits, save
 
@@ -102,4 +102,11 @@ def test_a_config_that_does_not_fit_says_why(tmp_path, change, message):
     changed = {key: value for key, value in (config | change).items() if value is not None}
     (tmp_path / "config.json").write_text(json.dumps(changed))
     with pytest.raises(InvalidRequest, match=message):
+        load(tmp_path)
+
+
+def test_a_damaged_template_says_so(tmp_path):
+    save(tmp_path, SHARED | QWEN3)
+    (tmp_path / "chat_template.jinja").write_text("{% if %}")
+    with pytest.raises(InvalidRequest, match="chat template is damaged"):
         load(tmp_path)

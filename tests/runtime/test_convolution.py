@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from corestage_runtime.native import Pool, kernel_names
 from corestage_runtime.ops.convolution import Convolution, pack_convolution, pack_winograd
-from corestage_runtime.ops.native import Pool, kernel_names
 from corestage_stages import StageSpec
 
 

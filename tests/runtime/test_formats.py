@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from corestage_runtime.native import Pool, kernel_names
 from corestage_runtime.ops.builder import Linear
-from corestage_runtime.ops.native import Pool, kernel_names
 from corestage_runtime.weights.formats import FORMATS, Quantized
 from corestage_runtime.weights.matrices import Matrix
 from corestage_runtime.weights.quantizing import quantize

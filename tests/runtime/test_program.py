@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from corestage_runtime.native import Pool
 from corestage_runtime.ops.builder import Builder, Norm
 from corestage_runtime.ops.kv_cache import KVCache, KVLayout
-from corestage_runtime.ops.native import Pool
 from corestage_runtime.ops.program import Rows
 from corestage_runtime.weights.matrices import Matrix
 from corestage_runtime.weights.quantizing import quantize

@@ -80,8 +80,9 @@ CS_INLINE void group_dots(int rows, cs_traits t, bool narrow, bool unpacked, con
         if (t.bits == 4) dots[r][0] = dots[r][1] = (ints){0};
 #endif
     }
+    int end = split ? 4 * half + 4 : 8;
 #pragma GCC unroll 4
-    for (int quad = 4 * half; quad < 4 * half + 8 / (1 + split); quad += 2) {
+    for (int quad = 4 * half; quad < end; quad += 2) {
         ints weights[2][2];
         for (int q = 0; q < 2; q++)
             for (int v = 0; v < 2; v++)

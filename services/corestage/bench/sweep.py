@@ -9,7 +9,7 @@ from corestage.deployment.blueprint import Blueprint
 from corestage.deployment.config import Config
 from corestage_runtime.machine.cpu_list import format_cpus
 from corestage_runtime.machine.topology import Topology
-from corestage_runtime.ops.native import kernel_names
+from corestage_runtime.native import kernel_names
 
 _CHUNK_SCHEDULES = ("", "1,2,4", "1,25")  # the plugin's own, small chunks, and vLLM-Omni's
 

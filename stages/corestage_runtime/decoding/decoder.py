@@ -11,9 +11,9 @@ import numpy as np
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.blocks import Blocks
 from corestage_runtime.decoding.lockstep import Work
+from corestage_runtime.native import Pool
 from corestage_runtime.ops.builder import Linear
 from corestage_runtime.ops.kv_cache import KVCache
-from corestage_runtime.ops.native import Pool
 from corestage_runtime.ops.program import Rows
 
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from corestage_runtime.arrays import Array
+from corestage_runtime.native import PAGE, aligned_empty
 from corestage_runtime.ops.kv_cache import KVLayout
-from corestage_runtime.ops.native import PAGE, aligned_empty
 
 _SLAB_BYTES = 32 << 20  # taken from the system at a time, so that it comes in huge pages
 

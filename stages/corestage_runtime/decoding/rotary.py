@@ -55,7 +55,9 @@ class Rotary:
         if self.long_frequencies is not None:
             frequencies = np.where(long[:, None], self.long_frequencies, frequencies)
         radians = np.multiply(positions[:, None], frequencies, dtype=np.float32)
-        return np.concatenate([np.cos(radians), np.sin(radians)], axis=1) * np.float32(self.gain)
+        angles: Array = np.concatenate([np.cos(radians), np.sin(radians)], axis=1)
+        angles *= self.gain
+        return angles
 
 
 def _trained(rope: Mapping[str, Any]) -> int:

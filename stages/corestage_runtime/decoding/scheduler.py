@@ -22,9 +22,9 @@ from corestage_runtime.decoding.page_pool import (
     new_root,
 )
 from corestage_runtime.machine.memory import available_bytes
+from corestage_runtime.native import PAGE
 from corestage_runtime.ops.builder import Linear
 from corestage_runtime.ops.kv_cache import KVCache, pages_for
-from corestage_runtime.ops.native import PAGE
 from corestage_stages import InvalidRequest, Overloaded, Priority, StageSpec, State
 
 MAX_BATCH = 32

@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 
 from corestage_runtime.arrays import Array
+from corestage_runtime.native import GROUP, LANES, Pool, lib
 from corestage_runtime.ops.kv_cache import KVLayout
-from corestage_runtime.ops.native import GROUP, LANES, Pool, lib
 from corestage_runtime.ops.planning import Buffer, Op
 from corestage_runtime.ops.program import CacheUse, Program
 from corestage_runtime.weights.formats import FORMATS

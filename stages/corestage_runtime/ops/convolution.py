@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from corestage_runtime.arrays import Array
+from corestage_runtime.native import PANEL, Pool, aligned_empty, ffi, lib, pointer
 from corestage_runtime.ops import winograd
-from corestage_runtime.ops.native import PANEL, Pool, aligned_empty, ffi, lib, pointer
 
 _HALF = PANEL // 2
 

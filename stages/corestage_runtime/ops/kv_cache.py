@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.ops.native import LANES, PAGE, aligned_empty, ffi, lib, pointer
+from corestage_runtime.native import LANES, PAGE, aligned_empty, ffi, lib, pointer
 from corestage_stages import InvalidRequest
 
 

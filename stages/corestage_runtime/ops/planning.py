@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from corestage_runtime.ops.native import ffi, lib, pointer
+from corestage_runtime.native import ffi, lib, pointer
 
 
 @dataclass(eq=False)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from corestage_runtime.arrays import Array
+from corestage_runtime.native import Pool, aligned_empty, ffi, lib, pointer
 from corestage_runtime.ops.kv_cache import KVCache, KVLayout
-from corestage_runtime.ops.native import Pool, aligned_empty, ffi, lib, pointer
 from corestage_runtime.ops.planning import Buffer, Op, Plan
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.ops.native import GROUP, PANEL, ffi, lib
+from corestage_runtime.native import GROUP, PANEL, ffi, lib
 
 _SUPERGROUP: int = lib.CS_SUPERGROUP
 _QUADS = GROUP // 4

@@ -43,6 +43,7 @@ class GgufTensor:
     def mapped(self) -> Array:
         """Floats as they are stored, or for a quantised type [..., bytes of a row]."""
         self.check_type()
+        dtype: np.dtype[Any]
         if self.type in _FLOATS:
             dtype, shape = _FLOATS[self.type], tuple(self.shape)
         else:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.ops.native import GROUP, HEADER, LANES, PANEL
+from corestage_runtime.native import GROUP, HEADER, LANES, PANEL
 from corestage_runtime.weights.formats import FORMATS, Quantized, packed_shape
 from corestage_runtime.weights.quantizing import quantize
 from corestage_runtime.weights.tensors import BFLOAT16, Tensors
@@ -19,8 +19,8 @@ PACKING_CODE = (__name__, Quantized.__module__, quantize.__module__, HEADER)
 """What packed matrices in the cache depend on."""
 
 _FLOAT_FORMATS = {BFLOAT16: "bfloat16", np.dtype("f2"): "float16", np.dtype("f4"): "float32"}
-# Rounding these to four bits costs the most for the bytes that it saves.
-_SENSITIVE = re.compile(r"(head(\.\d+)?|embed_tokens|proj_out)\.weight$")
+# In these, a fifth bit buys the most for its bytes: the head, and all of attention but its queries.
+_SENSITIVE = re.compile(r"(head(\.\d+)?|embed_tokens|\.[kvo]_proj)\.weight$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def format_for(name: str, weight: Array, precision: str) -> str | None:
     """What a float matrix is rounded to at this precision. None if it stays as it is stored."""
     if precision not in ("int8", "int4") or weight.ndim != 2 or weight.shape[1] % GROUP:
         return None
-    return "int8" if _SENSITIVE.search(name) else precision
+    return "int5" if precision == "int4" and _SENSITIVE.search(name) else precision
 
 
 def packed_entries(name: str, matrix: Quantized) -> Iterator[tuple[str, Array]]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from corestage.bench.words import words
-from corestage_runtime.ops.native import LIBRARY
+from corestage_runtime.native import LIBRARY
 from corestage_runtime.weights.cache import cache_folder, checksum
 from corestage_whisper import calibration
 from corestage_whisper.babble import babble

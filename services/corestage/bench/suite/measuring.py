@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from corestage_runtime.ops.native import kernel_names
+from corestage_runtime.native import kernel_names
 from tests.support.servers import CORESTAGE
 from tests.support.speech import VARIABLE, speech_folder
 

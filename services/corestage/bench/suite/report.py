@@ -48,12 +48,12 @@ class Report:
             speed = round(ratio(costs[best], own), 2) if best else None
             result = spread(own, digits) if len(own) > 1 else f"{own[0]:.{digits}f}"
             about = notes.get(who, ""), who == headline, who == best
-            self._add(Row(work, who, f"{result} {unit}".strip(), speed, *about))
+            self.add(Row(work, who, f"{result} {unit}".strip(), speed, *about))
 
     def figure(self, work: str, result: str, note: str = "") -> None:
-        self._add(Row(work, OURS, result, note=note))
+        self.add(Row(work, OURS, result, note=note))
 
-    def _add(self, row: Row) -> None:
+    def add(self, row: Row) -> None:
         self.rows.append(row)
         print(
             *filter(None, (row.work, row.who, row.result, row.speed, row.note)),

@@ -1,0 +1,103 @@
+"""The chat models that are measured, for us and as llama.cpp's files."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import gguf
+import numpy as np
+from safetensors.numpy import save_file
+
+import corestage_chat
+from corestage_runtime.model_files import read_json, require, weight_files
+from corestage_runtime.weights.tensors import Tensors
+
+SMOLLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
+_QWEN3 = {
+    "model_type": "qwen3",
+    "hidden_size": 2048,
+    "intermediate_size": 6144,
+    "num_hidden_layers": 28,
+    "num_attention_heads": 16,
+    "num_key_value_heads": 8,
+    "head_dim": 128,
+    "vocab_size": 151_936,
+    "max_position_embeddings": 40_960,
+    "rms_norm_eps": 1e-6,
+    "rope_theta": 1_000_000,
+    "tie_word_embeddings": True,
+}
+
+
+def random_qwen3(folder: Path) -> str:
+    """Qwen3-1.7B's shape, with SmolLM2's tokenizer. It only ever chooses whole words."""
+    if (folder / "config.json").exists():
+        return str(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    corestage_chat.corestage_pull(SMOLLM)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copyfile(require(SMOLLM, name), folder / name)
+    rng, width, hidden, keys = np.random.default_rng(0), 2048, 6144, 1024
+    layer = {
+        "self_attn.q_proj": (width, width),
+        "self_attn.k_proj": (keys, width),
+        "self_attn.v_proj": (keys, width),
+        "self_attn.o_proj": (width, width),
+        "mlp.gate_proj": (hidden, width),
+        "mlp.up_proj": (hidden, width),
+        "mlp.down_proj": (width, hidden),
+        "self_attn.q_norm": (128,),
+        "self_attn.k_norm": (128,),
+        "input_layernorm": (width,),
+        "post_attention_layernorm": (width,),
+    }
+    shapes = {f"layers.{i}.{name}": shape for i in range(28) for name, shape in layer.items()}
+    shapes |= {"norm": (width,), "embed_tokens": (151_936, width)}
+
+    def tensor(shape: tuple[int, ...]) -> np.ndarray:
+        if len(shape) == 1:
+            return np.ones(shape, np.float16)
+        return ((rng.random(shape, np.float32) - 0.5) / 16).astype(np.float16)
+
+    tensors = {f"model.{name}.weight": tensor(shape) for name, shape in shapes.items()}
+    vocabulary = read_json(folder / "tokenizer.json")["model"]["vocab"]
+    words = [i for token, i in vocabulary.items() if token[1:].isascii() and token[1:].isalpha()]
+    tensors["model.embed_tokens.weight"][words] *= 2
+    save_file(tensors, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(_QWEN3))
+    return str(folder)
+
+
+def peer_file(model: str, quantization: str, folder: Path, tools: Path) -> Path:
+    """Quantised by llama.cpp. Timing needs neither its vocabulary nor its order of heads."""
+    whole, path = (folder / f"{Path(model).name}-{kind}.gguf" for kind in ("F16", quantization))
+    if not whole.exists():
+        _write_gguf(model, whole)
+    if not path.exists():
+        command = [tools / "llama-quantize", whole, path, quantization]
+        subprocess.run([*map(str, command)], check=True, capture_output=True)
+    return path
+
+
+def _write_gguf(model: str, path: Path) -> None:
+    config = read_json(require(model, "config.json"))
+    writer, depth = gguf.GGUFWriter(path, config["model_type"]), config["num_hidden_layers"]
+    writer.add_tokenizer_model("none")
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(depth)
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[config["model_type"].upper()], depth)
+    tensors = Tensors.stored(weight_files(model))
+    for name, tensor in tensors.items():
+        data = tensors.floats(name).astype(np.float16 if tensor.ndim == 2 else np.float32)
+        writer.add_tensor(str(names.get_name(name, [".weight"])), data)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
