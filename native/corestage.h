@@ -13,7 +13,7 @@
  *               then for each further bit [CS_PANEL][4] bytes, whose bit i belongs to quad i
  *   CS_PLAIN    [CS_PANEL] float16 scales
  *   the others  [2][CS_PANEL] signed bytes. [2][CS_PANEL] float16 factors of those come before each
- *               CS_SUPERGROUP groups
+ *               CS_SUPERGROUP groups; CS_SPLIT uses the first row for both
  *
  * A float matrix is plain [outputs][inputs], as checkpoints store it.
  * A convolution is [half panel][tap or point][input][CS_PANEL / 2] floats, in whole panels.
@@ -68,6 +68,9 @@ typedef struct {
     int floats, quantized, width;
     bool narrow; /* quantised to 7 bits, which is faster on CPUs without VNNI */
 } cs_buffer;
+
+/* Matrices' inputs, norms and heads are a multiple of 16 wide, and what is quantised of CS_GROUP.
+ * CS_QUANTIZE must follow a product that adds, and attention whose heads are not whole groups. */
 
 typedef enum { CS_IDENTITY, CS_SNAKE, CS_GELU, CS_GELU_TANH, CS_SILU } cs_activation;
 

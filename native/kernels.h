@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "corestage.h"
-#include "platform/prefetch.h"
 
 #ifdef __SANITIZE_ADDRESS__ /* where inlining everything takes ten times as long to compile */
 #define CS_INLINE static inline
@@ -18,6 +17,9 @@ enum {
     CS_BLOCK_PAGES = 4, /* that share one softmax */
     CS_BLOCK = CS_BLOCK_PAGES * CS_PAGE,
     CS_HALF_PANEL = CS_PANEL / 2,
+    CS_FEW_ROWS = 4, /* up to here, a product waits for memory */
+    CS_STREAMS = 8,  /* of memory that a core reads at once: half as fast again as one */
+    CS_LINE = 64,    /* bytes */
 };
 
 /* A quantised row is `width` signed bytes, and then one of these for each group of them. */
@@ -37,13 +39,12 @@ typedef struct {
 
 typedef float cs_panel_row[CS_PANEL];
 
-/* sums = some rows times one panel */
+/* sums = some rows times a panel. Few rows may take several panels, each with its own sums. */
 typedef struct {
     const cs_matrix *matrix;
     cs_rows x;
-    int panel, rows;
-    cs_prefetcher *prefetcher; /* of the weights */
-    cs_panel_row *sums;        /* padded to CS_ROW_PADDING */
+    int rows, count, panels[CS_STREAMS];
+    cs_panel_row *sums; /* [count][rows], padded to CS_ROW_PADDING */
 } cs_panel_job;
 
 /* Queries that read the same head of the same cache. */
@@ -80,8 +81,8 @@ typedef struct {
     const char *name;
     void (*multiply_integers)(const cs_panel_job *job);
     void (*multiply_floats)(const cs_panel_job *job);
-    /* Apply a product's epilogue to the sums of its matrix `index`, and of `up` if it is gated. */
-    void (*finish_panel)(const cs_product *op, int index, const cs_panel_job *job, cs_panel_row *up, cs_rows out);
+    /* Apply a product's epilogue to the job's sums, and to the next job's if it is gated. */
+    void (*finish_panels)(const cs_product *op, const cs_panel_job *job, cs_rows out);
     void (*quantize)(cs_rows x, int row, int start, int end);
     void (*normalize)(const cs_norm *op, const float *x, float *out);
     void (*rotate)(const float *angles, int pairs, float *head);
@@ -100,6 +101,11 @@ const cs_kernels *cs_kernels_at(int index);
 CS_INLINE int cs_min(int a, int b) { return a < b ? a : b; }
 CS_INLINE int cs_max(int a, int b) { return a > b ? a : b; }
 CS_INLINE int cs_ceil(int a, int b) { return (a + b - 1) / b; }
+
+/* The memory need not exist. */
+CS_INLINE void cs_prefetch(const void *start, size_t offset, size_t bytes) {
+    for (size_t i = 0; i < bytes; i += CS_LINE) __builtin_prefetch((const void *)((uintptr_t)start + offset + i));
+}
 
 /* The same buffer, from `row` on. */
 CS_INLINE cs_rows cs_rows_from(cs_rows x, int row) {

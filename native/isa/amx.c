@@ -52,9 +52,8 @@ CS_INLINE void scale_group(cs_traits t, const ints *dots, const unpacked_group *
 
 /* Sixteen rows times one vector of a chunk's outputs. A group's dot products are stored while the
  * next group's are made, and scaled a step later still, so that nothing waits. */
-CS_INLINE void tile_column(cs_traits t, const chunk *shared, int row, int column) {
-    const chunk c = *shared;
-    cs_prefetcher prefetcher = *c.job->prefetcher;
+CS_INLINE void tile_column(cs_traits t, chunk *shared, int row, int column) {
+    chunk c = *shared;
     cs_rows x = cs_rows_from(c.job->x, row);
     const int8_t *inputs = x.quantized + c.first * CS_GROUP;
     const char *codes = (t.bits == 8 ? c.packed : (const char *)c.unpacked) + column * sizeof(ints);
@@ -66,7 +65,7 @@ CS_INLINE void tile_column(cs_traits t, const chunk *shared, int row, int column
     for (int g = 0; g < c.groups + 2; g++) {
         if (g < c.groups) {
             if (g % 2) { START_GROUP(1, 5, 7, g) } else { START_GROUP(0, 4, 6, g) }
-            cs_prefetch(&prefetcher, c.pace);
+            fetch_next_chunk(t, &c);
         }
         if (g >= 2) scale_group(t, dots[(g - 2) % 4], c.unpacked + g - 2, column, (const char *)(scales + g - 2), x.stride, sums);
         if (g >= 1 && g <= c.groups) {
@@ -75,18 +74,18 @@ CS_INLINE void tile_column(cs_traits t, const chunk *shared, int row, int column
         }
     }
     for (int r = 0; r < ROWS; r++) store(c.job->sums[row + r] + column * LANES, sums[r]);
-    *c.job->prefetcher = prefetcher;
+    *shared = c;
 }
 
 CS_INLINE int multiply_tiles(cs_traits t, chunk *c) {
     int tiles = (c->job->rows + ROWS - FEWEST_ROWS) / ROWS;
-    if (!tiles || t.scaling == CS_SPLIT) return 0;
+    if (!tiles) return 0;
     for (int g = 0; g < c->groups; g++) {
         if (t.bits < 8) unpack_codes(t, true, c, g);
         unpack_scales(t, c, g);
     }
     use_shapes(&FOR_GROUPS);
-    c->pace = cs_ceil(c->pace, tiles * PANEL_VECS);
+    set_pace(t, c, tiles * PANEL_VECS);
     for (int tile = 0; tile < tiles; tile++)
 #pragma GCC unroll 1
         for (int column = 0; column < PANEL_VECS; column++) tile_column(t, c, tile * ROWS, column);
@@ -125,6 +124,27 @@ CS_INLINE void store_sums(int queries, float *out, size_t stride) {
     _tile_stored(3, out + ROWS * stride + LANES, 4 * stride);
 }
 
+CS_INLINE const float *values_at(const block_pass *p, int at) {
+    return matrix_at(p->job, p->start + at, VALUES) + at % CS_PAGE / 2 * p->job->size;
+}
+
+/* A tile's load stalls unless it finds its lines in the first-level cache. So half of the next page
+ * of keys, or at the end of the first values, is fetched with each half of this one. */
+CS_INLINE void fetch_keys(const block_pass *p, int at) {
+    int next = (at / CS_PAGE + 1) * CS_PAGE;
+    const float *matrix = next < p->end ? matrix_at(p->job, p->start + next, KEYS) : values_at(p, p->first);
+    size_t half = cs_page_matrix_bytes(CS_BFLOAT16, p->job->size) / 2;
+    cs_prefetch(matrix, at % CS_PAGE / STEP * half, half);
+}
+
+/* Past the last position come the first ones of the next columns. */
+CS_INLINE void fetch_values(const block_pass *p, int at, int column) {
+    if (at >= p->end) at -= p->end - p->first, column += 2 * LANES;
+    if (at >= p->end || column >= p->job->size) return;
+    const float *values = values_at(p, at) + column;
+    for (int r = 0; r < ROWS; r++) cs_prefetch(values + r * p->job->size, 0, 2 * sizeof(vec));
+}
+
 static bool score_tiles(block_pass *p) {
     const cs_attention_job *job = p->job;
     if (!fits_tiles(job)) return false;
@@ -132,6 +152,7 @@ static bool score_tiles(block_pass *p) {
     for (int at = p->first; at < p->end; at += STEP) {
         if (at % CS_PAGE == 0) prefetch_next(p);
         const float *keys = matrix_at(job, p->start + at, KEYS) + at % CS_PAGE;
+        if (!job->prefetch_end) fetch_keys(p, at);
         clear_sums();
         for (int pair = 0; pair < job->size / 2; pair += ROWS)
             add_terms(job->count, job->queries + pair, job->size, keys + pair * CS_PAGE, CS_PAGE);
@@ -149,8 +170,8 @@ static bool mix_tiles(block_pass *p, float *mixed) {
         clear_sums();
         for (int at = p->first; at < p->end; at += STEP) {
             if (at % (job->size / 32 * CS_PAGE) == 0) prefetch_next(p);
-            const float *values = matrix_at(job, p->start + at, VALUES) + at % CS_PAGE / 2 * job->size;
-            add_terms(job->count, p->scores[0] + at / 2, SCORE_STRIDE, values + column, job->size);
+            if (!job->prefetch_end) fetch_values(p, at + 2 * STEP, column);
+            add_terms(job->count, p->scores[0] + at / 2, SCORE_STRIDE, values_at(p, at) + column, job->size);
         }
         store_sums(job->count, mixed + column, job->size);
     }

@@ -2,8 +2,9 @@
 #include "formats/traits.h"
 #include "ops/ops.h"
 
-/* Enough for the prefetcher to get up to speed, and little enough that threads end together. */
-enum { TASK_WEIGHTS = 512 * 1024 };
+/* With few rows, a task has enough for its streams to get up to speed. With many, its weights stay
+ * in the processor's cache. Either is small enough that threads end together. */
+enum { TASK_PANELS = 4 * CS_STREAMS, TASK_WEIGHTS = 256 * 1024 };
 enum { STRIP_ROWS = 128 }; /* stay in the processor's cache while a task's panels go by */
 
 typedef struct {
@@ -18,33 +19,23 @@ static int outputs_of(const cs_product *op) { return op->gated ? 1 : op->count; 
 
 static bool is_float(const cs_matrix *matrix) { return CS_TRAITS[matrix->format].scaling == CS_UNSCALED; }
 
-static cs_prefetcher start_prefetching(const cs_matrix *matrix, int inputs, int first, int end) {
-    if (is_float(matrix)) return (cs_prefetcher){0}; /* its kernel reads several streams already */
-    size_t bytes = cs_panel_bytes(CS_TRAITS[matrix->format], inputs / CS_GROUP);
-    cs_prefetcher prefetcher = cs_prefetcher_of((const char *)matrix->data + first * bytes, (end - first) * bytes);
-    cs_prefetch(&prefetcher, 3 * CS_WINDOW / 2);
-    return prefetcher;
-}
-
-/* The panels from `first` to `end` of output `index`. */
+/* The panels from `first` to `end` of output `index`. Few rows walk several parts side by side. */
 static void multiply_panels(const cs_context *c, const cs_product *op, int index, int first, int end) {
     _Alignas(64) cs_panel_row sums[2][STRIP_ROWS];
-    cs_prefetcher prefetchers[2];
-    const cs_matrix *matrices = op->matrices + index;
-    int count = op->gated ? 2 : 1;
-    for (int i = 0; i < count; i++) prefetchers[i] = start_prefetching(matrices + i, op->input.width, first, end);
     for (int row = 0; row < c->batch->rows; row += STRIP_ROWS) {
         cs_rows x = cs_rows_from(cs_rows_of(c, op->input), row);
         cs_rows out = cs_rows_from(cs_rows_of(c, op->outputs[index]), row);
         int rows = cs_min(STRIP_ROWS, c->batch->rows - row);
-        for (int panel = first; panel < end; panel++) {
+        int part = cs_ceil(end - first, rows <= CS_FEW_ROWS ? CS_STREAMS : 1);
+        for (int start = first; start < first + part; start++) {
             cs_panel_job jobs[2];
-            for (int i = 0; i < count; i++) {
-                jobs[i] = (cs_panel_job){matrices + i, x, panel, rows, prefetchers + i, sums[i]};
-                if (is_float(matrices + i)) c->kernels->multiply_floats(jobs + i);
+            for (int i = 0; i < (op->gated ? 2 : 1); i++) {
+                jobs[i] = (cs_panel_job){op->matrices + index + i, x, rows, .sums = sums[i]};
+                for (int panel = start; panel < end; panel += part) jobs[i].panels[jobs[i].count++] = panel;
+                if (is_float(jobs[i].matrix)) c->kernels->multiply_floats(jobs + i);
                 else c->kernels->multiply_integers(jobs + i);
             }
-            c->kernels->finish_panel(op, index, jobs, sums[1], out);
+            c->kernels->finish_panels(op, jobs, out);
         }
     }
 }
@@ -64,7 +55,9 @@ static void product_task(const void *argument, int task) {
 void cs_run_product(const cs_context *c, const cs_product *op) {
     job j = {c, op, 0, 0};
     for (int i = 0; i < outputs_of(op); i++) j.panels += panels_of(op->matrices + i);
-    int threads = cs_pool_threads(c->pool), task_panels = cs_ceil(TASK_WEIGHTS, CS_PANEL * op->input.width);
-    j.tasks = cs_min(j.panels, threads * cs_ceil(j.panels, threads * task_panels));
+    int threads = cs_pool_threads(c->pool);
+    int panel_weights = CS_PANEL * op->input.width * (op->gated ? 2 : 1);
+    int most = c->batch->rows <= CS_FEW_ROWS ? TASK_PANELS : cs_ceil(TASK_WEIGHTS, panel_weights);
+    j.tasks = cs_min(j.panels, threads * cs_ceil(j.panels, threads * most));
     cs_parallel(c->pool, product_task, &j, j.tasks);
 }

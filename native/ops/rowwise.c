@@ -43,6 +43,9 @@ static void rotate_row(const cs_context *c, const void *argument, int row) {
 
 void cs_run_quantize(const cs_context *c, const cs_buffer *op) { for_each_row(c, op, quantize_row); }
 
-void cs_run_norm(const cs_context *c, const cs_norm *op) { for_each_row(c, op, normalize_row); }
+void cs_run_norm(const cs_context *c, const cs_norm *op) {
+    cs_prefetch(op->weight, 0, op->size * sizeof(float));
+    for_each_row(c, op, normalize_row);
+}
 
 void cs_run_rotary(const cs_context *c, const cs_rotary *op) { for_each_row(c, op, rotate_row); }

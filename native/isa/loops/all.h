@@ -11,5 +11,5 @@
 #include "winograd.h"
 
 #define CS_KERNELS(name)                                                                     \
-    {name, multiply_integers, multiply_floats, finish_panel, quantize, normalize, rotate,    \
+    {name, multiply_integers, multiply_floats, finish_panels, quantize, normalize, rotate,   \
      prepare_query, attend, merge, convolve, convolve_runs}

@@ -23,15 +23,15 @@ CS_INLINE const float *matrix_at(const cs_attention_job *job, int position, int 
     return (const float *)((const char *)job->cache->pages[position / CS_PAGE] + at);
 }
 
-/* Fetch one share of the block from `start`, a line from each of its whole pages in turn. */
+/* Fetch one share of the block from `start`, a line from each of its pages in turn, if half full. */
 static void prefetch_share(const cs_attention_job *job, int start, int share) {
     size_t bytes = cs_page_matrix_bytes(job->format, job->size) / CS_BLOCK_PAGES;
     uintptr_t streams[CS_BLOCK_PAGES];
     int count = 0;
-    for (int at = start; at < start + CS_BLOCK && at + CS_PAGE <= job->prefetch_end; at += CS_PAGE)
+    for (int at = start; at < start + CS_BLOCK && at + CS_PAGE / 2 <= job->prefetch_end; at += CS_PAGE)
         if (at + CS_PAGE > job->first[0]) streams[count++] = (uintptr_t)matrix_at(job, at, KEYS) + share * bytes;
     for (size_t i = 0; count && i < bytes; i += CS_LINE)
-        for (int s = 0; s < count; s++) cs_prefetch_line(streams[s] + i);
+        for (int s = 0; s < count; s++) __builtin_prefetch((const void *)(streams[s] + i), 0, 2);
 }
 
 /* Called between the pieces of a block's work, so that memory and arithmetic overlap. */

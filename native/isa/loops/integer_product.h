@@ -1,8 +1,9 @@
 /* Products with integer matrices.
  *
- * Few rows wait for memory, so they unpack the weights in registers as those arrive. Many rows wait
- * for arithmetic, so a chunk of the panel is unpacked once for them all. Either way, each group's
- * exact integer dot product is scaled and added in the same order, and the results are the same.
+ * Few rows wait for memory, so they read several panels side by side, and unpack the weights in
+ * registers as those arrive. Many rows wait for arithmetic, so a chunk of one panel is unpacked once
+ * for them all. Either way, each group's exact integer dot product is scaled and added in the same
+ * order, and the results are the same.
  *
  * An instruction set defines:
  *   SIGNED_WEIGHTS(bits, narrow)  whether it multiplies centred weights, or unsigned codes
@@ -10,11 +11,11 @@
  * and may define:
  *   widen_pairs, with SUMS_PAIRS  if add_products keeps two 16-bit sums in a lane for 4-bit weights
  *   add_step and finish_dots, with OWN_STEPS  to take eight inputs of several rows at once
- *   multiply_tiles, with HAS_TILES  to take over the rows that it is faster for
+ *   multiply_tiles, with HAS_TILES  in place of multiply_unpacked
  */
 #include "formats/unpack.h"
 
-enum { CHUNK_GROUPS = 2 * CS_SUPERGROUP, PACKED_ROWS = 4, UNPACKED_ROWS = LANES == 16 ? 6 : 4 };
+enum { CHUNK_GROUPS = 2 * CS_SUPERGROUP, UNPACKED_ROWS = LANES == 16 ? 6 : 4 };
 
 typedef struct {
     ints quads[CS_GROUP / 4][PANEL_VECS];
@@ -27,8 +28,25 @@ typedef struct {
     const char *packed;
     unpacked_group *unpacked;
     int first, groups;
-    size_t pace; /* bytes to prefetch for each group of each tile of rows */
+    size_t fetched;  /* bytes of each quarter of the next chunk */
+    int pace, owed; /* bytes to fetch for each group of each tile, and those still due */
 } chunk;
+
+/* Its quarters side by side, which is faster than from front to back. */
+CS_INLINE void fetch_next_chunk(cs_traits t, chunk *c) {
+    size_t quarter = cs_panel_bytes(t, CHUNK_GROUPS) / 4;
+    uintptr_t next = (uintptr_t)c->packed + cs_panel_bytes(t, c->groups);
+    for (c->owed += c->pace; c->owed > 0 && c->fetched < quarter; c->owed -= 4 * CS_LINE, c->fetched += CS_LINE)
+        for (int i = 0; i < 4; i++) __builtin_prefetch((const void *)(next + i * quarter + c->fetched), 0, 2);
+}
+
+/* The processor's own prefetcher stops at each 4 KiB, so it is started on the next one early. */
+CS_INLINE void fetch_stream(const char *group, size_t bytes) {
+    enum { NEAR = 1024, FAR = 3072, BOUNDARY = 4096, STARTER_LINES = 3 };
+    cs_prefetch(group, NEAR, bytes);
+    uintptr_t far = (uintptr_t)group + FAR, past = far % BOUNDARY;
+    for (int i = 0; past < bytes && i < STARTER_LINES; i++) __builtin_prefetch((const void *)(far - past + i * CS_LINE), 0, 2);
+}
 
 /* Sums are kept for two vectors of outputs at a time. */
 typedef ints dot_rows[][2];
@@ -97,74 +115,101 @@ CS_INLINE void group_dots(int rows, cs_traits t, bool narrow, bool unpacked, con
 #endif
 }
 
-CS_INLINE void integer_tile(int rows, cs_traits t, bool narrow, bool unpacked, const chunk *shared, int row) {
-    const chunk c = *shared;
-    cs_prefetcher prefetcher = *c.job->prefetcher;
-    cs_rows x = cs_rows_from(c.job->x, row);
+CS_INLINE void add_group(int rows, cs_traits t, bool narrow, bool unpacked, const chunk *c, cs_rows x, int g,
+                         vec sums[][PANEL_VECS]) {
     int halves = t.scaling == CS_SPLIT ? 2 : 1;
-    vec sums[UNPACKED_ROWS][PANEL_VECS];
-    for (int r = 0; r < rows; r++)
-        for (int v = 0; v < PANEL_VECS; v++) sums[r][v] = load(c.job->sums[row + r] + v * LANES);
-    for (int g = 0; g < c.groups; g++) {
-        cs_prefetch(&prefetcher, c.pace);
 #pragma GCC unroll 1
-        for (int column = 0; column < PANEL_VECS; column += 2)
+    for (int column = 0; column < PANEL_VECS; column += 2)
 #pragma GCC unroll 2
-            for (int half = 0; half < halves; half++) {
-                ints dots[UNPACKED_ROWS][2];
-                group_dots(rows, t, narrow, unpacked, &c, x, g, half, column, dots);
-                for (int v = 0; v < 2; v++) {
-                    vec scales[2] = {0};
-                    for (int i = 0; i < scale_count(t); i++)
-                        scales[i] = unpacked ? c.unpacked[g].scales[i][column + v] : unpack_scale(t, c.packed, g, i, column + v);
+        for (int half = 0; half < halves; half++) {
+            ints dots[UNPACKED_ROWS][2];
+            group_dots(rows, t, narrow, unpacked, c, x, g, half, column, dots);
+            for (int v = column; v < column + 2; v++) {
+                vec scales[2] = {0};
+                for (int i = 0; i < scale_count(t); i++)
+                    scales[i] = unpacked ? c->unpacked[g].scales[i][v] : unpack_scale(t, c->packed, g, i, v);
 #pragma GCC unroll 6
-                    for (int r = 0; r < rows; r++)
-                        sums[r][column + v] = add_scaled(t, sums[r][column + v], dots[r][v], scales[half], scales[1],
-                                                         cs_group_scales(x, r) + c.first + g);
+                for (int r = 0; r < rows; r++) {
+                    const cs_group_scale *own = cs_group_scales(x, r) + c->first + g;
+                    sums[r][v] = add_scaled(t, sums[r][v], dots[r][v - column], scales[half], scales[1], own);
                 }
             }
+        }
+}
+
+/* Up to CS_FEW_ROWS from `row`, times the same packed groups of `count` panels. */
+CS_INLINE void packed_tile(int rows, cs_traits t, bool narrow, chunk *shared, const char **panels, int count, int row) {
+    chunk c = *shared;
+    cs_rows x = cs_rows_from(c.job->x, row);
+    vec(*sums)[PANEL_VECS] = (void *)(c.job->sums + row);
+    for (int g = 0; g < c.groups; g++)
+        for (int i = 0; i < count; i++) {
+            c.packed = panels[i];
+            if (c.pace) fetch_next_chunk(t, &c);
+                        else fetch_stream(group_at(t, c.packed, g), cs_group_bytes(t));
+            add_group(rows, t, narrow, false, &c, x, g, sums + i * rows);
+        }
+    *shared = c;
+}
+
+CS_INLINE void unpacked_tile(cs_traits t, bool narrow, chunk *shared, int row) {
+    chunk c = *shared;
+    cs_rows x = cs_rows_from(c.job->x, row);
+    vec sums[UNPACKED_ROWS][PANEL_VECS];
+    for (int r = 0; r < UNPACKED_ROWS; r++)
+        for (int v = 0; v < PANEL_VECS; v++) sums[r][v] = load(c.job->sums[row + r] + v * LANES);
+    for (int g = 0; g < c.groups; g++) {
+        fetch_next_chunk(t, &c);
+        add_group(UNPACKED_ROWS, t, narrow, true, &c, x, g, sums);
     }
-    for (int r = 0; r < rows; r++)
+    for (int r = 0; r < UNPACKED_ROWS; r++)
         for (int v = 0; v < PANEL_VECS; v++) store(c.job->sums[row + r] + v * LANES, sums[r][v]);
-    *c.job->prefetcher = prefetcher;
+    *shared = c;
+}
+
+/* Spread the next chunk's prefetches over this many passes through the groups. */
+CS_INLINE void set_pace(cs_traits t, chunk *c, int passes) {
+    c->pace = cs_ceil(cs_panel_bytes(t, CHUNK_GROUPS), c->groups * passes);
 }
 
 #ifdef HAS_TILES
-/* Gives how many of the rows it took. */
 CS_INLINE int multiply_tiles(cs_traits t, chunk *c);
 #endif
 
-CS_INLINE void multiply_chunk(cs_traits t, bool narrow, chunk *c) {
-    int rows = c->job->rows, row = 0;
+/* Gives how many of the rows it took. */
+CS_INLINE int multiply_unpacked(cs_traits t, bool narrow, chunk *c) {
+    int tiles = c->job->rows / UNPACKED_ROWS;
 #ifdef HAS_TILES
-    row = multiply_tiles(t, c);
+    if (t.scaling != CS_SPLIT) return multiply_tiles(t, c);
 #endif
-    if (!row && rows >= 3 * UNPACKED_ROWS) {
-        for (int g = 0; g < c->groups; g++) {
-            unpack_codes(t, SIGNED_WEIGHTS(t.bits, narrow), c, g);
-            unpack_scales(t, c, g);
-        }
-        c->pace = cs_ceil(c->pace, rows / UNPACKED_ROWS);
-        for (; row + UNPACKED_ROWS <= rows; row += UNPACKED_ROWS) integer_tile(UNPACKED_ROWS, t, narrow, true, c, row);
+    if (tiles < 3) return 0;
+    for (int g = 0; g < c->groups; g++) {
+        unpack_codes(t, SIGNED_WEIGHTS(t.bits, narrow), c, g);
+        unpack_scales(t, c, g);
     }
-    c->pace = row ? 0 : cs_ceil(c->pace, cs_ceil(rows, PACKED_ROWS));
-    for (; row < rows; row += PACKED_ROWS) CS_WITH_ROWS(integer_tile, rows - row, t, narrow, false, c, row)
+    set_pace(t, c, tiles);
+    for (int tile = 0; tile < tiles; tile++) unpacked_tile(t, narrow, c, tile * UNPACKED_ROWS);
+    return tiles * UNPACKED_ROWS;
 }
 
-CS_INLINE void multiply_panel(cs_traits t, bool narrow, const cs_panel_job *job) {
+CS_INLINE void multiply_panels(cs_traits t, bool narrow, const cs_panel_job *job) {
     unpacked_group unpacked[CHUNK_GROUPS];
-    int groups = job->x.width / CS_GROUP;
-    const char *panel = (const char *)job->matrix->data + job->panel * cs_panel_bytes(t, groups);
-    size_t pace = cs_panel_bytes(t, CS_SUPERGROUP) / CS_SUPERGROUP;
-    memset(job->sums, 0, cs_ceil(job->rows, CS_ROW_PADDING) * CS_ROW_PADDING * sizeof *job->sums);
-    for (int first = 0; first < groups; first += CHUNK_GROUPS) {
-        chunk c = {job, panel + cs_panel_bytes(t, first), unpacked, first, cs_min(CHUNK_GROUPS, groups - first), pace};
-        multiply_chunk(t, narrow, &c);
+    const char *panels[CS_STREAMS];
+    int groups = job->x.width / CS_GROUP, rows = job->rows;
+    int step = rows <= CS_FEW_ROWS ? groups : CHUNK_GROUPS;
+    memset(job->sums, 0, cs_ceil(job->count * rows, CS_ROW_PADDING) * CS_ROW_PADDING * sizeof *job->sums);
+    for (int first = 0; first < groups; first += step) {
+        for (int i = 0; i < job->count; i++)
+            panels[i] = (const char *)job->matrix->data + job->panels[i] * cs_panel_bytes(t, groups) + cs_panel_bytes(t, first);
+        chunk c = {job, panels[0], unpacked, first, cs_min(step, groups - first), 0, 0, 0};
+        int row = multiply_unpacked(t, narrow, &c);
+        if (!row && rows > CS_FEW_ROWS) set_pace(t, &c, cs_ceil(rows, CS_FEW_ROWS));
+        for (; row < rows; row += CS_FEW_ROWS) CS_WITH_ROWS(packed_tile, rows - row, t, narrow, &c, panels, job->count, row)
     }
 }
 
 #define PANEL_KERNEL(name, format, narrow) \
-    static void name(const cs_panel_job *job) { multiply_panel(CS_TRAITS[format], narrow, job); }
+    static void name(const cs_panel_job *job) { multiply_panels(CS_TRAITS[format], narrow, job); }
 
 PANEL_KERNEL(multiply_narrow, CS_INT8, true)
 PANEL_KERNEL(multiply_int8, CS_INT8, false)

@@ -1,12 +1,13 @@
 """Files derived from a model's own (graphs, packed weights), built once and kept."""
 
 import fcntl
-import hashlib
 import json
 import logging
+import mmap
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,9 +25,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CORESTAGE_CACHE") or base / "corestage")
 
 
-def checksum(path: Path) -> str:
+def in_huge_pages(path: Path) -> mmap.mmap:
+    """Weights are read a tenth faster from huge pages. Whoever first reads a file decides that."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+        data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+    with suppress(OSError):  # not every kernel has them
+        data.madvise(mmap.MADV_HUGEPAGE)
+    return data
+
+
+def checksum(path: Path) -> str:
+    return xxhash.xxh3_128_hexdigest(in_huge_pages(path) if path.stat().st_size else b"")
 
 
 def derived(
@@ -73,6 +82,10 @@ def _rebuild(folder: Path, stamp: list[str], build: Callable[[Path], None]) -> N
     draft.mkdir()
     try:
         build(draft)
+        for path in draft.iterdir():
+            with path.open("rb") as file:  # writing left it in small pages
+                os.fsync(file)
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         (draft / _MANIFEST).write_bytes(_manifest(draft, stamp))
         draft.rename(folder)
     finally:

@@ -3,7 +3,6 @@
 import json
 import mmap
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -11,14 +10,13 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.weights.cache import derived
+from corestage_runtime.weights.cache import derived, in_huge_pages
 from corestage_stages import InvalidRequest
 
 # Opaque, so that numpy computes nothing with it. ml_dtypes would add 0.6 s to every start.
 BFLOAT16 = np.dtype("V2")
 _DTYPES = {"BF16": BFLOAT16, "F16": np.dtype("<f2"), "F32": np.dtype("<f4")}
 _ALIGNMENT = 64  # bytes: a cache line
-_HUGE_PAGE = 2 << 20
 
 
 def widened(array: Array) -> Array:
@@ -53,7 +51,8 @@ class Tensors(dict[str, Array]):
                 safe_open(path, "numpy")  # checks every offset
             except SafetensorError as error:
                 raise InvalidRequest(f"{path} is damaged: {error}") from error
-            data = _map(path)
+            with path.open("rb") as file:
+                data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
             start = 8 + int.from_bytes(data[:8], "little")
             for name, entry in json.loads(data[8:start]).items():
                 if name != "__metadata__" and (dtype := _DTYPES.get(entry["dtype"])):
@@ -73,8 +72,7 @@ class Tensors(dict[str, Array]):
 
         def build(folder: Path) -> None:
             index = {}
-            # Large writes let the kernel hold the file in huge pages.
-            with (folder / "tensors.bin").open("wb", buffering=8 * _HUGE_PAGE) as file:
+            with (folder / "tensors.bin").open("wb") as file:
                 for key, array in make():
                     file.write(bytes(-file.tell() % _ALIGNMENT))
                     index[key] = (array.shape, array.dtype.str, file.tell())
@@ -83,15 +81,8 @@ class Tensors(dict[str, Array]):
             (folder / "index.json").write_text(json.dumps(index))
 
         folder = derived(name, sources, [__name__, *code], build)
-        data = _map(folder / "tensors.bin")
-        with suppress(OSError):  # not every kernel has them
-            data.madvise(mmap.MADV_HUGEPAGE)
+        data = in_huge_pages(folder / "tensors.bin")
         index = json.loads((folder / "index.json").read_text())
         return cls(
             {k: np.ndarray(shape, dtype, data, at) for k, (shape, dtype, at) in index.items()}
         )
-
-
-def _map(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
