@@ -123,6 +123,8 @@ CS_INLINE void add_group(int rows, cs_traits t, bool narrow, bool unpacked, cons
 #pragma GCC unroll 2
         for (int half = 0; half < halves; half++) {
             ints dots[UNPACKED_ROWS][2];
+            /* Without this, every input is broadcast before the first column, and spilled. */
+            if (PANEL_VECS > 2) __asm__ volatile("" : "+r"(x.quantized));
             group_dots(rows, t, narrow, unpacked, c, x, g, half, column, dots);
             for (int v = column; v < column + 2; v++) {
                 vec scales[2] = {0};
