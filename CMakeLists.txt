@@ -1,6 +1,10 @@
 cmake_minimum_required(VERSION 3.18)
 project(corestage LANGUAGES C)
 
+if(NOT CMAKE_C_COMPILER_ID STREQUAL "GNU" OR CMAKE_C_COMPILER_VERSION VERSION_LESS 11)
+  message(FATAL_ERROR "The kernels need GCC 11 or newer; set CC to one")
+endif()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 find_package(Threads REQUIRED)

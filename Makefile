@@ -6,6 +6,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TORCH := $(shell grep '^torch==' constraints.txt)
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 QWEN ?= build/qwen3-tts-random
+PROSE ?= build/time-machine.txt
+SMOLLM_GGUF ?= build/SmolLM2-360M-Instruct-F16.gguf
 
 # PyPI's torch is a CUDA build of several gigabytes: take a local wheel, else the CPU index's.
 install_torch = $(1) --no-deps --no-index $(TORCH) 2>/dev/null \
@@ -71,7 +73,8 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.long_recording
 	$(BIN)/python -m corestage.bench.suite.speak
 	$(BIN)/python -m corestage.bench.suite.overhead
-	$(BIN)/python -m corestage.bench.suite.chat
+	$(BIN)/python -m corestage.bench.suite.chat build/chat
+	$(BIN)/python -m corestage.bench.suite.perplexity $(PROSE) $(SMOLLM_GGUF)
 	$(BIN)/python -m corestage.bench.suite.diffusion
 	$(BIN)/python -m corestage.bench.suite.all_reduce
 	$(BIN)/python -m corestage.bench.suite.sharing

@@ -50,7 +50,9 @@ def test_searching_for_scales_beats_taking_them_from_the_peak(size):
     groups = weight.reshape(-1, 32)
     scales = np.take_along_axis(groups, np.abs(groups).argmax(1)[:, None], 1) / -8
     plain = np.rint(groups / scales).clip(-8, 7) * scales
-    assert error(quantize(weight, "int4").floats(), weight) < 0.96 * error(plain, groups)
+    searched = quantize(weight, "int4").floats().reshape(groups.shape)
+    counts = np.hypot(groups, groups.std(axis=1, keepdims=True))  # large weights count more
+    assert error(counts * searched, counts * groups) < 0.96 * error(counts * plain, counts * groups)
 
 
 @pytest.mark.parametrize("format", ["int8", "int5", "int4"])

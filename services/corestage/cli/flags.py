@@ -24,7 +24,7 @@ Server = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
 RunningServer = Annotated[str, typer.Option(metavar="HOST:PORT")]
 Model = Annotated[str, typer.Option(help="A hub id, a Piper voice, or a path.", show_default=False)]
-Precision = Annotated[str | None, typer.Option(help="Such as int8 or float32.")]
+Precision = Annotated[str | None, typer.Option(help="Such as int8, int4 or float32.")]
 Language = Annotated[str, typer.Option(help="Such as de or de-DE.", show_default=False)]
 Voice = Annotated[str, typer.Option(help="Such as en_US-john-medium or ryan.", show_default=False)]
 Reference = Annotated[

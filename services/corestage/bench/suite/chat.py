@@ -1,102 +1,133 @@
-"""SmolLM2 decoding through the running stack, beside llama.cpp's Q8_0 on the same threads."""
+"""Prompts, decoding and batches through the running stack, beside llama.cpp on the same threads.
+
+python -m corestage.bench.suite.chat FOLDER
+
+The random model and llama.cpp's files are kept in FOLDER. llama.cpp's tools must be on the PATH.
+"""
 
 import json
+import random
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import gguf
 
 from corestage import Client, TruncatedWarning
+from corestage.bench.suite.chat_models import SMOLLM, peer_file, random_qwen3
 from corestage.bench.suite.limits import Limits
 from corestage.bench.suite.measuring import THREADS
-from corestage.bench.suite.report import LIMIT, OURS, reporting
-from corestage.bench.turns import in_turn
-from corestage_runtime.model_files import read_json, require, weight_files
-from corestage_runtime.weights.tensors import Tensors
-from corestage_stages import Finish
+from corestage.bench.suite.report import LIMIT, OURS, Report, reporting
+from corestage.bench.turns import in_turn, ratio
+from corestage_chat.model import Model
+from corestage_stages import Finish, StageSpec
 from tests.support.servers import serve
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROMPT = "Tell me a long story about a kettle."
-PROMPT_TOKENS = 39  # with the chat template
-TOKENS = 128
+QUESTION = "Tell me a long story about a kettle."
+WORDS = ("red", "old", "tea", "rain", "house", "river", "night", "bread", "stone", "garden")
+SHORT, MEDIUM, LONG = 32, 512, 4096  # tokens of a prompt. The template and the question take 23
+REPLY, BATCH, BATCH_REPLY = 32, 16, 64
+FORMATS = {"int8": "Q8_0", "int4": "Q4_0"}
+PEER = "llama.cpp"
 
 
-def write_gguf(path: Path) -> None:
-    """The weights at Q8_0, without the vocabulary and head reordering that timing does not need."""
-    config = read_json(require(MODEL, "config.json"))
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model("none")
-    writer.add_vocab_size(config["vocab_size"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    tensors = Tensors.stored(weight_files(MODEL))
-    for name, tensor in tensors.items():
-        kind = gguf.GGMLQuantizationType.Q8_0 if tensor.ndim == 2 else gguf.GGMLQuantizationType.F32
-        data = gguf.quantize(tensors.floats(name), kind)
-        writer.add_tensor(str(names.get_name(name, [".weight"])), data, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+@dataclass(frozen=True)
+class Timing:
+    prompt: float
+    """Seconds until the first token."""
+    token: float
+    """Seconds for each one after it."""
+    tokens: int = 0
 
 
-def llama_bench(path: Path, flags: str) -> dict[str, Any]:
-    command = ["llama-bench", "-m", str(path), *f"-t {THREADS} -r 1 -o json {flags}".split()]
-    return dict(json.loads(subprocess.run(command, capture_output=True, check=True).stdout)[0])
+def ours(client: Client, prompt: int, reply: int = REPLY) -> Timing:
+    """At a client. The prompt starts with random words, so that no prefix is known."""
+    system = " ".join(["red", *random.choices(WORDS, k=prompt - 24)])
+    options = {"temperature": 0, "max_tokens": reply + 1, "system": system}
+    began, outputs = time.perf_counter(), client.run(QUESTION, pipeline="chat", options=options)
+    arrivals = [(time.perf_counter(), output.item) for output in outputs]
+    (first, _), (last, finish) = arrivals[0], arrivals[-1]
+    assert isinstance(finish, Finish) and finish.input_tokens == prompt, finish
+    return Timing(first - began, (last - first) / (finish.output_tokens - 1), finish.output_tokens)
 
 
-def peer(path: Path, flash_attention: int, _: object) -> float:
-    """Tokens per second of llama-bench, which neither samples nor serves."""
-    flags = f"-p 0 -d {PROMPT_TOKENS} -n {TOKENS} -fa {flash_attention}"
-    return float(llama_bench(path, flags)["avg_ts"])
+def peer(file: Path, prompt: int) -> Timing:
+    """It neither samples nor serves."""
+    flags = f"-t {THREADS} -c {prompt + 256} -npp {prompt} -ntg {REPLY} -npl 1 -fa on"
+    command = ["llama-batched-bench", "-m", str(file), *flags.split(), "--output-format", "jsonl"]
+    output = subprocess.run(command, capture_output=True, check=True, text=True).stdout
+    result = json.loads(output[output.index("{") :])
+    return Timing(result["t_pp"], result["t_tg"] / REPLY)
 
 
-def ours(client: Client, _: object) -> float:
-    """Tokens per second after the first, at a client."""
-    options = {"temperature": 0, "max_tokens": TOKENS + 1}
-    arrivals = [
-        (time.perf_counter(), o.item) for o in client.run(PROMPT, pipeline="chat", options=options)
-    ]
-    assert arrivals[-1][1] == Finish("length", PROMPT_TOKENS, TOKENS + 1), arrivals[-1][1]
-    return TOKENS / (arrivals[-1][0] - arrivals[0][0])
+def compare(
+    report: Report, name: str, spec: StageSpec, client: Client, file: Path, rounds: int
+) -> None:
+    limits, model = Limits(), Model(spec)
+    weights = sum(m.data.nbytes for m in [*model.decoder.matrices, model.head.matrix])
+
+    def limit(prompt: int) -> Timing:
+        read = weights + (prompt + REPLY / 2) * model.decoder.layout.position_bytes
+        return Timing(0, read / limits.bytes_per_second())
+
+    peer_name = f"{PEER}, {FORMATS[spec.precision]}"
+    contenders = {peer_name: partial(peer, file), OURS: partial(ours, client), LIMIT: limit}
+    for prompt, count in ((SHORT, 5), (MEDIUM, 3), (LONG, rounds)):
+        timings = in_turn(contenders, [prompt], count, warm_up=SHORT)
+        if prompt != SHORT:
+            costs = {who: [t.prompt for t in timings[who]] for who in (peer_name, OURS)}
+            notes = {
+                who: f"{ratio([prompt], own):.0f} tokens a second" for who, own in costs.items()
+            }
+            headline = OURS if (prompt, spec.precision) == (MEDIUM, "int4") else ""
+            report.compare(f"{name}: a prompt of {prompt:,}", "s", costs, 2, notes, headline)
+        if prompt != MEDIUM:
+            costs = {who: [1000 * t.token for t in own] for who, own in timings.items()}
+            notes = {OURS: f"{ratio(costs[OURS], costs.pop(LIMIT)):.2f}× its bytes' time"}
+            headline = OURS if (prompt, spec.precision) == (SHORT, "int4") else ""
+            report.compare(f"{name}: a token after {prompt:,}", "ms", costs, 1, notes, headline)
 
 
-def main() -> None:
-    if not shutil.which("llama-bench"):
-        sys.exit("llama.cpp's llama-bench must be on the PATH; conda-forge has it")
+def batch(report: Report, name: str, client: Client) -> None:
+    def at_once(prompts: list[int]) -> tuple[float, list[Timing]]:
+        """With the tokens made in a second, prompts and all."""
+        with ThreadPoolExecutor(len(prompts)) as pool:
+            began = time.perf_counter()
+            timings = list(pool.map(partial(ours, client, reply=BATCH_REPLY), prompts))
+            return sum(t.tokens for t in timings) / (time.perf_counter() - began), timings
+
+    (one, _), (many, _) = at_once([SHORT]), at_once([SHORT] * BATCH)
+    note = f"{many / one:.1f}× the {one:.0f} of one"
+    report.figure(f"{name}: {BATCH} requests at once", f"{many:.0f} tokens a second", note)
+    _, (*short, long) = at_once([SHORT] * (BATCH - 1) + [20 * SHORT])
+    ended = max(t.prompt + t.token * (t.tokens - 1) for t in short)
+    work = f"{name}: the first token of the last of them, with 20 times the prompt"
+    report.figure(work, f"{long.prompt:.1f} s", f"The others end after {ended:.1f} s")
+
+
+def main(path: str) -> None:
+    if not shutil.which("llama-batched-bench"):
+        sys.exit("llama.cpp's llama-batched-bench and llama-quantize must be on the PATH")
     warnings.simplefilter("ignore", TruncatedWarning)
-    limits = Limits()
-    weights = sum(tensor.size for tensor in Tensors.stored(weight_files(MODEL)).values())
-    read = weights * 34 / 32  # bytes: each 32 weights have a scale of two
-    with serve() as server, tempfile.TemporaryDirectory() as folder:
-        write_gguf(path := Path(folder, "model.gguf"))
-        contenders: dict[str, Callable[[int], float]] = {
-            "llama.cpp": partial(peer, path, 0),
-            "llama.cpp, flash attention": partial(peer, path, 1),
-            OURS: partial(ours, server.client),
-            f"{LIMIT}: reading the weights": lambda _: limits.bytes_per_second() / read,
-        }
-        rates = in_turn(contenders, range(11))
-        about = llama_bench(path, "-p 0 -n 1")
-    with reporting(**{"llama.cpp": f"{about['build_number']} ({about['backends']})"}) as report:
-        costs = {who: [1000 / rate for rate in own] for who, own in rates.items()}
-        report.compare("A token of SmolLM2-135M", "ms", costs, 1, headline=OURS)
+    folder = Path(path).resolve()
+    models = {"SmolLM2-360M": (SMOLLM, 3), "Random 1.7B": (random_qwen3(folder / "qwen3-1.7b"), 1)}
+    with reporting() as report:
+        for label, (model, rounds) in models.items():
+            for precision, quantization in FORMATS.items():
+                config = f"""
+                stages.chat = {{ model = "{model}", precision = "{precision}" }}
+                pipelines.chat.stages = ["chat"]
+                """
+                file, name = peer_file(model, quantization, folder), f"{label} in {precision}"
+                with serve(config) as server:
+                    spec = StageSpec(model=model, precision=precision)
+                    compare(report, name, spec, server.client, file, rounds)
+                    batch(report, name, server.client)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

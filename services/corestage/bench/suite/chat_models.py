@@ -69,13 +69,13 @@ def random_qwen3(folder: Path) -> str:
     return str(folder)
 
 
-def peer_file(model: str, quantization: str, folder: Path, tools: Path) -> Path:
+def peer_file(model: str, quantization: str, folder: Path) -> Path:
     """Quantised by llama.cpp. Timing needs neither its vocabulary nor its order of heads."""
     whole, path = (folder / f"{Path(model).name}-{kind}.gguf" for kind in ("F16", quantization))
     if not whole.exists():
         _write_gguf(model, whole)
     if not path.exists():
-        command = [tools / "llama-quantize", whole, path, quantization]
+        command = ["llama-quantize", whole, path, quantization]
         subprocess.run([*map(str, command)], check=True, capture_output=True)
     return path
 
