@@ -10,6 +10,7 @@ from corestage_runtime import model_files
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.blocks import Blocks
 from corestage_runtime.decoding.decoder import Decoder
+from corestage_runtime.decoding.rotary import context_of
 from corestage_runtime.native import Pool
 from corestage_runtime.ops.builder import Linear
 from corestage_stages import InvalidRequest, StageSpec
@@ -24,7 +25,7 @@ class Model:
             net = Blocks(checkpoint.weights, "model", config, exact=spec.precision == "float32")
             self.decoder = Decoder(pool := Pool(spec), architecture.layers(net))
             head = checkpoint.weights.matrix(head_of(config), (config["vocab_size"], net.width))
-            self.context: int = config["max_position_embeddings"]
+            self.context = context_of(config)
         except KeyError as error:
             raise InvalidRequest(f"the config of {spec.model} has no {error}") from error
         self.head = Linear(pool, head)

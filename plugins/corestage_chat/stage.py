@@ -49,6 +49,9 @@ class ChatStage(LockstepStage):
             raise InvalidRequest(
                 f"the prompt has {asked} tokens; the model's context is {model.context}"
             )
+        if (last := max(tokens)) >= model.head.matrix.outputs:
+            text = model.prompter.tokenizer.id_to_token(last)
+            raise InvalidRequest(f"the model has no embedding for its tokenizer's {text!r}")
 
         with self.scheduler.open(tokens, tokens, context.priority) as sequence:
             seen, ended = set(tokens), False

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import torch
 from safetensors.numpy import load_file, save_file
+from tokenizers import Tokenizer, models
 
+from corestage_chat.stage import ChatStage
 from corestage_runtime.decoding.decoder import Feed
 from corestage_runtime.native import kernel_names
-from corestage_stages import InvalidRequest
+from corestage_stages import InvalidRequest, Request, StageSpec, Text, run_stage
 from tests.support.decoders import SIZES, TOKENS, load, logits, save
 
 pytestmark = pytest.mark.usefixtures("private_cache")
@@ -110,3 +112,18 @@ def test_a_damaged_template_says_so(tmp_path):
     (tmp_path / "chat_template.jinja").write_text("{% if %}")
     with pytest.raises(InvalidRequest, match="chat template is damaged"):
         load(tmp_path)
+
+
+def test_yarn_lengthens_the_context(tmp_path):
+    save(tmp_path, SHARED | QWEN3 | {"rope_scaling": {"type": "yarn", "factor": 4.0}})
+    assert load(tmp_path).context == 4096
+
+
+def test_a_token_without_an_embedding_fails_only_its_own_request(tmp_path):
+    save(tmp_path, SHARED | QWEN3)
+    vocabulary = {f"w{i}": i for i in range(102)}
+    Tokenizer(models.WordLevel(vocabulary)).save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "chat_template.jinja").write_text("{{ messages[0].content }}")
+    stage = ChatStage(StageSpec(model=str(tmp_path), precision="float32"))
+    with pytest.raises(InvalidRequest, match="no embedding for its tokenizer's 'w101'"):
+        list(run_stage(stage, [Text("w101")], Request()))

@@ -118,6 +118,26 @@ def test_a_large_request_is_not_overtaken_by_small_ones(model):
     assert finish(scheduler, first, large, *small) == [first, large, *small]
 
 
+def test_small_requests_go_on_while_a_large_one_waits_for_a_stalled_client(model):
+    scheduler = scheduler_of(model, pages=4)
+    step(scheduler, [stalled := Job(scheduler, TOKENS[:20], 10)])
+    large, small = Job(scheduler, TOKENS[100:350], 245), Job(scheduler, TOKENS[400:403], 2)
+    step(scheduler, [large, small])
+    assert (len(large.logits), len(small.logits)) == (0, 1)
+    assert finish(scheduler, stalled, large, small)[-1] is large
+
+
+def test_one_that_must_wait_for_pages_that_it_just_freed_has_the_host_retry_the_others(model):
+    scheduler = scheduler_of(model, pages=2)
+    first, second = Job(scheduler, TOKENS[:20], 10), Job(scheduler, TOKENS[50:70], 10)
+    step(scheduler, [first, second])
+    waiting = Job(scheduler, TOKENS[100:200], 90)
+    assert step(scheduler, [waiting]) == [State.BLOCKED]
+    first.close()
+    following = Job(scheduler, TOKENS[300:400], 90)
+    assert [step(scheduler, [following]) for _ in range(2)] == [[State.RUNNING], [State.BLOCKED]]
+
+
 def test_a_higher_priority_takes_pages_at_once(model):
     scheduler = scheduler_of(model, pages=2)
     step(scheduler, [normal := Job(scheduler, TOKENS[:120], 100)])

@@ -148,7 +148,7 @@ CS_INLINE void packed_tile(int rows, cs_traits t, bool narrow, chunk *shared, co
         for (int i = 0; i < count; i++) {
             c.packed = panels[i];
             if (c.pace) fetch_next_chunk(t, &c);
-                        else fetch_stream(group_at(t, c.packed, g), cs_group_bytes(t));
+            else fetch_stream(group_at(t, c.packed, g), cs_group_bytes(t));
             add_group(rows, t, narrow, false, &c, x, g, sums + i * rows);
         }
     *shared = c;

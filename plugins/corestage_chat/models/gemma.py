@@ -51,8 +51,7 @@ def _rotary_configs(config: Config) -> dict[str, Config]:
 
 def _complete(config: Config) -> Config:
     """The larger models also see pictures, and keep the text model's config inside their own."""
-    text = {key: value for key, value in config.get("text_config", {}).items() if value is not None}
-    return {**_DEFAULTS, **config, **text}
+    return {**_DEFAULTS, **config.get("text_config", {}), **config}
 
 
 def _text_model(stored: Tensors, config: Config) -> Tensors:

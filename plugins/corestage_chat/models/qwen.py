@@ -8,11 +8,13 @@ from corestage_runtime.decoding.blocks import Blocks, llama_layers
 
 def _window(config: Config, layer: int) -> int:
     """If it is turned on, the upper layers slide."""
+    if not config.get("use_sliding_window"):
+        return 0
     if kinds := config.get("layer_types"):
         slides = kinds[layer] == "sliding_attention"
     else:
         slides = layer >= config.get("max_window_layers", 28)
-    return config.get("sliding_window") or 0 if slides and config.get("use_sliding_window") else 0
+    return int(config.get("sliding_window") or 0) if slides else 0
 
 
 def _layers(net: Blocks, head_norms: bool) -> Blocks:

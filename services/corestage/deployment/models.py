@@ -60,8 +60,8 @@ def config_for(
 
 def claimant(model: str, config: Mapping[str, Any]) -> Plugin | None:
     plugins = all_plugins()
-    if model_files.is_gguf(model):
-        # The chat plugin claims every GGUF file unread, so one that knows the file goes first.
+    if config.get("model_type") not in ("llama", "qwen2", "qwen3"):
+        # Any other model stays with a plugin that ran it before the chat plugin could.
         plugins.sort(key=lambda plugin: plugin.name == "chat")
     return next((plugin for plugin in plugins if plugin.claims(model, config)), None)
 

@@ -22,13 +22,11 @@ class Rotary:
 
     @classmethod
     def of(cls, config: Mapping[str, Any], head_size: int) -> Self:
-        """From a transformers config, which has held these keys in several places."""
-        rope = {**config, **(config.get("rope_parameters") or config.get("rope_scaling") or {})}
-        rope = {key: value for key, value in rope.items() if value is not None}
+        rope = _parameters(config)
         size = int(head_size * rope.get("partial_rotary_factor", 1))
         theta = np.float32(rope.get("rope_theta", 10_000))
         plain = 1 / theta ** (np.arange(0, size, 2, dtype=np.float32) / size)
-        match rope.get("rope_type") or rope.get("type") or "default":
+        match rope["rope_type"]:
             case "default":
                 return cls(plain)
             case "linear":
@@ -58,6 +56,21 @@ class Rotary:
         angles: Array = np.concatenate([np.cos(radians), np.sin(radians)], axis=1)
         angles *= self.gain
         return angles
+
+
+def context_of(config: Mapping[str, Any]) -> int:
+    """The most positions that a model takes. Those who turn YaRN on often leave the old limit."""
+    rope, stated = _parameters(config), int(config["max_position_embeddings"])
+    return (
+        max(stated, int(_factor(rope) * _trained(rope))) if rope["rope_type"] == "yarn" else stated
+    )
+
+
+def _parameters(config: Mapping[str, Any]) -> dict[str, Any]:
+    """From a transformers config, which has held these keys in several places."""
+    rope = {**config, **(config.get("rope_parameters") or config.get("rope_scaling") or {})}
+    rope = {key: value for key, value in rope.items() if value is not None}
+    return {"rope_type": rope.get("type", "default")} | rope
 
 
 def _trained(rope: Mapping[str, Any]) -> int:

@@ -1,7 +1,7 @@
 """Decide which sequences get pages, and which of their rows go into each pass.
 
 Sequences rank by priority and then by arrival. One that needs pages takes them from those that rank
-after it, which later read their inputs again. So the first always finishes, and none starves.
+after it, which later read their inputs again.
 """
 
 from collections import defaultdict
@@ -28,9 +28,10 @@ from corestage_runtime.ops.kv_cache import KVCache, pages_for
 from corestage_stages import InvalidRequest, Overloaded, Priority, StageSpec, State
 
 MAX_BATCH = 32
-# Rows of prompts in one pass. While others are decoding there are fewer, so that those flow on.
+# Rows of prompts in one pass. There are fewer where they would hold up other requests.
 _PROMPT_ROWS, _PROMPT_ROWS_BESIDE_OTHERS = 256, 64
 _SHARE_OF_MEMORY = 1 / 4  # by default
+_MOST_IDLE_BYTES = 1 << 30  # of pages that only keep the prefixes of ended requests
 
 
 @dataclass(eq=False)
@@ -73,10 +74,12 @@ class Scheduler:
         self._bytes = int(given)
         self.positions = PAGE * max(1, self._bytes // page_bytes)
         """The most that all sequences hold together."""
-        self._pool = PagePool(decoder.layout, self.positions // PAGE, most_idle=longest)
+        most_idle = min(longest, _MOST_IDLE_BYTES // page_bytes)
+        self._pool = PagePool(decoder.layout, self.positions // PAGE, most_idle)
         self._roots: dict[bool, Page] = defaultdict(new_root)  # long sequences have other keys
         self._open: list[Generation] = []
         self._arrivals = count()
+        self._closed_one = False  # since the last pass
 
     @contextmanager
     def open(
@@ -94,6 +97,7 @@ class Scheduler:
             yield sequence
         finally:
             self._open.remove(sequence)
+            self._closed_one = True
             self._release(sequence)
 
     def predict(self, sequence: Generation) -> Script[tuple[Array, Array]]:
@@ -107,9 +111,14 @@ class Scheduler:
 
     def advance(self, batch: Sequence[Generation]) -> list[State | tuple[Array, Array]]:
         """One pass over the weights."""
-        ready = [s for s in sorted(batch, key=lambda s: s.rank) if self._reserve(s)]
+        ranked = sorted(batch, key=lambda s: s.rank)
+        ready = [s for s in ranked if self._reserve(s)]
+        if not ready:  # the first in line may be waiting for a client that has stopped reading
+            ready = [s for s in ranked if self._reserve(s, in_turn=False)]
+        # The host retries blocked sessions only when another moves, so say that one has.
+        held_up, self._closed_one = State.RUNNING if self._closed_one else State.BLOCKED, False
         answers: dict[Generation, Any] = dict.fromkeys(ready, State.RUNNING)
-        if rows := _share_rows(ready):
+        if rows := _share_rows(ready, alone=len(batch) == len(self._open)):
             states = self._decoder.step([self._feed(s, n) for s, n in rows.items()])
             ends = zip(rows, accumulate(rows.values()), strict=True)
             finished = {sequence: end - 1 for sequence, end in ends if not sequence.unread}
@@ -117,7 +126,7 @@ class Scheduler:
             answers.update(zip(finished, zip(last, self._head(last), strict=True), strict=True))
             for sequence in rows:
                 self._publish(sequence)
-        return [answers.get(sequence, State.BLOCKED) for sequence in batch]
+        return [answers.get(sequence, held_up) for sequence in batch]
 
     def _feed(self, sequence: Generation, rows: int) -> Feed:
         start = sequence.cache.length
@@ -125,7 +134,7 @@ class Scheduler:
             sequence.cache, self._embed(sequence.inputs[start : start + rows]), sequence.long
         )
 
-    def _reserve(self, sequence: Generation) -> bool:
+    def _reserve(self, sequence: Generation, in_turn: bool = True) -> bool:
         """Give it pages for all of its inputs, unless it has to wait for them."""
         if (long := len(sequence.inputs) > self._decoder.long_after) != sequence.long:
             self._release(sequence)
@@ -133,7 +142,8 @@ class Scheduler:
         if not (missing := pages_for(len(sequence.inputs)) - len(sequence.pages)):
             return True
         sequence.waiting, starts = True, not sequence.pages
-        if starts and any(other.waiting and other.rank < sequence.rank for other in self._open):
+        behind = any(other.waiting and other.rank < sequence.rank for other in self._open)
+        if starts and in_turn and behind:
             return False
         keys = sequence.keys[: len(sequence.inputs) - 1] if starts else ()
         known = [self._pool.share(page) for page in known_pages(self._roots[long], keys)]
@@ -143,10 +153,10 @@ class Scheduler:
         similar, shared = closest_child(
             known[-1] if known else self._roots[long], keys[PAGE * len(known) :][:PAGE]
         )
-        taken = [self._pool.take() for _ in range(missing - len(known))]
+        sequence.pages += known
+        sequence.pages.extend(self._pool.take() for _ in range(missing - len(known)))
         if shared:
-            taken[0].memory[:] = similar.memory
-        sequence.pages += known + taken
+            sequence.pages[len(known)].memory[:] = similar.memory
         sequence.cache.set_pages([page.memory for page in sequence.pages])
         if starts:
             sequence.published, sequence.cache.length = len(known), PAGE * len(known) + shared
@@ -185,11 +195,12 @@ class Scheduler:
         sequence.cache = self._decoder.new_cache(0)
 
 
-def _share_rows(ready: Sequence[Generation]) -> dict[Generation, int]:
+def _share_rows(ready: Sequence[Generation], alone: bool) -> dict[Generation, int]:
     """A row for each that decodes. The shortest prompts go first, but the oldest always moves."""
     rows = {sequence: 1 for sequence in ready if sequence.unread == 1}
     if prompts := [sequence for sequence in ready if sequence.unread > 1]:
-        left = _PROMPT_ROWS_BESIDE_OTHERS if rows else _PROMPT_ROWS
+        yields = rows or not alone or prompts[0].rank[0] == -Priority.BACKGROUND
+        left = _PROMPT_ROWS_BESIDE_OTHERS if yields else _PROMPT_ROWS
         rows[prompts[0]] = min(prompts[0].unread, left // 2)
         left -= rows[prompts[0]]
         for sequence in sorted(prompts, key=lambda s: s.unread):

@@ -100,7 +100,8 @@ class Builder:
     ) -> Buffer:
         """A norm that is narrower than x applies to each head of it."""
         size = len(norm.weight)
-        _require(size > 0 == size % LANES == x.width % size, f"no norm of {size} fits {x.width}")
+        fits = size > 0 and size % LANES == 0 and x.width % size == 0
+        _require(fits, f"no norm of {size} fits {x.width}")
         vectors = {"weight": norm.weight} | ({} if norm.bias is None else {"bias": norm.bias})
         _require(all(v.shape == (size,) for v in vectors.values()), "a norm's parts differ in size")
         output = self._output(x.width, out or add_to)

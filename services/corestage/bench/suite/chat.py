@@ -30,6 +30,7 @@ from tests.support.servers import serve
 QUESTION = "Tell me a long story about a kettle."
 WORDS = ("red", "old", "tea", "rain", "house", "river", "night", "bread", "stone", "garden")
 SHORT, MEDIUM, LONG = 32, 512, 4096  # tokens of a prompt. The template and the question take 23
+ROUNDS = {SHORT: 5, MEDIUM: 3, LONG: 1}
 REPLY, BATCH, BATCH_REPLY = 32, 16, 64
 FORMATS = {"int8": "Q8_0", "int4": "Q4_0"}
 PEER = "llama.cpp"
@@ -64,9 +65,7 @@ def peer(file: Path, prompt: int) -> Timing:
     return Timing(result["t_pp"], result["t_tg"] / REPLY)
 
 
-def compare(
-    report: Report, name: str, spec: StageSpec, client: Client, file: Path, rounds: int
-) -> None:
+def compare(report: Report, name: str, spec: StageSpec, client: Client, file: Path) -> None:
     limits, model = Limits(), Model(spec)
     weights = sum(m.data.nbytes for m in [*model.decoder.matrices, model.head.matrix])
 
@@ -76,7 +75,7 @@ def compare(
 
     peer_name = f"{PEER}, {FORMATS[spec.precision]}"
     contenders = {peer_name: partial(peer, file), OURS: partial(ours, client), LIMIT: limit}
-    for prompt, count in ((SHORT, 5), (MEDIUM, 3), (LONG, rounds)):
+    for prompt, count in ROUNDS.items():
         timings = in_turn(contenders, [prompt], count, warm_up=SHORT)
         if prompt != SHORT:
             costs = {who: [t.prompt for t in timings[who]] for who in (peer_name, OURS)}
@@ -114,9 +113,9 @@ def main(path: str) -> None:
         sys.exit("llama.cpp's llama-batched-bench and llama-quantize must be on the PATH")
     warnings.simplefilter("ignore", TruncatedWarning)
     folder = Path(path).resolve()
-    models = {"SmolLM2-360M": (SMOLLM, 3), "Random 1.7B": (random_qwen3(folder / "qwen3-1.7b"), 1)}
+    models = {"SmolLM2-360M": SMOLLM, "Random 1.7B": random_qwen3(folder / "qwen3-1.7b")}
     with reporting() as report:
-        for label, (model, rounds) in models.items():
+        for label, model in models.items():
             for precision, quantization in FORMATS.items():
                 config = f"""
                 stages.chat = {{ model = "{model}", precision = "{precision}" }}
@@ -125,7 +124,7 @@ def main(path: str) -> None:
                 file, name = peer_file(model, quantization, folder), f"{label} in {precision}"
                 with serve(config) as server:
                     spec = StageSpec(model=model, precision=precision)
-                    compare(report, name, spec, server.client, file, rounds)
+                    compare(report, name, spec, server.client, file)
                     batch(report, name, server.client)
 
 
