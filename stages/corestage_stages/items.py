@@ -58,10 +58,15 @@ class Frames:
     span: Span = Span()
     last: bool = False
     """The utterance ends here: the vocoder gives out whatever it has held back."""
+    context: bool = False
+    """These frames only prime the vocoder, and give no audio."""
+    gain: float = 1.0
+    """What the vocoder multiplies its samples by, from 0 to 1000."""
 
     @property
     def seconds(self) -> float:
-        return len(self.data) / self.rate
+        """Of the audio that they give."""
+        return 0.0 if self.context else len(self.data) / self.rate
 
 
 @dataclass(frozen=True, eq=False)

@@ -238,6 +238,8 @@ def _result(outputs: Sequence[Item]) -> dict[str, Any]:
                 parts.setdefault("audio", []).append(item.samples)
             case Frames():
                 parts.setdefault("frames", []).append(item.data)
+                marks = np.tile([item.gain, item.context], (len(item.data), 1))
+                parts.setdefault("gain and context", []).append(marks)
     return {
         kind: "".join(some) if isinstance(some[0], str) else np.concatenate(some)
         for kind, some in parts.items()

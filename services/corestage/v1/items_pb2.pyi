@@ -50,7 +50,7 @@ class ChatMessage(_message.Message):
     def __init__(self, role: _Optional[str] = ..., content: _Optional[str] = ...) -> None: ...
 
 class Frames(_message.Message):
-    __slots__ = ("data", "encoding", "width", "format", "model", "frames_per_second", "span", "last")
+    __slots__ = ("data", "encoding", "width", "format", "model", "frames_per_second", "span", "last", "context", "gain")
     DATA_FIELD_NUMBER: _ClassVar[int]
     ENCODING_FIELD_NUMBER: _ClassVar[int]
     WIDTH_FIELD_NUMBER: _ClassVar[int]
@@ -59,6 +59,8 @@ class Frames(_message.Message):
     FRAMES_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
     SPAN_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    GAIN_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     encoding: Encoding
     width: int
@@ -67,7 +69,9 @@ class Frames(_message.Message):
     frames_per_second: float
     span: Span
     last: bool
-    def __init__(self, data: _Optional[bytes] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., width: _Optional[int] = ..., format: _Optional[str] = ..., model: _Optional[str] = ..., frames_per_second: _Optional[float] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., last: bool = ...) -> None: ...
+    context: bool
+    gain: float
+    def __init__(self, data: _Optional[bytes] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., width: _Optional[int] = ..., format: _Optional[str] = ..., model: _Optional[str] = ..., frames_per_second: _Optional[float] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., last: bool = ..., context: bool = ..., gain: _Optional[float] = ...) -> None: ...
 
 class Audio(_message.Message):
     __slots__ = ("data", "encoding", "sample_rate_hz", "span")

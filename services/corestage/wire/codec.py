@@ -149,6 +149,8 @@ def _fields(item: Item | Event, pcm16: bool) -> dict[str, Any]:
                 "frames_per_second": item.rate,
                 "span": vars(item.span),
                 "last": item.last,
+                "context": item.context,
+                "gain": item.gain,
             }
         case Segment():
             words = [timed(word) | {"confidence": word.confidence} for word in item.words]
@@ -175,13 +177,7 @@ def unpack(message: Any) -> Any:
         case "chat_message":
             return Message(m.role, m.content)
         case "frames":
-            values = _numbers(m, "frames", pb.ENCODING_FLOAT32, pb.ENCODING_INT32)
-            if not m.width or len(values) % m.width or not m.frames_per_second > 0:
-                raise InvalidRequest(
-                    "frames need frames_per_second, and a width that fits the data"
-                )
-            data = values.reshape(-1, m.width)
-            return Frames(data, m.format, m.model, m.frames_per_second, _span(m), m.last)
+            return _frames(m)
         case "audio":
             values = _numbers(m, "audio", pb.ENCODING_INT16, pb.ENCODING_FLOAT32)
             if not 4_000 <= m.sample_rate_hz <= 384_000:
@@ -213,6 +209,17 @@ def unpack(message: Any) -> Any:
         case "finish":
             return Finish(m.reason, m.input_tokens, m.output_tokens)
     return None
+
+
+def _frames(m: pb.Frames) -> Frames:
+    values = _numbers(m, "frames", pb.ENCODING_FLOAT32, pb.ENCODING_INT32)
+    if not m.width or len(values) % m.width or not m.frames_per_second > 0:
+        raise InvalidRequest("frames need frames_per_second, and a width that fits the data")
+    gain = m.gain if m.HasField("gain") else 1.0
+    if not 0 <= gain <= 1000:
+        raise InvalidRequest(f"the gain of frames must be from 0 to 1000, not {gain:g}")
+    data = values.reshape(-1, m.width)
+    return Frames(data, m.format, m.model, m.frames_per_second, _span(m), m.last, m.context, gain)
 
 
 def _progress(message: pb.Progress) -> Progress:
