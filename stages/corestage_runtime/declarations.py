@@ -12,6 +12,10 @@ CHAT_OPTIONS = SAMPLING_OPTIONS | {
     "system": "the system prompt, when the messages have none",
     "thinking": "true lets a model that can think aloud do so",
 }
+VOLUME_OPTIONS = {
+    "volume": "a factor from 0 to 4 on the loudness that all voices share; 1 by default; "
+    "raw gives the model's own samples"
+}
 RENDERING_OPTIONS = {
     "negative_prompt": "what to avoid, for models that use guidance",
     "width": "in pixels; the model has a default",
