@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import Any, get_args
 
 import pluggy
@@ -49,18 +49,31 @@ class Plugin:
 
 def all_plugins() -> list[Plugin]:
     """Every installed plugin by name, those that failed to load included."""
-    return sorted(map(_load, entry_points(group=hooks.GROUP)), key=lambda plugin: plugin.name)
+    return sorted(map(_load, _installed()), key=lambda plugin: plugin.name)
 
 
 def plugin_named(name: str) -> Plugin:
     """One working plugin. No other is imported."""
-    installed = entry_points(group=hooks.GROUP)
+    installed = _installed()
     if name not in installed.names:
         raise not_found("plugin", name, installed.names)
     plugin = _load(installed[name])
     if plugin.error:
         raise InvalidRequest(f"plugin {name!r} failed to load: {plugin.error}")
     return plugin
+
+
+def _installed() -> EntryPoints:
+    """A built-in plugin hides any other of its name, such as the package that it grew from."""
+    entries = entry_points(group=hooks.GROUP)
+    names = [entry.name for entry in entries]
+    # Only for a name that repeats, as reading a distribution's name is slow.
+    built_in = {e.name for e in entries if names.count(e.name) > 1 and _is_built_in(e)}
+    return EntryPoints(e for e in entries if e.name not in built_in or _is_built_in(e))
+
+
+def _is_built_in(entry: EntryPoint) -> bool:
+    return entry.dist is not None and entry.dist.name == "corestage"
 
 
 def _mismatch(wanted: object) -> str:
