@@ -4,9 +4,10 @@ import builtins
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Self
 
+from corestage.deployment.blocks import ImpliedVocoder, stages_of
 from corestage.deployment.config import (
     Config,
     PipelineConfig,
@@ -41,6 +42,8 @@ class StagePlan:
     config: StageConfig
     plugin: Plugin
     type: StageType
+    block: StageConfig
+    """As it was written. It differs from `config` when it stands for two stages."""
     server: ServerConfig
     logs_requests: bool = False
 
@@ -71,7 +74,7 @@ class StagePlan:
         return self.type.describe(spec)
 
     def pull(self) -> None:
-        self.plugin.pull(self.config.model, self.config.settings)
+        self.plugin.pull(self.block.model, self.block.settings)
 
 
 @dataclass(frozen=True)
@@ -84,17 +87,22 @@ class Blueprint:
     @classmethod
     def of(cls, config: Config, *, logs_requests: bool = False) -> Self:
         stages = {}
-        for name, stage in config.stages.items():
-            with _blame(f"stage {name!r}"):
-                stages[name] = StagePlan(
-                    name, stage, *_resolve(stage), config.server, logs_requests
-                )
+        for block_name, block in config.stages.items():
+            with _blame(f"stage {block_name!r}"):
+                plugin = _plugin_of(block)
+                for name, (stage, kind) in stages_of(block_name, plugin, config.stages).items():
+                    stages[name] = StagePlan(
+                        name, stage, plugin, kind, block, config.server, logs_requests
+                    )
+        pipelines = {}
         for name, pipeline in config.pipelines.items():
             with _blame(f"pipeline {name!r}"):
-                _check_chain(pipeline.stages, stages)
-                types = [(stage, stages[stage].type) for stage in pipeline.stages]
+                chain = _with_vocoders(pipeline.stages, stages)
+                _check_chain(chain, stages)
+                types = [(stage, stages[stage].type) for stage in chain]
                 requests_for(types, Request(), pipeline.options)
-        pipelines = config.pipelines | _implied(stages, config.pipelines)
+                pipelines[name] = pipeline.model_copy(update={"stages": chain})
+        pipelines |= _implied(stages, pipelines)
         return cls(stages, pipelines, Limits(**config.limits.model_dump()), config.server)
 
     @property
@@ -106,23 +114,23 @@ class Blueprint:
             stage.pull()
 
 
-def _resolve(config: StageConfig) -> tuple[Plugin, StageType]:
-    if config.python and config.plugin:
-        plugin = plugin_under(config.python, config.plugin)
-    elif config.python:
+def _plugin_of(block: StageConfig) -> Plugin:
+    if block.python and block.plugin:
+        return plugin_under(block.python, block.plugin)
+    if block.python:
         raise InvalidRequest("a stage with a python of its own must name its plugin")
-    else:
-        plugin = plugin_named(config.plugin) if config.plugin else plugin_for(config.model)
-    stage_type = plugin.stage(config.kind)
-    if config.precision and config.precision not in stage_type.precisions:
-        raise not_found("precision", config.precision, stage_type.precisions)
-    for key in config.options.keys() - stage_type.options.keys():
-        raise not_found("option", key, stage_type.options)
-    for key in config.settings.keys() - stage_type.settings.keys():
-        raise not_found("setting", key, stage_type.settings)
-    if config.address and (config.lazy or config.unload_after):
-        raise InvalidRequest("a stage that runs elsewhere cannot be loaded or unloaded from here")
-    return plugin, stage_type
+    return plugin_named(block.plugin) if block.plugin else plugin_for(block.model)
+
+
+def _with_vocoders(names: Sequence[str], stages: Mapping[str, StagePlan]) -> tuple[str, ...]:
+    """Each block that stands for two stages is followed by its vocoder, named already or not."""
+    vocoders = {s.type.block: s.name for s in stages.values() if isinstance(s.type, ImpliedVocoder)}
+    chain = []
+    for name, following in zip_longest(names, names[1:]):
+        chain.append(name)
+        if name in vocoders and following != vocoders[name]:
+            chain.append(vocoders[name])
+    return tuple(chain)
 
 
 def _implied(
@@ -130,15 +138,19 @@ def _implied(
 ) -> dict[str, PipelineConfig]:
     """A model whose stages are in no pipeline gets one, named after the first of them."""
     used = {name for pipeline in pipelines.values() for name in pipeline.stages}
-    spare = [stage for stage in stages.values() if stage.name not in used]
+    spare = [
+        stage
+        for stage in stages.values()
+        if stage.name not in used and not isinstance(stage.type, ImpliedVocoder)
+    ]
     vocoders = {(s.plugin.name, s.config.model): s.name for s in spare if Frames in s.type.takes}
     implied = {}
     for first in spare:
         if first.name not in pipelines and Frames not in first.type.takes:
+            chain = _with_vocoders([first.name], stages)
             vocoder = vocoders.get((first.plugin.name, first.config.model))
-            chain = (
-                (first.name, vocoder) if vocoder and Frames in first.type.gives else (first.name,)
-            )
+            if len(chain) == 1 and vocoder and Frames in first.type.gives:
+                chain = (first.name, vocoder)
             implied[first.name] = PipelineConfig(stages=chain)
     return implied
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from corestage.deployment.blocks import ImpliedVocoder
 from corestage_stages import Request, Segment, Sentence, StageType, not_found
 
 _CHOICES = ("voice", "speaker", "language", "speed")
@@ -18,22 +19,25 @@ def requests_for(
     The caller's options override the pipeline's `defaults`, and either's STAGE.KEY overrides both.
     """
     given = {**defaults, **request.options}
-    known = {name: _read_by(stage) for name, stage in stages}
-    plain = set().union(*known.values())
-    scoped = {f"{name}.{key}" for name, keys in known.items() for key in (*keys, *_CHOICES)}
+    plain = {key for _, stage in stages for key in _read_by(stage)}
+    scoped = {key for name, stage in stages for key in _scoped_keys(name, stage)}
     for key in given:
         if key not in plain and key not in scoped:
             raise not_found("option", key, scoped if "." in key else plain)
-    return [_request_for(name, known[name], request, given) for name, _ in stages]
+    return [_request_for(name, stage, request, given) for name, stage in stages]
+
+
+def _scoped_keys(name: str, stage: StageType) -> dict[str, str]:
+    """Each STAGE.KEY that reaches the stage, with its KEY. A later one overrides an earlier."""
+    scopes = (stage.block, name) if isinstance(stage, ImpliedVocoder) else (name,)
+    return {f"{scope}.{key}": key for scope in scopes for key in (*_read_by(stage), *_CHOICES)}
 
 
 def _request_for(
-    stage: str, reads: set[str], request: Request, given: Mapping[str, str]
+    name: str, stage: StageType, request: Request, given: Mapping[str, str]
 ) -> Request:
-    aimed = {}
-    for key in (*reads, *_CHOICES):
-        if f"{stage}.{key}" in given:
-            aimed[key] = given[f"{stage}.{key}"]
+    keys, reads = _scoped_keys(name, stage), _read_by(stage)
+    aimed = {key: given[scoped] for scoped, key in keys.items() if scoped in given}
     options = {**given, **aimed}
     return replace(
         request,

@@ -79,7 +79,7 @@ def test_a_model_path_counts_from_the_file(load, tmp_path):
         ("stage.a.model = 'toy'", "key 'stage' not found; did you mean 'stages'"),
         ("stages.a = {model = 'toy', cpu = '0'}", "stages.a: key 'cpu' .* did you mean 'cpus'"),
         ("stages.a = {model = 'toy', cpus = 'all'}", "stages.a.cpus: 'all' is not a list of CPUs"),
-        ("stages.a.model = 'toy'", "stage 'a': set kind"),
+        ("stages.a = {model = 'x', plugin = 'vllm'}", "stage 'a': set kind"),
         ("stages.a.model = 'nonesuch'", "no file, folder or plugin for the model 'nonesuch'"),
         ("stages.a = {model = 'x', plugin = 'wisper'}", "did you mean 'whisper'"),
         ("stages.a = {model = 'x', plugin = 'broken'}", "failed to load: .*libmissing"),

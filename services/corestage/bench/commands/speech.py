@@ -47,9 +47,9 @@ def tts(
             running.client, tracked(texts, "Speaking"), choices, reference
         )
         resources = {"peak_rss_bytes": running.peak_rss_bytes()}
+        _, speaking = running.stack.router.choose("speak")
     summary, deploy_name = speech.summarise(requests), config.stem if config else "default"
-    speaking = chosen.pipelines.get("speak") or next(iter(chosen.pipelines.values()))
-    model = chosen.stages[speaking.stages[0]].model
+    model = speaking[0].plan.config.model
     folder = output_dir / "stream_latency" / slug(Path(model).name) / slug(deploy_name)
     path = fresh_path(folder, tag, ".json")
     meta = {
