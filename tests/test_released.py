@@ -29,8 +29,8 @@ CLIENT_NAMES = """
 PLUGIN_NAMES = """
     API_VERSION Audio Context CorestageError DeadlineExceeded Description Finish Frames
     GeneratorStage Inbox InvalidRequest Item Kind Media Message Notice Overloaded Priority
-    Progress Request Samples Segment Sentence Session Span Stage StageSpec StageType State Step
-    Steps Text Unauthenticated Unavailable Voice Word hookimpl not_found run_stage
+    Progress PublishedVoice Request Samples Segment Sentence Session Span Stage StageSpec StageType
+    State Step Steps Text Unauthenticated Unavailable Voice Word hookimpl not_found run_stage
 """
 
 

@@ -8,6 +8,7 @@ from corestage_stages import (
     Audio,
     Description,
     Frames,
+    PublishedVoice,
     Sentence,
     Stage,
     StageSpec,
@@ -59,6 +60,11 @@ def corestage_stages() -> list[StageType]:
             weight=2,
         ),
     ]
+
+
+@hookimpl
+def corestage_published_voices() -> list[PublishedVoice]:
+    return catalogue.published()
 
 
 @hookimpl

@@ -8,12 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from corestage_runtime import model_files
-from corestage_stages import Description, InvalidRequest, Request, Unavailable, Voice, not_found
+from corestage_stages import (
+    Description,
+    InvalidRequest,
+    PublishedVoice,
+    Request,
+    Unavailable,
+    Voice,
+    not_found,
+)
 
 log = logging.getLogger(__name__)
 
 FRAME_FORMAT = "piper.latents"
 _REPOSITORY = "rhasspy/piper-voices"
+_INDEX = "voices.json"
 _DEFAULT = "en_US-ljspeech-medium"
 _HUB_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
 _REQUIRED = {"audio", "espeak", "num_speakers", "num_symbols", "phoneme_id_map"}
@@ -109,8 +118,39 @@ def pull(model: str) -> None:
         stem = _HUB_NAME.sub(r"\2/\1/\3/\4/\g<0>", name)
         for suffix in (".onnx.json", ".onnx"):
             if not model_files.fetch(_REPOSITORY, stem + suffix, pull_as=name):
-                index = model_files.fetch(_REPOSITORY, "voices.json", pull_as=name)
+                index = model_files.fetch(_REPOSITORY, _INDEX, pull_as=name)
                 raise not_found("voice", name, model_files.read_json(index) if index else ())
+
+
+def published() -> list[PublishedVoice]:
+    """The publisher's index. With no network, the hub's library gives the last one fetched."""
+    try:
+        index = model_files.fetch(_REPOSITORY, _INDEX)
+    except Unavailable as error:  # whose advice is to pull a model
+        raise Unavailable(
+            f"could not download {_INDEX} from {_REPOSITORY}; check the network"
+        ) from error
+    if not index:
+        raise Unavailable(f"{_REPOSITORY} has no {_INDEX}")
+    voices, downloaded = [], _downloaded()
+    for name, entry in sorted(model_files.read_json(index).items()):
+        try:
+            voices.append(_published_voice(name, entry, name in downloaded))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            log.warning("leaving out %s, whose entry in %s is unusual: %r", name, _INDEX, error)
+    return voices
+
+
+def _published_voice(name: str, entry: dict[str, Any], downloaded: bool) -> PublishedVoice:
+    pulled = (file for path, file in entry["files"].items() if path.endswith((".onnx", ".json")))
+    return PublishedVoice(
+        name=name,
+        language=entry["language"]["code"].replace("_", "-"),
+        quality=str(entry["quality"]),
+        speaker_count=int(entry["num_speakers"]),
+        size_bytes=sum(int(file["size_bytes"]) for file in pulled),
+        downloaded=downloaded,
+    )
 
 
 def _downloaded() -> dict[str, Path]:

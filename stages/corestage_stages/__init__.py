@@ -11,7 +11,7 @@ from corestage_stages.errors import (
     not_found,
 )
 from corestage_stages.generator import GeneratorStage, Steps
-from corestage_stages.hooks import API_VERSION, Kind, StageSpec, StageType, hookimpl
+from corestage_stages.hooks import API_VERSION, Kind, PublishedVoice, StageSpec, StageType, hookimpl
 from corestage_stages.items import (
     Audio,
     Finish,
@@ -51,6 +51,7 @@ __all__ = [
     "Overloaded",
     "Priority",
     "Progress",
+    "PublishedVoice",
     "Request",
     "Samples",
     "Segment",

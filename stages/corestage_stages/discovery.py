@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import Any, get_args
@@ -11,7 +11,7 @@ import pluggy
 
 from corestage_stages import hooks
 from corestage_stages.errors import InvalidRequest, not_found
-from corestage_stages.hooks import Kind, StageType
+from corestage_stages.hooks import Kind, PublishedVoice, StageType
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,9 @@ class Plugin:
 
     def pull(self, model: str, settings: Mapping[str, str] = {}) -> None:
         self._hooks.corestage_pull(model=model, settings=settings)
+
+    def published_voices(self) -> Sequence[PublishedVoice]:
+        return () if self.error else self._hooks.corestage_published_voices() or ()
 
     def stage(self, kind: str | None) -> StageType:
         """Its stage of this kind. The kind may be left out when it has only one."""

@@ -56,6 +56,19 @@ class StageType:
     """What `Stage.describe` will give, read without loading. It lets a lazy stage stay unloaded."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class PublishedVoice:
+    """A voice that can be downloaded."""
+
+    name: str
+    """What `corestage pull` and `--model` take."""
+    language: str
+    quality: str = ""
+    speaker_count: int = 1
+    size_bytes: int = 0
+    downloaded: bool = False
+
+
 @_hookspec(firstresult=True)
 def corestage_stages() -> Sequence[StageType]:
     """The plugin's stages, at most one of each kind, in the order in which they chain."""
@@ -71,3 +84,9 @@ def corestage_claims(model: str, config: Mapping[str, Any]) -> bool:
 @_hookspec(firstresult=True)
 def corestage_pull(model: str, settings: Mapping[str, str]) -> None:
     """Download whatever `model` lacks. With nothing lacking, make no connection."""
+
+
+@_hookspec(firstresult=True)
+def corestage_published_voices() -> Sequence[PublishedVoice]:
+    """Its publisher's catalogue. Only `corestage voices --hub` asks, so it may connect."""
+    raise NotImplementedError
