@@ -17,6 +17,8 @@ import corestage
 import corestage_stages
 from corestage.deployment.config import load_config, parse_config
 from corestage.jobs.store import JobStore
+from corestage.voices.store import StoredVoice, VoiceStore
+from tests.support.voices import tone
 
 ROOT = Path(__file__).parents[1]
 RELEASED = ROOT / "tests/released"
@@ -49,6 +51,17 @@ def test_a_job_keeps_every_field_and_its_result(tmp_path):
     stored = json.loads((RELEASED / "jobs" / job.id / "job.json").read_text())
     assert stored.items() <= (asdict(job) | {"schema": 1}).items()
     assert store.result(job).read_bytes() == b"heron"
+
+
+def test_a_stored_voice_keeps_its_name_words_and_recording():
+    store, stored = (
+        VoiceStore(RELEASED / "voices"),
+        StoredVoice("Zoë Straße", "de-AT", "Grüß Gott."),
+    )
+    assert store.all() == ([stored], [])
+    voice, recording = store.load("ZOË STRASSE")
+    assert (voice, recording.sample_rate) == (stored, 8000)
+    assert recording.pcm16() == tone(500, 0.5, 8000).pcm16()
 
 
 def test_the_public_names_are_all_there():

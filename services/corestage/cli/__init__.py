@@ -22,6 +22,7 @@ from corestage.cli import (
     status,
     talk,
     transcribe,
+    voices,
 )
 from corestage.cli.terminal import complain
 from corestage_stages import CorestageError
@@ -48,6 +49,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(jobs.app, name="jobs")
+app.add_typer(voices.app, name="voices")
 
 
 def _print_version(asked: bool) -> None:

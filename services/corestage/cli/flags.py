@@ -31,6 +31,14 @@ Reference = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A recording of the voice, for models that clone."),
 ]
+ReferenceText = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TEXT",
+        help='What the recording says; "" clones from its sound alone.  '
+        "[default: transcribed, if the server can]",
+    ),
+]
 Seed = Annotated[int | None, typer.Option(help="The same seed gives the same result.")]
 Task = Annotated[str | None, typer.Option(help="transcribe, or translate into English.")]
 Prompt = Annotated[

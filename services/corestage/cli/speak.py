@@ -28,6 +28,7 @@ def speak(
     model: flags.Model = "",
     voice: flags.Voice = "",
     reference: flags.Reference = None,
+    reference_text: flags.ReferenceText = None,
     speaker: Annotated[
         str, typer.Option(help="For a voice with several.", show_default=False)
     ] = "",
@@ -41,6 +42,8 @@ def speak(
     from corestage.cli.audio_out import audio_output
     from corestage.cli.connection import connect
 
+    if reference_text is not None and not (reference or voice):
+        raise InvalidRequest("--reference-text needs --reference FILE, or a stored --voice")
     options = flags.parse_options(option)
     if not server and voice:
         model, voice = _voice_as_model(model, voice)
@@ -55,6 +58,7 @@ def speak(
             model=model if server else "",
             voice=voice,
             reference=reference,
+            reference_text=reference_text,
             speaker=speaker,
             speed=speed,
             language=language,

@@ -66,7 +66,8 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*(Column(head, overflow="fold") for head in heads), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    width = None if sys.stdout.isatty() else 10_000  # a pipe gets each row on one line
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
 def tracked(items: Sequence[T], description: str) -> Iterator[T]:

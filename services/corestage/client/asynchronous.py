@@ -48,9 +48,15 @@ class AsyncClient:
         text: str | _Stream[str | Text],
         *,
         reference: File | Audio | None = None,
+        reference_text: str | None = None,
         **choices: Unpack[Choices],
     ) -> AsyncGenerator[Audio, None]:
-        """Speech for a text, which may come in pieces, in the voice of any `reference`."""
+        """Speech for a text, which may come in pieces, in the voice of any `reference`.
+
+        `reference_text` is what the reference says. Left out, the server transcribes it if it can.
+        An empty one has the voice cloned from the recording alone.
+        """
+        choices = calls.with_reference_text(choices, reference_text)
         inputs = _items(calls.recording(reference or ()), text)
         return _only(Audio, self._call("Speak", inputs, choices))
 

@@ -106,6 +106,12 @@ def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
     )
 
 
+def with_reference_text(choices: Choices, text: str | None) -> Choices:
+    if text is None:
+        return choices
+    return {**choices, "options": {**choices.get("options", {}), "reference_text": text}}
+
+
 def as_item(given: str | Item | Event | None) -> Item | Event:
     """None, which chat streams give between pieces, is no text."""
     return Text(given or "") if given is None or isinstance(given, str) else given

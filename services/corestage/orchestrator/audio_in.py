@@ -90,3 +90,17 @@ async def resampled(items: AsyncIterable[Item], rate: int) -> AsyncGenerator[Ite
             yield Audio(samples, rate, item.span)
     for audio in tail():
         yield audio
+
+
+async def preceded_by(
+    recording: Audio, items: AsyncIterable[Item], rate: int
+) -> AsyncGenerator[Item, None]:
+    """All of a recording, at `rate` unless that is zero, and then `items`."""
+    if rate not in (0, recording.sample_rate):
+        samples = await asyncio.to_thread(
+            soxr.resample, recording.samples, recording.sample_rate, rate
+        )
+        recording = Audio(samples, rate)
+    yield recording
+    async for item in items:
+        yield item

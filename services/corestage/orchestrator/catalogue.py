@@ -1,6 +1,7 @@
 """Models and voices, for gateways whose clients know nothing of pipelines."""
 
 import asyncio
+import logging
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +10,10 @@ from pathlib import PurePath
 from corestage.orchestrator.chain import Chain
 from corestage.orchestrator.router import Router, Verb
 from corestage.server.stage import StageHandle
+from corestage.voices.speech_stages import clones
 from corestage_stages import Priority, Request, Unavailable, Voice, not_found
+
+log = logging.getLogger(__name__)
 
 VERBS: tuple[Verb, ...] = ("speak", "transcribe", "chat", "generate", "talk")
 
@@ -30,7 +34,7 @@ class Model:
 
     @property
     def voices(self) -> list[Voice]:
-        """Each once, though a vocoder may name them too."""
+        """Its own, each once, though a vocoder may name them too."""
         voices: dict[str, Voice] = {}
         for stage in self.stages:
             for voice in stage.info.description.voices:
@@ -44,6 +48,10 @@ class Model:
     @property
     def media_types(self) -> tuple[str, ...]:
         return self.stages[-1].info.description.media_types
+
+    @property
+    def clones(self) -> bool:
+        return any(clones(stage.plan, stage.info.description) for stage in self.stages)
 
     def has_voice(self, name: str) -> bool:
         return any(voice.name == name for voice in self.voices)
@@ -73,6 +81,23 @@ class Catalogue:
                 with first.wanted(), suppress(Unavailable, TimeoutError):
                     async with asyncio.timeout(self.router.limits.queue_seconds):
                         await first.until_ready()
+
+    async def stored_voices(self) -> list[Voice]:
+        """As they are now. Each model that clones offers them after its own."""
+        stages = self.router.stages.values()
+        if not any(clones(stage.plan, stage.info.description) for stage in stages):
+            return []
+        voices, problems = await asyncio.to_thread(self.router.voices.all)
+        for problem in problems:
+            log.warning("%s", problem)
+        return [Voice(voice.name, voice.language) for voice in voices]
+
+    def speakers_of(self, voice: str) -> list[Model]:
+        """Those that have a voice of this name or, failing any, that can clone a stored one."""
+        models = self.models(["speak"])
+        if owners := [model for model in models if model.has_voice(voice)]:
+            return owners
+        return [model for model in models if model.clones and self.router.voices.has(voice)]
 
     def find(self, verb: Verb, name: str) -> Model:
         """By its id or its pipeline's name. No name means the default."""

@@ -41,12 +41,19 @@ Items: TypeAlias = AsyncGenerator[Item, None]
 Inputs: TypeAlias = Iterable[Item] | AsyncIterable[Item]
 Emit: TypeAlias = Callable[[Item, str], Awaitable[None]]
 """Sends the caller an item, with the name of the stage that it came from."""
+Prepare: TypeAlias = Callable[
+    ["Chain", AsyncIterable[Item], Emit, AsyncExitStack],
+    Awaitable[tuple[Sequence["Hop"], AsyncIterable[Item]]],
+]
+"""Gives the hops to run, and the input for them. It may read some, and run chains of its own."""
 
 
 @dataclass(frozen=True)
 class Hop:
     stage: StageHandle
     request: Request
+    reference: Audio | None = None
+    """A recording of the voice to clone, which the stage is given before its input."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,7 @@ class Chain:
     request_id: str
     deadline: float | None
     """On the clock of `time.monotonic`."""
+    prepare: Prepare
     inner: bool = False
     """It is part of a request that is already being served, as a turn is of a conversation."""
     detached: bool = False
@@ -82,15 +90,17 @@ class Chain:
             await self.traffic.serve(work, inputs, send)
 
     async def _flow(self, items: AsyncIterable[Item], emit: Emit, intermediate: bool) -> None:
-        stages = [hop.stage for hop in self.hops]
         async with AsyncExitStack() as stack:
 
             async def owned(items: Items) -> Items:
                 return await stack.enter_async_context(aclosing(items))
 
+            # Before admission, as this may need a place in one of the same stages.
+            hops, items = await self.prepare(self, items, emit, stack)
+            stages = [hop.stage for hop in hops]
             place = self.admission.admitted(stages, self.priority, self.detached)
             await stack.enter_async_context(place)
-            for hop, following in zip(self.hops, [*stages[1:], None], strict=True):
+            for hop, following in zip(hops, [*stages[1:], None], strict=True):
                 stage, takes = hop.stage, hop.stage.plan.type.takes
                 if Audio in takes and Media not in takes:
                     items = await owned(audio_in.decoded(items, self.traffic.limits))
@@ -101,6 +111,8 @@ class Chain:
                 if Sentence in takes:
                     description = stage.info.description
                     items = await owned(text_in.sentences(items, hop.request, description))
+                if hop.reference:
+                    items = await owned(audio_in.preceded_by(hop.reference, items, rate))
                 items = await owned(_inputs_for(items, stage, emit))
                 items = await owned(self._call(hop).outputs(items))
                 if following:

@@ -9,8 +9,11 @@ from corestage.monitoring import logs
 from corestage.monitoring.metrics import Metrics
 from corestage.orchestrator.admission import Admission
 from corestage.orchestrator.chain import Chain, Hop
+from corestage.orchestrator.cloning import Cloning
 from corestage.orchestrator.traffic import Traffic
 from corestage.server.stage import StageHandle
+from corestage.voices.speech_stages import clones, has_own_voice
+from corestage.voices.store import VoiceStore
 from corestage_stages import (
     Audio,
     InvalidRequest,
@@ -49,10 +52,18 @@ _TALK: tuple[Verb, ...] = ("transcribe", "chat", "speak")
 
 
 class Router:
-    def __init__(self, blueprint: Blueprint, stages: Mapping[str, StageHandle]) -> None:
+    def __init__(
+        self, blueprint: Blueprint, stages: Mapping[str, StageHandle], voices: VoiceStore
+    ) -> None:
         self.stages, self.pipelines, self.limits = stages, blueprint.pipelines, blueprint.limits
         self.admission, self.traffic = Admission(blueprint.limits), Traffic(blueprint.limits)
-        self.metrics = Metrics()
+        self.metrics, self.voices = Metrics(), voices
+        self._cloning = Cloning(voices, self._recognisers())
+
+    def _recognisers(self) -> list[StageHandle]:
+        """Every stage that can transcribe by itself, starting with the default pipeline's."""
+        usual = [stages[0] for stages in self.able_to("transcribe").values()]
+        return [s for s in (*usual, *self.stages.values()) if _CAN["transcribe"]([s.plan])]
 
     def able_to(self, verb: Verb) -> dict[str, list[StageHandle]]:
         """Each such pipeline's stages. The one named after the verb comes first."""
@@ -71,15 +82,24 @@ class Router:
         request_id: str = "",
         deadline: float | None = None,
     ) -> Chain:
-        name, stages = self.choose(verb, pipeline, model)
+        name, stages = self.choose(verb, pipeline, model, request.voice)
         types = [(stage.name, stage.plan.type) for stage in stages]
         requests = requests_for(types, request, self.pipelines[name].options)
         hops = [Hop(*pair) for pair in zip(stages, requests, strict=True)]
-        id = logs.request_id(request_id)
-        return Chain(name, hops, self.admission, self.traffic, self.metrics, priority, id, deadline)
+        return Chain(
+            name,
+            hops,
+            self.admission,
+            self.traffic,
+            self.metrics,
+            priority,
+            logs.request_id(request_id),
+            deadline,
+            self._cloning.prepare,
+        )
 
     def choose(
-        self, verb: Verb, pipeline: str = "", model: str = ""
+        self, verb: Verb, pipeline: str = "", model: str = "", voice: str = ""
     ) -> tuple[str, list[StageHandle]]:
         chains = self.able_to(verb)
         if pipeline:
@@ -93,7 +113,8 @@ class Router:
         if not chains:
             raise InvalidRequest(f"no pipeline can {verb}")
         if not model:
-            return next(iter(chains.items()))
+            name = self._owner_of_stored(voice, chains) or next(iter(chains))
+            return name, chains[name]
         having = [
             (name, stages)
             for name, stages in chains.items()
@@ -104,3 +125,12 @@ class Router:
                 "model", model, {stage.info.model for c in chains.values() for stage in c}
             )
         return min(having, key=lambda pair: len(pair[1]))
+
+    def _owner_of_stored(self, voice: str, chains: Mapping[str, Sequence[StageHandle]]) -> str:
+        """The pipeline that has a voice of its own by a stored one's name, or else that clones."""
+        if not self.voices.has(voice):
+            return ""
+        stages = [(name, stage) for name, chain in chains.items() for stage in chain]
+        owners = [name for name, s in stages if has_own_voice(s.info.description, voice)]
+        owners += [name for name, s in stages if clones(s.plan, s.info.description)]
+        return next(iter(owners), "")

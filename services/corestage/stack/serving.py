@@ -6,11 +6,11 @@ import logging
 import resource
 import signal
 from contextlib import AsyncExitStack, suppress
-from pathlib import Path
 
 from corestage.deployment.blueprint import Blueprint
 from corestage.gateways.connections import listen
-from corestage.jobs.store import JobStore, default_folder
+from corestage.jobs.store import JobStore
+from corestage.stack.folders import jobs_folder
 from corestage.stack.stack import Stack
 from corestage.text.numbers import read_numbers
 from corestage.wire.tasks import in_background
@@ -38,7 +38,7 @@ async def serve(blueprint: Blueprint) -> None:
 async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
     server, limits = blueprint.server, blueprint.limits
     host = f"[{server.host}]" if ":" in server.host else server.host
-    store = JobStore(Path(server.jobs or default_folder()), server.keep_jobs_hours)
+    store = JobStore(jobs_folder(server), server.keep_jobs_hours)
     _allow_descriptors()
     async with AsyncExitStack() as running:
         http = running.enter_context(listen(server.host, server.http_port, limits))

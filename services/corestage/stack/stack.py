@@ -17,6 +17,8 @@ from corestage.server.placement import Placement, place
 from corestage.server.runtime_folder import runtime_folder
 from corestage.server.stage import StageHandle
 from corestage.server.supervisor import Supervisor
+from corestage.stack.folders import voices_folder
+from corestage.voices.store import VoiceStore
 from corestage.wire.endpoint import Endpoint
 from corestage.wire.tasks import in_background, task_group
 from corestage_runtime.machine.topology import read_topology
@@ -34,7 +36,8 @@ class Stack:
             claims = _claims_file(stage.placement, folder)
             self.supervisors.append(Supervisor(stage, folder / f"{i}.tmp", claims, self._changed))
         self.address, self.jobs = address, jobs
-        self.router = Router(blueprint, {s.stage.name: s.stage for s in self.supervisors})
+        voices = VoiceStore(voices_folder(blueprint.server))
+        self.router = Router(blueprint, {s.stage.name: s.stage for s in self.supervisors}, voices)
         self._endpoint = Endpoint(
             {
                 **OrchestratorService(self.router, self.statuses).handlers(),

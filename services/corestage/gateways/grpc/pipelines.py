@@ -2,21 +2,24 @@
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
 
+from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.chain import Chain
 from corestage.orchestrator.router import Router, Verb
-from corestage.records.info import StageStatus
+from corestage.records.info import StageInfo, StageStatus
+from corestage.server.stage import StageHandle
 from corestage.v1 import orchestrator_pb2 as pb
+from corestage.voices.speech_stages import clones
 from corestage.wire import codec
 from corestage.wire.duplex import Duplex
 from corestage.wire.endpoint import Call, Handlers
 from corestage.wire.methods import FRONT_CALLS
-from corestage_stages import Item
+from corestage_stages import Item, Voice
 
 _VERBS: Mapping[str, Verb] = {
     "Speak": "speak",
@@ -40,6 +43,14 @@ def chain_for(router: Router, verb: Verb, first: Any, seconds: float | None = No
     )
 
 
+def _offering(stage: StageHandle, stored: list[Voice]) -> StageInfo:
+    description = stage.info.description
+    if not clones(stage.plan, description):
+        return stage.info
+    voices = (*description.voices, *stored)
+    return replace(stage.info, description=replace(description, voices=voices))
+
+
 @dataclass(frozen=True)
 class OrchestratorService:
     router: Router
@@ -53,8 +64,9 @@ class OrchestratorService:
         }
 
     async def _describe(self, _: object, call: Call) -> pb.DescribeResponse:
+        stored = await Catalogue(self.router).stored_voices()
         return pb.DescribeResponse(
-            stages=[codec.pack_info(stage.info) for stage in self.router.stages.values()],
+            stages=[codec.pack_info(_offering(s, stored)) for s in self.router.stages.values()],
             pipelines=[{"name": n, "stages": p.stages} for n, p in self.router.pipelines.items()],
         )
 

@@ -29,10 +29,11 @@ async def speech_models(catalogue: Catalogue, _: Request) -> Response:
 
 async def voices(catalogue: Catalogue, _: Request) -> Response:
     await catalogue.learn_voices()
+    stored = await catalogue.stored_voices()
     listed = [
         {"id": voice.name, "model": model.id} | vars(voice)
         for model in catalogue.models(["speak"])
-        for voice in model.voices
+        for voice in model.voices + (stored if model.clones else [])
     ]
     return JSONResponse({"voices": listed})
 

@@ -13,6 +13,7 @@ from corestage.gateways.http.bodies import is_form, read_form
 from corestage.gateways.http.errors import BadParameter
 from corestage.orchestrator.catalogue import Catalogue, Model
 from corestage.orchestrator.router import Verb
+from corestage.voices.speech_stages import REFERENCE_TEXT
 from corestage.wire.codec import MAX_PIECE_BYTES
 from corestage.wire.limits import parse_json
 from corestage_stages import InvalidRequest, Media, Request
@@ -59,10 +60,10 @@ class Parameters(BaseModel):
     def request(self, **options: object) -> Request:
         """With those of `options` that are set."""
         given = {**self.options, **options}
-        return Request(
-            seed=self.seed,
-            options={key: str(value) for key, value in given.items() if value not in (None, "")},
-        )
+        kept = {key: str(value) for key, value in given.items() if value not in (None, "")}
+        if given.get(REFERENCE_TEXT) == "":  # which asks for cloning without a transcript
+            kept[REFERENCE_TEXT] = ""
+        return Request(seed=self.seed, options=kept)
 
 
 async def pieces(file: UploadFile) -> AsyncIterator[Media]:

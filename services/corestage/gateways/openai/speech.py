@@ -44,10 +44,10 @@ async def speak(catalogue: Catalogue, http: Request) -> Response:
     asked = await _Speech.of(http)
     model = asked.find(catalogue, "speak")
     voice = asked.voice if isinstance(asked.voice, str) else asked.voice.id
-    owners = [m for m in (model, *catalogue.models(["speak"])) if m.has_voice(voice)]
+    owners = catalogue.speakers_of(voice)
     if not owners and voice in _OPENAI_VOICES.split():
         voice = ""
-    elif owners and asked.model not in (model.id, model.pipeline):
+    elif owners and model not in owners and asked.model not in (model.id, model.pipeline):
         model = owners[0]
     if asked.instructions and not model.reads("instruction"):
         raise BadParameter("instructions", f"{model.id} cannot follow any")

@@ -17,19 +17,24 @@ from corestage.orchestrator.catalogue import Catalogue
 from corestage_stages import Voice
 
 
-def describe(catalogue: Catalogue) -> Info:
+async def describe(catalogue: Catalogue) -> Info:
+    await catalogue.learn_voices()
     models = [
         AsrModel(**_artifact(model.id), languages=list(model.languages))
         for model in catalogue.models(["transcribe"])
     ]
+    speakers = catalogue.models(["speak"])
+    offered = [(model, voice) for model in speakers for voice in model.voices or [Voice(model.id)]]
+    for voice in await catalogue.stored_voices():
+        owners = catalogue.speakers_of(voice.name)
+        offered += [(model, voice) for model in owners[:1] if model.clones]
     voices = {
         voice.name: TtsVoice(
             **_artifact(voice.name),
             languages=[voice.language] if voice.language else list(model.languages),
             speakers=list(map(TtsVoiceSpeaker, voice.speakers)) or None,
         )
-        for model in catalogue.models(["speak"])
-        for voice in model.voices or [Voice(model.id)]
+        for model, voice in offered
     }
     ours = _artifact("Corestage", version("corestage"))
     speech = TtsProgram(**ours, voices=[*voices.values()], supports_synthesize_streaming=True)

@@ -68,8 +68,7 @@ class Session:
     async def _answer(self, event: Event) -> None:
         match event.type:
             case "describe":
-                await self._catalogue.learn_voices()
-                await self._send(describe(self._catalogue))
+                await self._send(await describe(self._catalogue))
             case "ping":
                 await self._send(Pong(Ping.from_event(event).text))
             case "transcribe":
@@ -120,8 +119,9 @@ class Session:
         voice = asked.voice or SynthesizeVoice()
         name = voice.name or ""
         models = self._catalogue.models(["speak"])
-        owners = (model for model in models if model.has_voice(name) or model.id == name)
-        model = next(owners, None) or self._catalogue.find("speak", "")
+        owners = [model for model in models if model.has_voice(name) or model.id == name]
+        owners += self._catalogue.speakers_of(name)
+        model = owners[0] if owners else self._catalogue.find("speak", "")
         request = Request(
             voice="" if name == model.id else name,
             speaker=voice.speaker or "",

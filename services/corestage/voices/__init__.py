@@ -1,0 +1,1 @@
+"""Cloned voices that are kept by name."""
