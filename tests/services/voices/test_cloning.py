@@ -1,7 +1,6 @@
 """References and stored voices, on every route. The toy says its reference back."""
 
 import asyncio
-import base64
 import json
 
 import numpy as np
@@ -169,19 +168,6 @@ def test_openai_clients_name_a_stored_voice(cloning, asked):
     assert speak("alloy") == tone(330).pcm16()
     with pytest.raises(openai.BadRequestError, match="cannot clone"):
         cloning.openai.audio.speech.create(model="speak", voice="anna", input="Hi.")
-
-
-def test_the_playgrounds_request_names_only_the_voice(cloning):
-    add("<b>Anna</b>")
-    body = {
-        "input": "Hi.",
-        "voice": "<b>Anna</b>",
-        "response_format": "pcm",
-        "stream_format": "sse",
-    }
-    lines = cloning.openai.post("/audio/speech", body=body, cast_to=str).splitlines()
-    events = [json.loads(line.removeprefix("data:")) for line in lines if line.startswith("data:")]
-    assert b"".join(base64.b64decode(e.get("audio", "")) for e in events) == ANNA.pcm16()
 
 
 def test_wyoming_names_a_stored_voice(cloning):

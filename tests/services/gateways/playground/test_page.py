@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import chromium, playground
 from tests.support.servers import STARTER, TOY_CHAT, serve, toy_config, wait_for
+from tests.support.voices import add
 
 SCREENSHOTS = Path("build/screenshots")
 WIDE, PHONE = {"width": 1120, "height": 640}, {"width": 340, "height": 720}
@@ -44,6 +45,18 @@ def test_typed_text_is_spoken_by_keyboard_alone(browser, starter):
         page.keyboard.type("...")
         page.keyboard.press("Control+Enter")
         expect(status).to_contain_text("nothing to say")
+
+
+def test_a_stored_voice_is_offered_as_text_and_spoken(browser, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    config = toy_config() + '[stages.cloner]\nmodel = "cloner"'
+    with serve(config, env={"XDG_STATE_HOME": str(tmp_path)}) as server:
+        add("<b>Zoë</b>")
+        with playground(browser, server) as page:
+            panel = opened(page, "Speak")
+            panel.get_by_label("Voice").select_option(label="<b>Zoë</b>")
+            panel.get_by_role("button", name="Speak").click()
+            expect(panel.get_by_role("status")).to_contain_text("1.0 s of speech")
 
 
 def test_a_dropped_file_and_the_microphone_are_transcribed(browser, starter):
