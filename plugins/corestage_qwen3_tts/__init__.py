@@ -4,7 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from corestage_runtime import model_files
-from corestage_runtime.declarations import DECODER_SETTINGS, KERNEL_SETTINGS, SAMPLING_OPTIONS
+from corestage_runtime.declarations import (
+    DECODER_SETTINGS,
+    KERNEL_SETTINGS,
+    SAMPLING_OPTIONS,
+    VOLUME_OPTIONS,
+)
 from corestage_stages import (
     Audio,
     Description,
@@ -30,7 +35,7 @@ _OPTIONS = {
     "max_frames": "stop after this many frames of 80 ms",
     "whole_text": "true waits for all the text and speaks it as one utterance",
     "chunks": "frames in each chunk, such as 1,2,4; the last size repeats",
-    "reference_text": "refused: a voice is cloned from its recording alone",
+    "reference_text": "what the reference recording says, for a closer clone (Base)",
 }
 
 
@@ -62,8 +67,8 @@ def corestage_stages() -> list[StageType]:
             frame_format=FRAME_FORMAT,
             load=_load_talker,
             describe=_describe_talker,
-            precisions=("int8", "float32"),
-            options=SAMPLING_OPTIONS | _OPTIONS,
+            precisions=("int8", "int4", "float32"),
+            options=SAMPLING_OPTIONS | VOLUME_OPTIONS | _OPTIONS,
             settings=DECODER_SETTINGS,
             weight=4,
         ),

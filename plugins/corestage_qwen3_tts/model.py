@@ -1,24 +1,23 @@
 """The two decoders. For each frame the talker gives code 0, and the predictor the other 15."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from corestage_qwen3_tts.predictor import Completion, Predictor
 from corestage_qwen3_tts.prompt import Prompt, Prompter
 from corestage_runtime import model_files
 from corestage_runtime.decoding.blocks import Blocks, llama_layers
-from corestage_runtime.decoding.decoder import Decoder, Feed, Pass
+from corestage_runtime.decoding.decoder import Decoder
 from corestage_runtime.decoding.lockstep import Script
 from corestage_runtime.decoding.sampling import Sampler
 from corestage_runtime.decoding.scheduler import Generation, Scheduler
 from corestage_runtime.native import Pool
 from corestage_runtime.ops.builder import Linear
-from corestage_runtime.ops.kv_cache import KVCache
 from corestage_runtime.weights.matrices import Weights
-from corestage_runtime.weights.tensors import widened
-from corestage_stages import Request, StageSpec
+from corestage_stages import Priority, Request, StageSpec
 
 _PACKED = r"^talker\..*(_proj|_head|lm_head\.\d+)\.weight$"
 MOST_FRAMES = 8192  # in one utterance: the makers' limit
@@ -32,7 +31,6 @@ class Utterance:
     prompt: Prompt
     sequence: Generation
     """Its inputs are embeddings."""
-    predictor_cache: KVCache
     first_codes: set[int]
     frames: int = 0
 
@@ -54,24 +52,18 @@ class Model:
         weights = Weights.load(
             "qwen3-tts", model_files.weight_files(spec.model), spec.precision, _PACKED
         )
-        self.tensors, pool = weights.tensors, Pool(spec)
+        self.tensors = weights.tensors
+        self.pool = pool = Pool(spec)
         self.prompter = Prompter(spec.model, self.config, weights, pool)
 
-        def decoder(prefix: str, own: Mapping[str, Any]) -> Decoder:
-            net = Blocks(weights, prefix, own, exact=spec.precision == "float32")
-            return Decoder(pool, llama_layers(net, head_norms=True))
-
-        at, rest = "talker.code_predictor", range(config["num_code_groups"] - 1)
-        self.talker = decoder("talker.model", config)
-        self.predictor = decoder(f"{at}.model", config["code_predictor_config"])
-        heads = ["talker.codec_head", *(f"{at}.lm_head.{i}" for i in rest)]
-        self.heads = [Linear(pool, weights.matrix(name)) for name in heads]
-        self.scheduler = Scheduler(spec, self.talker, self.heads[0], np.array, MOST_FRAMES)
-        self._tables = [self.tensors["talker.model.codec_embedding.weight"]]
-        self._tables += [self.tensors[f"{at}.model.codec_embedding.{i}.weight"] for i in rest]
-        self._narrowing = None
-        if self.predictor.width != self.talker.width:
-            self._narrowing = Linear(pool, weights.matrix(f"{at}.small_to_mtp_projection"))
+        exact = spec.precision == "float32"
+        net = Blocks(weights, "talker.model", config, exact=exact)
+        self.talker = Decoder(pool, llama_layers(net, head_norms=True))
+        self.head = Linear(pool, weights.matrix("talker.codec_head"))
+        self.scheduler = Scheduler(spec, self.talker, self.head, np.array, MOST_FRAMES)
+        self.predictor = Predictor(
+            pool, weights, config["code_predictor_config"], self.prompter.tables, exact=exact
+        )
         self._codes: int = config["code_predictor_config"]["vocab_size"]
         self._end: int = config["codec_eos_token_id"]
 
@@ -87,30 +79,23 @@ class Model:
         talker, predictor = (Sampler.of(request, given) for given in (self._defaults, own))
         return Sampling(talker, predictor, np.random.default_rng(request.seed))
 
-    def begin(self, prompt: Prompt, sequence: Generation) -> Utterance:
-        return Utterance(prompt, sequence, self.predictor.new_cache(len(self.heads)), set())
+    @contextmanager
+    def begin(self, prompt: Prompt, priority: Priority) -> Iterator[Utterance]:
+        with self.scheduler.open(list(prompt.rows), prompt.keys, priority) as sequence:
+            yield Utterance(prompt, sequence, set())
 
     def next_frame(self, u: Utterance, sampling: Sampling) -> Script[list[int] | None]:
         """One frame's codes, or None when the talker ends the utterance."""
         state, logits = yield from self.scheduler.predict(u.sequence)
         ending = logits[self._end] if u.frames >= _FEWEST_FRAMES else -np.inf
         logits[self._codes :], logits[self._end] = -np.inf, ending
-        codes = [sampling.talker.choose(logits, sampling.rng, u.first_codes)]
-        if codes[0] == self._end:
+        first = sampling.talker.choose(logits, sampling.rng, u.first_codes)
+        if first == self._end:
             return None
 
-        u.predictor_cache.length = 0
-        vectors = [state, widened(self._tables[0][codes[0]])]
-        for head, table in zip(self.heads[1:], self._tables[1:], strict=True):
-            rows = np.array(vectors[u.predictor_cache.length :])
-            if self._narrowing:
-                rows = self._narrowing(rows)
-            logits = yield Pass(self.predictor, head, Feed(u.predictor_cache, rows))
-            codes.append(sampling.predictor.choose(logits, sampling.rng))
-            vectors.append(widened(table[codes[-1]]))
-
+        codes = yield Completion(self.predictor, state, first, sampling.predictor, sampling.rng)
         text = u.prompt.trailing[min(u.frames, len(u.prompt.trailing) - 1)]
-        u.sequence.inputs.append(np.sum(vectors[1:], axis=0) + text)
+        u.sequence.inputs.append(self.prompter.embed(codes) + text)
         u.frames += 1
-        u.first_codes.add(codes[0])
-        return codes
+        u.first_codes.add(first)
+        return list(codes)

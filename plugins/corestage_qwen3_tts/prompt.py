@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,9 @@ class Persona:
     speaker: Array | None
     """A codec vector."""
     instruction: str
+    transcript: str = ""
+    codes: Array | None = None
+    """[frames, groups] of a recording that says `transcript`, for the talker to continue."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,10 @@ class Prompter:
         self._config = config
         self._text = weights.tensors["talker.model.text_embedding.weight"]
         self._codec = weights.tensors["talker.model.codec_embedding.weight"]
+        at, groups = "talker.code_predictor.model", config["talker_config"]["num_code_groups"]
+        rest = (weights.tensors[f"{at}.codec_embedding.{i}.weight"] for i in range(groups - 1))
+        self.tables = [self._codec, *rest]
+        """The embeddings of each of a frame's codes."""
         self._widen = Linear(pool, weights.matrix("talker.text_projection.linear_fc1"), "silu")
         self._narrow = Linear(pool, weights.matrix("talker.text_projection.linear_fc2"))
         # It knows no control tokens, so a text that spells one out stays text.
@@ -91,14 +99,24 @@ class Prompter:
         positions += [*((pad, tag) for tag in tags), (begin, codec("pad"))]
         keys = [(token, vector.tobytes()) for token, vector in positions]
         if config["tts_model_type"] == "base":  # these take their text a token a frame
-            positions.append((text[0], codec("bos")))
-            later = [*text[1:], end, pad]
+            transcript, frames = self.encode(persona.transcript), [codec("bos")]
+            if persona.codes is not None:
+                frames += map(self.embed, persona.codes.tolist())
+            keys += [(t, frame.tobytes()) for t, frame in zip(transcript, frames, strict=False)]
+            tokens = [*transcript, *text, end]
+            positions += zip(chain(tokens, repeat(pad)), frames, strict=False)
+            later = [*tokens[len(frames) :], pad]
         else:
             positions += [*((token, codec("pad")) for token in (*text, end)), (pad, codec("bos"))]
             later = [pad]
         texts = self._project([*(token for token, _ in positions), *later])
         codecs = np.array([widened(vector) for _, vector in positions])
         return Prompt(texts[: len(positions)] + codecs, keys, texts[len(positions) :])
+
+    def embed(self, codes: Sequence[int]) -> Array:
+        """A frame's vector is the sum of its codes' vectors."""
+        rows = np.array([table[code] for table, code in zip(self.tables, codes, strict=True)])
+        return np.asarray(widened(rows).sum(axis=0))
 
     def _project(self, tokens: Sequence[int]) -> Array:
         distinct, places = np.unique(tokens, return_inverse=True)

@@ -1,4 +1,4 @@
-"""A recording to a speaker vector, by the Base models' ECAPA-TDNN. It runs once per request."""
+"""A recording to a speaker vector, by the Base models' ECAPA-TDNN."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,14 +7,15 @@ import numpy as np
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.audio.mel import mel_filters, power_spectra
+from corestage_runtime.decoding.lockstep import Script
 from corestage_runtime.weights.tensors import Tensors
-from corestage_stages import Samples
+from corestage_stages import Samples, State
 
 SAMPLE_RATE = 24_000
 _FFT, _HOP, _BINS = 1024, 256, 128
 
 
-def embed_speaker(tensors: Tensors, config: Mapping[str, Any], samples: Samples) -> Array:
+def embed_speaker(tensors: Tensors, config: Mapping[str, Any], samples: Samples) -> Script[Array]:
     def convolve(x: Array, name: str, dilation: int = 1) -> Array:
         """Over [time, channels], with reflected ends."""
         weight, bias = (tensors.floats(f"speaker_encoder.{name}.{p}") for p in ("weight", "bias"))
@@ -43,9 +44,12 @@ def embed_speaker(tensors: Tensors, config: Mapping[str, Any], samples: Samples)
     first, *middle, last = config.get("enc_dilations", (1, 2, 3, 4, 1))
     levels = [delay_layer(mel, "blocks.0", first)]
     for i, dilation in enumerate(middle, start=1):
+        yield State.RUNNING
         levels.append(block(levels[-1], f"blocks.{i}", dilation))
+    yield State.RUNNING
     x = delay_layer(np.hstack(levels[1:]), "mfa", last)
 
+    yield State.RUNNING
     overall = np.tile(_statistics(x, np.ones_like(x)), (len(x), 1))
     scores = convolve(np.tanh(delay_layer(np.hstack([x, overall]), "asp.tdnn")), "asp.conv")
     return np.asarray(convolve(_statistics(x, np.exp(scores - scores.max(axis=0)))[None], "fc")[0])

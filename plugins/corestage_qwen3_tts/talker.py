@@ -1,17 +1,20 @@
 """The `ar` stage: sentences to codes."""
 
-import re
-from collections.abc import Iterator
-from itertools import chain, repeat
+from dataclasses import dataclass
 
 import numpy as np
 
 from corestage_qwen3_tts import FRAME_FORMAT
 from corestage_qwen3_tts.checkpoint import Codec
+from corestage_qwen3_tts.chunks import Chunks
+from corestage_qwen3_tts.gains import Gains
 from corestage_qwen3_tts.model import MOST_FRAMES, Model, Sampling
-from corestage_qwen3_tts.prompt import Prompt
+from corestage_qwen3_tts.prompt import Persona
+from corestage_qwen3_tts.references import References
 from corestage_qwen3_tts.speaker_encoder import SAMPLE_RATE
 from corestage_qwen3_tts.voices import LONGEST_REFERENCE, Voices
+from corestage_runtime.arrays import Array
+from corestage_runtime.audio.loudness import requested_volume
 from corestage_runtime.decoding.lockstep import LockstepStage, Script, next_input
 from corestage_stages import (
     Audio,
@@ -32,21 +35,34 @@ from corestage_stages import (
     run_stage,
 )
 
-_CHUNKS = "1,1,2,2,3,4,5,6,8,10,12"
 _LONGEST_TEXT = 8000  # characters in one utterance, which is about MOST_FRAMES
 # Speech takes about four frames a token. An utterance far past that has lost its way.
 _SPARE_FRAMES, _FRAMES_PER_TOKEN = 75, 10
+
+
+@dataclass(frozen=True, eq=False)
+class _Speech:
+    """What all of a request's utterances share."""
+
+    persona: Persona
+    gain: float
+    sampling: Sampling
+    chunks: Chunks
+    priority: Priority
 
 
 class TalkerStage(LockstepStage):
     def __init__(self, spec: StageSpec) -> None:
         self._codec, self.model = Codec(spec.model), Model(spec)
         self._voices = Voices(self.model.config, self.model.tensors)
+        self._references = References(self.model, self._codec)
+        self._gains = Gains(self.model, self._codec, self._voices, spec.precision)
 
     def describe(self) -> Description:
         return self._voices.describe()
 
     def warm_up(self) -> None:
+        """The first start also measures the default voice's loudness."""
         inputs: list[Item] = [Sentence("Ready.")]
         options = {"max_frames": "1"}
         if self._voices.kind == "base":
@@ -59,12 +75,13 @@ class TalkerStage(LockstepStage):
         return self.model.prompter.encode(text)
 
     def run(self, request: Request, context: Context) -> Script[None]:
-        sampling, sizes = self.model.sampling(request), _chunk_sizes(request)
+        sampling, chunks = self.model.sampling(request), Chunks(request)
         max_frames = request.integer("max_frames", 0, 1, 10**9)
         # VoiceDesign invents a voice for each utterance, so by default it gets only one.
         whole = request.flag("whole_text", default=self._voices.kind == "voice_design")
         reference, sentence = yield from _reference(context.inputs)
-        persona = self._voices.choose(request, reference)
+        persona, gain = yield from self._voice(request, reference, context.priority)
+        speech = _Speech(persona, gain, sampling, chunks, context.priority)
         tokens = frames = 0
         cut_short = False
         while sentence:
@@ -73,59 +90,57 @@ class TalkerStage(LockstepStage):
                 break
             sentence = yield from _utterance(sentence, context.inputs, whole)
             if text := self.model.prompter.encode(sentence.text.strip()):
-                cap = (
-                    max_frames - frames
-                    if max_frames
-                    else _SPARE_FRAMES + _FRAMES_PER_TOKEN * len(text)
-                )
-                prompt = self.model.prompter.prompt(persona, text)
-                cap = min(cap, MOST_FRAMES, self.model.scheduler.positions - len(prompt.rows))
-                made = yield from self._speak(
-                    prompt, cap, sampling, sizes, sentence.span, context.priority
-                )
-                tokens, frames, cut_short = (
-                    tokens + len(text),
-                    frames + made,
-                    cut_short or made == cap,
-                )
+                usual = _SPARE_FRAMES + _FRAMES_PER_TOKEN * len(text)
+                cap = max_frames - frames if max_frames else usual
+                made, capped = yield from self._speak(speech, text, sentence.span, cap)
+                tokens += len(text)
+                frames += made
+                cut_short |= capped
             sentence = yield from _sentence(context.inputs)
         yield Finish("length" if cut_short else "stop", tokens, frames)
 
+    def _voice(
+        self, request: Request, reference: Samples | None, priority: Priority
+    ) -> Script[tuple[Persona, float]]:
+        """Who speaks, and the gain on their samples."""
+        persona, volume = self._voices.choose(request, reference), requested_volume(request)
+        gain = 1.0
+        if reference is not None:
+            persona, gain = yield from self._references.clone(reference, persona)
+        elif volume is not None:
+            gain = yield from self._gains.of(self._voices.name(request), priority)
+        return persona, 1.0 if volume is None else volume * gain
+
     def _speak(
-        self,
-        prompt: Prompt,
-        cap: int,
-        sampling: Sampling,
-        sizes: Iterator[int],
-        span: Span,
-        priority: Priority,
-    ) -> Script[int]:
-        """Give one utterance's frames, and return how many there were."""
-        with self.model.scheduler.open(list(prompt.rows), prompt.keys, priority) as sequence:
-            utterance, last = self.model.begin(prompt, sequence), False
+        self, speech: _Speech, text: list[int], span: Span, cap: int
+    ) -> Script[tuple[int, bool]]:
+        """Give one utterance's frames. Returns how many there were, and whether a cap ended it."""
+
+        def frames(codes: Array, *, last: bool = False, context: bool = False) -> Frames:
+            model, rate = self._codec.identity, self._codec.frame_rate
+            return Frames(codes, FRAME_FORMAT, model, rate, span, last, context, speech.gain)
+
+        prompt = self.model.prompter.prompt(speech.persona, text)
+        cap = min(cap, MOST_FRAMES, self.model.scheduler.positions - len(prompt.rows))
+        with self.model.begin(prompt, speech.priority) as utterance:
+            if speech.persona.codes is not None:
+                yield frames(speech.persona.codes, context=True)
+                yield State.RUNNING  # the vocoder can start on them
+            last = False
             while not last:
                 chunk: list[list[int]] = []
-                size = next(sizes)
+                size = speech.chunks.next_size()
                 while not last and len(chunk) < size:
                     if chunk:
                         yield State.RUNNING
-                    if codes := (yield from self.model.next_frame(utterance, sampling)):
+                    if codes := (yield from self.model.next_frame(utterance, speech.sampling)):
                         chunk.append(codes)
                     last = not codes or utterance.frames == cap
-                data = np.array(chunk, np.int32).reshape(-1, len(self.model.heads))
-                yield Frames(
-                    data, FRAME_FORMAT, self._codec.identity, self._codec.frame_rate, span, last
-                )
+                data = np.array(chunk, np.int32).reshape(-1, len(self.model.prompter.tables))
+                speech.chunks.sent(len(chunk), last=last)
+                yield frames(data, last=last)
                 yield State.RUNNING
-            return utterance.frames
-
-
-def _chunk_sizes(request: Request) -> Iterator[int]:
-    given = request.options.get("chunks", _CHUNKS)
-    if not re.fullmatch(r"\s*[1-9]\d{0,2}\s*(,\s*[1-9]\d{0,2}\s*)*", given):
-        raise InvalidRequest(f"chunks must be sizes from 1 to 999, such as 1,2,4, not {given!r}")
-    sizes = [int(size) for size in given.split(",")]
-    return chain(sizes, repeat(sizes[-1]))
+            return utterance.frames, utterance.frames == cap
 
 
 def _reference(inputs: Inbox) -> Script[tuple[Samples | None, Sentence | None]]:

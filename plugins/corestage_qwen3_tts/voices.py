@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from corestage_qwen3_tts.prompt import Persona
-from corestage_qwen3_tts.speaker_encoder import SAMPLE_RATE, embed_speaker
+from corestage_qwen3_tts.speaker_encoder import SAMPLE_RATE
 from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import Description, InvalidRequest, Request, Samples, Voice, not_found
 
 LONGEST_REFERENCE = 60 * SAMPLE_RATE
 _SHORTEST_REFERENCE = SAMPLE_RATE // 2
-_LONGEST_INSTRUCTION = 4000  # characters
+_LONGEST_INSTRUCTION = _LONGEST_TRANSCRIPT = 4000  # characters
 _LANGUAGES = {
     "zh": "chinese",
     "en": "english",
@@ -53,10 +53,16 @@ class Voices:
     def describe(self) -> Description:
         return describe(self._config)
 
+    def name(self, request: Request) -> str:
+        """Empty for the models that have no voices of their own."""
+        return (request.voice or request.speaker).lower() or next(iter(self._speakers), "")
+
     def choose(self, request: Request, reference: Samples | None) -> Persona:
+        """All but what comes from the reference recording."""
+        transcript = " ".join(request.options.get("reference_text", "").split())
         instruction = request.options.get("instruction", "").strip()
-        name = (request.voice or request.speaker).lower() or next(iter(self._speakers), "")
-        self._check(request, instruction, reference)
+        name = self.name(request)
+        self._check(request, instruction, reference, transcript)
         if name and name not in self._speakers:
             raise not_found("voice", name, self._speakers)
 
@@ -68,22 +74,17 @@ class Voices:
             language = self._dialects.get(name) or language
 
         speaker = None
-        if reference is not None:
-            speaker = embed_speaker(
-                self._tensors, self._config["speaker_encoder_config"], reference
-            )
-        elif name:
+        if name:
             speaker = self._tensors["talker.model.codec_embedding.weight"][self._speakers[name]]
-        return Persona(self._language_ids[language] if language else None, speaker, instruction)
+        language_id = self._language_ids[language] if language else None
+        return Persona(language_id, speaker, instruction, transcript)
 
-    def _check(self, request: Request, instruction: str, reference: Samples | None) -> None:
+    def _check(
+        self, request: Request, instruction: str, reference: Samples | None, transcript: str
+    ) -> None:
         """Refuse whatever the model would silently ignore."""
         takes_instruction = self.kind != "base" and self._config["tts_model_size"] != "0b6"
         for wrong, why in (
-            (
-                "reference_text" in request.options,
-                "cloning from a transcript and codes is not supported; give the recording alone",
-            ),
             (request.speed != 1, "Qwen3-TTS has no speed control"),
             (
                 instruction and not takes_instruction,
@@ -98,8 +99,12 @@ class Voices:
                 "a VoiceDesign model needs the option `instruction`, describing the voice",
             ),
             (
-                self.kind != "base" and reference is not None,
-                "only the Base models take a reference recording",
+                self.kind != "base" and (reference is not None or transcript),
+                "only the Base models take a reference recording and its `reference_text`",
+            ),
+            (
+                len(transcript) > _LONGEST_TRANSCRIPT,
+                f"reference_text may have {_LONGEST_TRANSCRIPT} characters at most",
             ),
             (
                 self.kind == "base" and (reference is None or len(reference) < _SHORTEST_REFERENCE),

@@ -1,13 +1,14 @@
 """The codec's decoder: codes to audio. Nothing in it looks ahead, so it can stream exactly."""
 
+import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from corestage_qwen3_tts.checkpoint import Codec
+from corestage_qwen3_tts.checkpoint import Codec, codebook
+from corestage_qwen3_tts.stream import Stream, with_lead
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.blocks import Blocks, llama_layers
 from corestage_runtime.decoding.decoder import Decoder, Feed
@@ -21,36 +22,19 @@ from corestage_runtime.ops.convolution import (
     pack_winograd,
     untranspose,
 )
-from corestage_runtime.ops.kv_cache import KVCache
 from corestage_runtime.weights.matrices import Weights
 from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import Samples
 
 MOST_FRAMES = 12  # in one call
+_MOST_TRANSFORMED = 128  # frames in one step, when no audio is wanted
 _DILATIONS = (1, 3, 9)
-
-
-@dataclass(eq=False)
-class Stream:
-    """What one utterance carries from call to call."""
-
-    cache: KVCache
-    histories: dict[object, Array] = field(default_factory=dict)
-
-    def prepend_history(self, layer: object, x: Array, reach: int) -> Array:
-        """Fill the first `reach` rows of x with the layer's earlier input, zero at the start."""
-        x[:reach] = self.histories.get(layer, 0)
-        self.histories[layer] = x[len(x) - reach :].copy()
-        return x
-
-    def convolve(self, layer: Convolution, x: Array, **how: Any) -> Array:
-        return layer(self.prepend_history(layer, x, layer.reach), **how)
 
 
 class Waveform:
     def __init__(self, codec: Codec, pool: Pool) -> None:
         config = codec.config
-        modules = (__name__, Convolution.__module__, winograd.__name__, HEADER)
+        modules = (__name__, Codec.__module__, Convolution.__module__, winograd.__name__, HEADER)
         self._tensors = t = Tensors.derived(
             "qwen3-tts-vocoder", codec.files, modules, lambda: _prepare(codec)
         )
@@ -110,25 +94,44 @@ class Waveform:
                 self._tail += [(wide, ""), (layer(f"{unit}.conv2.conv", after), "adds")]
         self._tail.append((layer(f"decoder.{len(rates) + 2}.conv"), ""))
 
+        reach = sum(layer.reach / rows for layer, rows in self.convolutions[1:])
+        for name, _, expand, _ in self._doublings:
+            reach += (len(t[f"{name}.dwconv.conv.weight"]) - 1) / dict(self.convolutions)[expand]
+        self._reach = math.ceil(reach)
+        """How many earlier frames the layers after the transformer see."""
+
     def start(self) -> Stream:
         return Stream(self.transformer.new_cache(0))
 
     def decode(self, stream: Stream, codes: Array) -> Samples:
         """[frames, groups] -> samples."""
+        return self._render(stream, self._transform(stream, codes))
+
+    def prime(self, stream: Stream, codes: Array) -> Iterator[None]:
+        """Leave the stream as decoding would, in short steps. Most frames need not be rendered."""
+        unheard, heard = codes[: -self._reach], codes[-self._reach :]
+        for start in range(0, len(unheard), _MOST_TRANSFORMED):
+            self._transform(stream, unheard[start : start + _MOST_TRANSFORMED])
+            yield
+        if len(heard):
+            self.decode(stream, heard)
+
+    def _transform(self, stream: Stream, codes: Array) -> Array:
         vectors = self._books[np.arange(self.groups), codes]
         x = self._mix[0](vectors[:, 0])
         x += self._mix[1](vectors[:, 1:].sum(axis=1))
-        x = stream.convolve(self._pre, _with_lead(x, self._pre.reach))
+        x = stream.convolve(self._pre, with_lead(x, self._pre.reach))
 
         stream.cache.forget_before(stream.cache.length + 1 - self._window)
         stream.cache.reserve(stream.cache.length + len(x))
-        x = self._widen(self.transformer.step([Feed(stream.cache, self._narrow(x))]))
+        return self._widen(self.transformer.step([Feed(stream.cache, self._narrow(x))]))
 
+    def _render(self, stream: Stream, x: Array) -> Samples:
         for name, double, expand, contract in self._doublings:
             x = double(x)
             x = contract(expand(self._smooth(stream, name, x)), residual=x)
 
-        x, trunk = _with_lead(x, self._tail[0][0].reach), None
+        x, trunk = with_lead(x, self._tail[0][0].reach), None
         leads = [*(layer.reach for layer, _ in self._tail[1:]), 0]
         for (layer, role), lead in zip(self._tail, leads, strict=True):
             if role == "starts":  # a block's residual trunk
@@ -141,7 +144,7 @@ class Waveform:
         """A ConvNeXt block's depthwise convolution and layer norm."""
         t = self._tensors
         taps = t[f"{name}.dwconv.conv.weight"]
-        padded = stream.prepend_history(name, _with_lead(x, len(taps) - 1), len(taps) - 1)
+        padded = stream.prepend_history(name, with_lead(x, len(taps) - 1), len(taps) - 1)
         y = t[f"{name}.dwconv.conv.bias"] + sum(
             w * padded[i:][: len(x)] for i, w in enumerate(taps)
         )
@@ -149,25 +152,17 @@ class Waveform:
         return np.asarray(y * t[f"{name}.norm.weight"] + t[f"{name}.norm.bias"])
 
 
-def _with_lead(x: Array, rows: int) -> Array:
-    return np.pad(x, ((rows, 0), (0, 0)))
-
-
 def _prepare(codec: Codec) -> Iterator[tuple[str, Array]]:
     """The decoder's tensors in the layouts that we read, with learned scales folded in."""
     stored = Tensors.stored(codec.files[:1])  # its own mapping, which ends with the packing
     t = {n.removeprefix("decoder."): stored.floats(n) for n in stored if n.startswith("decoder.")}
 
-    def codebook(at: str) -> Array:
-        return np.asarray(
-            t[f"{at}.embedding_sum"] / np.maximum(t[f"{at}.cluster_usage"], 1e-5)[:, None]
-        )
-
     books = [
         "first.vq.layers.0",
         *(f"rest.vq.layers.{i}" for i in range(codec.config["num_quantizers"] - 1)),
     ]
-    yield "codebooks", np.stack([codebook(f"quantizer.rvq_{book}._codebook") for book in books])
+    names = [f"decoder.quantizer.rvq_{book}._codebook" for book in books]
+    yield "codebooks", np.stack([codebook(stored, name, "embedding_sum") for name in names])
 
     scales = {
         "self_attn.o_proj.weight": "self_attn_layer_scale.scale",

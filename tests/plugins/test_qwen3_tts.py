@@ -6,9 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
+from loudness import integrated_loudness
 
+from corestage_qwen3_tts import references
+from corestage_qwen3_tts.audio_encoder import AudioEncoder
 from corestage_qwen3_tts.talker import TalkerStage
 from corestage_qwen3_tts.vocoder import VocoderStage
+from corestage_qwen3_tts.waveform import Waveform
+from corestage_runtime.audio.limiter import CEILING
+from corestage_runtime.audio.loudness import SENTENCE, TARGET_LUFS, gain_for
 from corestage_stages import (
     Audio,
     Frames,
@@ -22,11 +28,11 @@ from corestage_stages import (
 )
 from tests.support.qwen3_tts import cases
 from tests.support.servers import corestage, serve
-from tests.support.stepping import run_together
+from tests.support.stepping import run_together, steps_of
 
 pytestmark = pytest.mark.usefixtures("private_cache")
 
-CUSTOM = "0.6B-CustomVoice"
+CUSTOM, BASE = "0.6B-CustomVoice", "0.6B-Base"
 HELLO = [Sentence("Hello.")]
 RECORDING = Audio(cases.reference_recording(), 24_000)
 
@@ -44,8 +50,15 @@ def only_frames(outputs):
     return [output for output in outputs if isinstance(output, Frames)]
 
 
-def codes(outputs):
-    return np.concatenate([frames.data for frames in only_frames(outputs)]).tolist()
+def codes(outputs, context=False):
+    return [row for f in only_frames(outputs) if f.context == context for row in f.data.tolist()]
+
+
+def calls_of(monkeypatch, owner, name):
+    """A list that gains the arguments of each call."""
+    calls, original = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or original(*given))
+    return calls
 
 
 def speak(stage, inputs=HELLO, seed=0, **options):
@@ -56,14 +69,17 @@ def speak(stage, inputs=HELLO, seed=0, **options):
 def test_codes_and_audio_equal_the_makers(qwen, name):
     case, expected = cases.CASES[name], np.load(cases.RECORDED / f"{name}.npz")
     options = {"temperature": "0", "max_frames": str(case.frames), "instruction": case.instruction}
+    options |= {"reference_text": case.transcript, "volume": "raw"}
     request = Request(voice=case.voice, language=case.language, options=options)
-    inputs = [RECORDING] * case.variant.endswith("Base") + [Sentence(case.text)]
+    recording = Audio(cases.reference_recording(case.samples), 24_000)
+    inputs = [recording] * case.variant.endswith("Base") + [Sentence(case.text)]
     stage = talker(qwen(case.variant))
     stage.warm_up()
     for _ in ("fresh", "with its prefix reused"):
         outputs = list(run_stage(stage, inputs, request))
         assert codes(outputs) == expected["codes"].tolist()
-    assert outputs[-1].reason == ("stop" if name == "ending" else "length")
+        assert codes(outputs, context=True) == np.asarray(expected.get("reference", [])).tolist()
+    assert outputs[-1].reason == ("stop" if name in ("ending", "continued") else "length")
     audio = vocode(qwen(case.variant), outputs)
     assert len(audio) == 1920 * len(expected["codes"])
     np.testing.assert_allclose(
@@ -72,7 +88,7 @@ def test_codes_and_audio_equal_the_makers(qwen, name):
 
 
 def test_audio_is_the_same_for_any_chunking_and_exact_past_300_frames(qwen):
-    (model, *_), long = speak(talker(qwen(CUSTOM))), cases.long_codes()
+    (model, *_), long = speak(talker(qwen(CUSTOM)), volume="raw"), cases.long_codes()
 
     def decode(cuts):
         return vocode(qwen(CUSTOM), [replace(model, data=part) for part in np.split(long, cuts)])
@@ -85,7 +101,79 @@ def test_audio_is_the_same_for_any_chunking_and_exact_past_300_frames(qwen):
         np.testing.assert_allclose(decode(list(cuts)), whole, atol=1e-5)
 
 
-@pytest.mark.parametrize("precision", ["int8", "float32"])
+@pytest.mark.parametrize("cuts", [[], [0], [3], [140], [100, 145]])
+def test_context_primes_the_vocoder_as_hearing_it_would(qwen, cuts):
+    (model, *_), long = speak(talker(qwen(CUSTOM)), volume="raw"), cases.long_codes()[:154]
+    whole = vocode(qwen(CUSTOM), [replace(model, data=long)])
+    context = [replace(model, data=part, context=True) for part in np.split(long[:150], cuts)]
+    utterance = [*context, replace(model, data=long[150:], last=True)]
+    first, second = np.split(vocode(qwen(CUSTOM), utterance * 2), 2)
+    np.testing.assert_allclose(first, whole[150 * 1920 :], atol=1e-5)
+    np.testing.assert_array_equal(second, first)
+
+
+def test_a_reference_is_encoded_and_vocoded_once(qwen, monkeypatch):
+    embedded = calls_of(monkeypatch, references, "embed_speaker")
+    encoded = calls_of(monkeypatch, AudioEncoder, "encode")
+    primed = calls_of(monkeypatch, Waveform, "prime")
+    stage, inputs = talker(qwen(BASE)), [RECORDING, Sentence("A."), Sentence("B.")]
+    speak(stage, inputs, max_frames="1")
+    assert (len(embedded), len(encoded)) == (1, 0)
+
+    request = Request(seed=0, options={"reference_text": "A sweep."})
+    halves = [Audio(half, 24_000) for half in np.split(RECORDING.samples, 2)]
+    one, other = run_together(stage, [(inputs, request), ([*halves, *inputs[1:]], request)])
+    assert codes(one) == codes(other)
+    assert len(codes(one, context=True)) == 2 * 13  # before each sentence
+    assert len(vocode(qwen(BASE), one)) == 1920 * len(codes(one))
+    assert (len(embedded), len(encoded), len(primed)) == (1, 1, 1)
+
+    quieter = Audio(RECORDING.samples / 2, 24_000)
+    changed = speak(stage, [quieter, *HELLO], max_frames="1", **request.options)
+    assert codes(changed, context=True) != codes(one, context=True)[:13]
+
+
+def test_a_long_reference_is_encoded_in_steps_that_may_be_the_last(qwen):
+    stage, inputs = talker(qwen(BASE)), [RECORDING] * 10 + HELLO
+    request = Request(seed=0, options={"reference_text": "Sweeps.", "max_frames": "2"})
+    abandoned = steps_of(stage, inputs, request)
+    assert not any(next(abandoned).outputs for _ in range(20))
+    abandoned.close()
+    fresh = list(run_stage(talker(qwen(BASE)), inputs, request))
+    assert codes(list(run_stage(stage, inputs, request))) == codes(fresh)
+
+
+def test_a_voice_is_measured_once_in_steps_and_then_has_the_common_loudness(
+    qwen, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("CORESTAGE_CACHE", str(tmp_path))
+    stage, said = talker(qwen(CUSTOM)), [Sentence(SENTENCE)]
+    request = Request(voice="eric", seed=0, options={"max_frames": "64"})
+    first = list(steps_of(stage, said, request))
+    again = list(steps_of(talker(qwen(CUSTOM)), said, request))
+    outputs = [output for step in first for output in step.outputs]
+    assert len(first) - len(again) > len(codes(outputs))
+    assert again[-2].outputs[0].gain == outputs[0].gain != speak(stage)[0].gain
+
+    audio = vocode(qwen(CUSTOM), outputs)
+    assert len(audio) == 1920 * len(codes(outputs))
+    assert integrated_loudness(audio, 24_000) == pytest.approx(TARGET_LUFS, abs=0.5)
+
+
+def test_volume_scales_a_clones_gain_and_never_clips(qwen):
+    stage, inputs = talker(qwen(BASE)), [Audio(RECORDING.samples / 10, 24_000), *HELLO]
+    plain, loud, raw = (speak(stage, inputs, max_frames="5", volume=v) for v in ("1", "4", "raw"))
+    assert [o[0].gain for o in (plain, loud, raw)] == [g := gain_for(inputs[0]), 4 * g, 1]
+    assert np.abs(vocode(qwen(BASE), raw)).max() * 4 * g > 1
+    assert np.abs(vocode(qwen(BASE), loud)).max() <= CEILING
+
+    sounding = [replace(frames, last=False) for frames in only_frames(loud)]
+    ended_later = [*sounding, replace(sounding[0], data=sounding[0].data[:0], last=True)]
+    for frames in (sounding, ended_later):
+        np.testing.assert_array_equal(vocode(qwen(BASE), frames), vocode(qwen(BASE), loud))
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4", "float32"])
 def test_codes_do_not_depend_on_the_batch(qwen, precision):
     jobs = [
         (
@@ -114,10 +202,10 @@ def test_seeds_repeat_and_differ(qwen):
     assert first == again != other
 
 
-def test_chunks_start_at_one_frame_and_grow(qwen):
+def test_chunks_start_small_and_grow(qwen):
     stage = talker(qwen(CUSTOM))
     sizes = [len(frames.data) for frames in only_frames(speak(stage, max_frames="13", top_k="1"))]
-    assert sizes == [1, 1, 2, 2, 3, 4]
+    assert sizes == [2, 2, 2, 2, 3, 2]
     chosen = only_frames(speak(stage, max_frames="8", top_k="1", chunks="1, 3"))
     assert [(len(f.data), f.last) for f in chosen] == [
         (1, False),
@@ -153,7 +241,10 @@ def test_each_sentence_is_an_utterance_unless_the_whole_text_is_asked_for(qwen):
         ("1.7B-VoiceDesign", [], {}, "needs the option `instruction`"),
         ("0.6B-Base", [], {}, "needs a reference recording"),
         ("0.6B-Base", [RECORDING] * 61, {}, "60 s at most"),
-        ("0.6B-Base", [RECORDING], {"options": {"reference_text": "Hi."}}, "from a transcript"),
+        (BASE, [RECORDING], {"options": {"reference_text": "Hi. " * 1001}}, "4000 char"),
+        (BASE, [], {"options": {"reference_text": "Hi."}}, "needs a reference recording"),
+        (CUSTOM, [], {"options": {"reference_text": "Hi."}}, "only the Base models"),
+        (CUSTOM, [], {"options": {"volume": "loud"}}, "volume must be raw or a number"),
     ],
 )
 def test_what_a_model_cannot_do_is_refused(qwen, variant, inputs, request_, message):
@@ -194,10 +285,18 @@ def test_the_command_clones_a_voice_from_a_file_and_reports_the_cap(qwen, tmp_pa
     soundfile.write(tmp_path / "me.wav", RECORDING.samples, 24_000, subtype="FLOAT")
     soundfile.write(tmp_path / "other.flac", RECORDING.samples, 16_000)
     flags = ["--model", qwen(case.variant), "--precision=float32", "--language=en"]
-    flags += ["-O", "temperature=0", "-O", "max_frames=10", "-o", "out.wav"]
+    flags += ["-O", "temperature=0", "-O", "max_frames=10", "-O", "volume=raw", "-o", "out.wav"]
     result = corestage("speak", case.text, *flags, "--reference=me.wav", cwd=tmp_path)
     assert result.stderr.endswith("warning: the result reached the model's length limit\n")
     expected = np.load(cases.RECORDED / "cloned.npz")["audio"] / 32767
+    np.testing.assert_allclose(soundfile.read(tmp_path / "out.wav")[0], expected, atol=1e-3)
+
+    case = cases.CASES["continued"]
+    recording = cases.reference_recording(case.samples)
+    soundfile.write(tmp_path / "me.wav", recording, 24_000, subtype="FLOAT")
+    flags += ["--reference-text", case.transcript]
+    assert corestage("speak", case.text, *flags, "--reference=me.wav", cwd=tmp_path).returncode == 0
+    expected = np.load(cases.RECORDED / "continued.npz")["audio"] / 32767
     np.testing.assert_allclose(soundfile.read(tmp_path / "out.wav")[0], expected, atol=1e-3)
     assert (
         corestage("speak", case.text, *flags, "--reference=other.flac", cwd=tmp_path).returncode

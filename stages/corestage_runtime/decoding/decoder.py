@@ -1,18 +1,14 @@
-"""A decoder's layers as one program, and passes of it that sessions share."""
+"""A decoder's layers as one program, which runs on the rows of several sequences at once."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.blocks import Blocks
-from corestage_runtime.decoding.lockstep import Work
 from corestage_runtime.native import Pool
-from corestage_runtime.ops.builder import Linear
 from corestage_runtime.ops.kv_cache import KVCache
 from corestage_runtime.ops.program import Rows
 
@@ -47,21 +43,3 @@ class Decoder:
         for feed in feeds:
             feed.cache.length += len(feed.rows)
         return x
-
-
-@dataclass(frozen=True, eq=False)
-class Pass(Work):
-    """For a cache that has its own room. Answered with the logits of the feed's last row."""
-
-    decoder: Decoder
-    head: Linear
-    feed: Feed
-
-    @property
-    def kind(self) -> object:
-        return self.head
-
-    def do(self, batch: Sequence[Self]) -> Sequence[object]:
-        states = self.decoder.step([own.feed for own in batch])
-        last = [end - 1 for end in accumulate(len(own.feed.rows) for own in batch)]
-        return list(self.head(states[last]))

@@ -23,6 +23,7 @@ def test_playback_starts_when_it_can_never_run_dry():
 
 def test_tts_writes_twelve_requests_in_the_shared_layout(qwen, tmp_path):
     flags = ["--model", qwen("0.6B-CustomVoice"), "-O", "max_frames=2", "--tag", "../a b"]
+    flags += ["-O", "chunks=1", "-O", "volume=raw"]
     assert corestage("bench", "tts", *flags, "--output-dir", tmp_path).returncode == 0
     (path,) = tmp_path.glob("stream_latency/0.6B-CustomVoice/default/*Z_a_b.json")
     result = json.loads(path.read_text())

@@ -17,6 +17,9 @@ class Case:
     instruction: str = ""
     frames: int = 10
     text: str = TEXT
+    transcript: str = ""
+    samples: int = 24_000
+    """The length of the reference recording."""
 
 
 CASES = {
@@ -27,12 +30,16 @@ CASES = {
     "designed": Case("1.7B-VoiceDesign", instruction="A low, warm voice."),
     "cloned": Case("0.6B-Base", language="english", text="Hello."),
     "cloned-wide": Case("1.7B-Base"),
+    # Its text outlasts the recording's frames, and it ends inside each stride of the encoder.
+    "continued": Case("0.6B-Base", language="english", transcript="A sweep.", samples=27_001),
+    # This one's frames outlast its text, and the windows of both of the codec's transformers.
+    "continued-long": Case("1.7B-Base", transcript="It goes up and up.", samples=280_000),
 }
 AUDIO_FRAMES = 10  # only so much of each case's audio is kept
 
 
-def reference_recording():
-    t = np.arange(24_000) / 24_000
+def reference_recording(samples=24_000):
+    t = np.arange(samples) / 24_000
     sweep = 0.3 * np.sin(2 * np.pi * (200 + 400 * t) * t)
     return (sweep + np.random.default_rng(0).normal(0, 0.02, len(t))).astype(np.float32)
 

@@ -42,10 +42,9 @@ def speak(tts, case, greedy=True):
     how = {"language": case.language, "max_new_tokens": case.frames + 1}
     how |= {"do_sample": False, "subtalker_dosample": False} if greedy else {}
     if case.variant.endswith("Base"):
-        recording = (cases.reference_recording(), 24_000)
-        (audio,), _ = tts.generate_voice_clone(
-            case.text, ref_audio=recording, x_vector_only_mode=True, **how
-        )
+        recording = (cases.reference_recording(case.samples), 24_000)
+        how |= {"ref_text": case.transcript, "x_vector_only_mode": not case.transcript}
+        (audio,), _ = tts.generate_voice_clone(case.text, ref_audio=recording, **how)
     elif case.variant.endswith("VoiceDesign"):
         (audio,), _ = tts.generate_voice_design(case.text, case.instruction, **how)
     else:
@@ -53,7 +52,8 @@ def speak(tts, case, greedy=True):
             case.text, case.voice, instruct=case.instruction, **how
         )
     del tts.model.generate
-    return made[0][0][0].numpy(), audio
+    codes = made[0][0][0].numpy()
+    return codes, audio[-1920 * len(codes) :]  # their rounding may leave a sample of the reference
 
 
 def record():
@@ -65,6 +65,11 @@ def record():
             tts = load(make_checkpoint(folder, case.variant))
             codes, audio = speak(tts, case)
         saved = {"codes": codes.astype(np.int16), "audio": pcm(audio[: cases.AUDIO_FRAMES * 1920])}
+        if case.transcript:
+            encoded = tts.model.speech_tokenizer.encode(
+                cases.reference_recording(case.samples), sr=24_000
+            )
+            saved["reference"] = encoded.audio_codes[0].numpy().astype(np.int16)
         np.savez_compressed(cases.RECORDED / f"{name}.npz", **saved)
         print(name, len(codes), "frames")
     with torch.no_grad():  # every variant has the same codec

@@ -53,7 +53,7 @@ def makers(python: str, model: str) -> Iterator[Callable[..., dict[str, Any]]]:
 
 
 def check_exactness(model: str, expected: dict[str, Any]) -> str:
-    options = {"temperature": 0, "max_frames": len(expected["codes"])}
+    options = {"temperature": 0, "volume": "raw", "max_frames": len(expected["codes"])}
     with serve(config(model, "float32")) as server:
         outputs = server.client.run(
             SENTENCE, pipeline="speak", intermediate=True, options=options, **VOICE

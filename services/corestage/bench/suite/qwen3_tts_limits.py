@@ -45,11 +45,7 @@ def main(folder: str) -> None:
     spec, limits = StageSpec(model=folder, precision="int8", threads=THREADS), Limits()
     talker, waveform = TalkerStage(spec), VocoderStage(spec).waveform
     model, stream = talker.model, waveform.start()
-    read = [
-        *model.talker.matrices,
-        *(head.matrix for head in model.heads),
-        *model.predictor.matrices * (len(model.heads) - 1),
-    ]
+    read = [*model.talker.matrices, model.head.matrix, *model.predictor.matrices]
     frame_bytes = sum(matrix.data.nbytes for matrix in read)
     multiply_adds = sum(layer.multiply_adds * rows for layer, rows in waveform.convolutions)
     multiply_adds += sum(matrix.data.size for matrix in waveform.transformer.matrices)
