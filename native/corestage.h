@@ -16,7 +16,11 @@
  *               CS_SUPERGROUP groups; CS_SPLIT uses the first row for both
  *
  * A float matrix is plain [outputs][inputs], as checkpoints store it.
- * A convolution is [half panel][tap or point][input][CS_PANEL / 2] floats, in whole panels.
+ *
+ * A convolution's inputs are cut into lines of CS_WORDS words, each one float32 or two bfloat16.
+ * Its weights are [half panel][line][tap][CS_WORDS][CS_PANEL / 2] words, padded with zeros to whole
+ * panels of outputs and of inputs. Winograd's cuts the taps into segments of CS_SEGMENT, and has
+ * [point][segment][line] in place of [line][tap].
  *
  * A page of a KV cache is [layer][head][keys, values] matrices, for CS_PAGE positions. Keys are
  * [feature][position] and values [position][feature]. In bfloat16, each two rows of a matrix are
@@ -32,7 +36,8 @@
 #pragma GCC visibility push(default)
 
 enum { CS_PANEL = 32, CS_GROUP = 32, CS_SUPERGROUP = 8, CS_PAGE = 64, CS_MAX_HEAD_SIZE = 256 };
-enum { CS_MAX_MATRICES = 3, CS_ROW_PADDING = 16, CS_RUN = 4, CS_POINTS = 10 };
+enum { CS_MAX_MATRICES = 3, CS_ROW_PADDING = 16 };
+enum { CS_WORDS = 16, CS_RUN = 4, CS_SEGMENT = 7, CS_POINTS = 10 };
 
 /* Weights */
 
@@ -72,7 +77,13 @@ typedef struct {
 /* Matrices' inputs, norms and heads are a multiple of 16 wide, and what is quantised of CS_GROUP.
  * CS_QUANTIZE must follow a product that adds, and attention whose heads are not whole groups. */
 
-typedef enum { CS_IDENTITY, CS_SNAKE, CS_GELU, CS_GELU_TANH, CS_SILU } cs_activation;
+typedef enum {
+    CS_IDENTITY, CS_GELU, CS_GELU_TANH, CS_SILU,
+    /* Only for convolutions: */
+    CS_LEAKY_RELU,
+    CS_SNAKE,      /* x + gain * sin(frequency * x)^2 */
+    CS_GATED_TANH, /* rows are twice as wide: tanh of the first half times sigmoid of the second */
+} cs_activation;
 
 /* Operations */
 
@@ -127,16 +138,27 @@ typedef struct {
     float to_points[CS_POINTS][CS_POINTS], from_points[CS_RUN][CS_POINTS];
 } cs_winograd;
 
-/* Slot x starts with (taps - 1) * dilation rows of history. Slot `plain` gets the convolution plus
- * slot `residual`, and slot `activated` the activation of that. `plain` and `residual` may be NULL,
- * or the same. Bias and Snake's parameters are padded as the weights are. */
+/* output = share * (residual + after(bias + the convolution of activation(x * scale + shift))), or
+ * is increased by that if `adds`. Signals are [rows][channels] floats, and vectors are padded to
+ * whole panels. The batch's rows are the output's.
+ *
+ * Slot x has `length` rows. Before them come `padding` rows of slot `history`, and whatever else is
+ * read is zero after the activation. The output may be the residual, but not x. Slot `moments`,
+ * [blocks][2][padded outputs], is increased by the sum of each block's outputs, and of their squares. */
 typedef struct {
-    int x, residual, plain, activated;
-    const float *weights, *bias;
-    const float *frequency, *gain; /* Snake is y + gain * sin(frequency * y)^2 */
-    const cs_winograd *winograd;   /* or NULL. It needs seven taps, and inputs in half panels */
-    int outputs, inputs, taps, dilation;
-    cs_activation activation;
+    int x, history, residual, output, moments; /* all but x and the output may be NULL */
+    cs_activation activation, after;           /* the latter is one that a product could have */
+    const float *scale, *shift;    /* or NULL */
+    const float *frequency, *gain; /* of Snake */
+    float slope;                   /* of the leaky ReLU, from 0 to 1 */
+    const void *weights;
+    const float *bias;
+    const cs_winograd *winograd; /* or NULL */
+    cs_format format;            /* CS_FLOAT32, or CS_BFLOAT16 without Winograd's */
+    int outputs, inputs, taps, dilation, padding, length;
+    int block_rows; /* that a thread takes at once; for Winograd's, a multiple of CS_RUN * dilation */
+    float share;
+    bool adds;
 } cs_convolution;
 
 typedef enum {

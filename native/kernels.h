@@ -17,6 +17,7 @@ enum {
     CS_BLOCK_PAGES = 4, /* that share one softmax */
     CS_BLOCK = CS_BLOCK_PAGES * CS_PAGE,
     CS_HALF_PANEL = CS_PANEL / 2,
+    CS_TILE_ROWS = 32, /* the most that a convolution makes together */
     CS_FEW_ROWS = 4, /* up to here, a product waits for memory */
     CS_STREAMS = 8,  /* of memory that a core reads at once: half as fast again as one */
     CS_LINE = 64,    /* bytes */
@@ -65,17 +66,14 @@ typedef struct {
     float mixed[CS_QUERIES * CS_MAX_HEAD_SIZE]; /* [count][size]; the rest need not exist */
 } cs_mixture;
 
+/* A convolution with its addresses, and the part of its outputs that one thread makes at once. */
 typedef struct {
-    const cs_convolution *convolution;
-    const float *x, *residual;
-    float *plain, *activated;
-    int count;
-} cs_convolution_job;
-
-/* `rows` rows from `row`, in the columns from `column` to `end`. */
-typedef struct {
+    const cs_convolution *op;
+    const float *x, *history, *residual;
+    float *output, *moments; /* the moments are this block's */
     int row, rows, column, end;
-} cs_block_of_outputs;
+    float *scratch; /* of cs_convolution_scratch floats */
+} cs_convolution_job;
 
 typedef struct {
     const char *name;
@@ -89,8 +87,8 @@ typedef struct {
     void (*prepare_query)(cs_attention_job *job, int index, const float *query, float scale);
     void (*attend)(const cs_attention_job *job, int block, cs_mixture *total);
     void (*merge)(const cs_mixture *part, int count, int size, cs_mixture *total);
-    void (*convolve)(const cs_convolution_job *job, cs_block_of_outputs block);
-    void (*convolve_runs)(const cs_convolution_job *job, cs_block_of_outputs block, float *scratch);
+    void (*convolve)(const cs_convolution_job *job);
+    void (*convolve_runs)(const cs_convolution_job *job);
 } cs_kernels;
 
 extern const cs_kernels cs_portable, cs_avx2, cs_avxvnni, cs_avx512bw, cs_avx512, cs_avx512bf16, cs_amx,
@@ -123,8 +121,26 @@ CS_INLINE size_t cs_page_matrix_bytes(cs_format format, int head_size) {
     return (size_t)CS_PAGE * head_size * (format == CS_FLOAT32 ? 4 : 2);
 }
 
-/* How many [input][CS_HALF_PANEL] matrices half a panel of a convolution has. */
-CS_INLINE int cs_slices(const cs_convolution *c) { return c->winograd ? CS_POINTS : c->taps; }
+/* Of each row that a convolution reads. */
+CS_INLINE int cs_lines(const cs_convolution *c) {
+    return cs_ceil(c->inputs, CS_PANEL) * (c->format == CS_BFLOAT16 ? 1 : CS_PANEL / CS_WORDS);
+}
+
+CS_INLINE int cs_segments(const cs_convolution *c) { return cs_ceil(c->taps, CS_SEGMENT); }
+
+/* How many rows are read for these outputs, which are made in whole tiles or whole runs. */
+CS_INLINE int cs_rows_read(const cs_convolution *c, int rows) {
+    int multiple = c->winograd ? CS_RUN * c->dilation : CS_TILE_ROWS;
+    int taps = c->winograd ? cs_segments(c) * CS_SEGMENT : c->taps;
+    return cs_ceil(rows, multiple) * multiple + (taps - 1) * c->dilation;
+}
+
+/* The activated inputs, and for Winograd's the inputs and the products at each point. */
+CS_INLINE size_t cs_convolution_scratch(const cs_convolution *c, int columns) {
+    size_t inputs = (size_t)cs_lines(c) * CS_WORDS, runs = c->winograd ? c->block_rows / CS_RUN : 0;
+    size_t point = runs * (cs_segments(c) * inputs + columns) + CS_WORDS;
+    return cs_rows_read(c, c->block_rows) * inputs + CS_POINTS * point;
+}
 
 /* Call an inlined function with up to four `rows` as a constant, so that its sums stay in registers. */
 #define CS_WITH_ROWS(function, rows, ...)       \

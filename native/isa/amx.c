@@ -179,4 +179,29 @@ static bool mix_tiles(block_pass *p, float *mixed) {
     return true;
 }
 
+/* A convolution takes 32 rows and 32 columns at a time. Its weights pass by the first-level cache,
+ * which keeps the rows for the next tap. */
+static void multiply_line_tiles(const line_product *p, int row, lookahead *ahead, tile_rows y) {
+    use_shapes(&FOR_PAGES);
+    clear_sums();
+    const float *weights = p->weights;
+    int pace = cs_ceil(CS_TILE_ROWS, p->lines * p->taps);
+    for (int line = 0; line < p->lines; line++) {
+        const float *x = p->x + line * p->line_stride + row * CS_WORDS;
+        for (int tap = 0; tap < p->taps; tap++, x += p->tap_stride, weights += CS_WORDS * CS_HALF_PANEL) {
+            _tile_loadd(4, x, CS_LINE);
+            _tile_stream_loadd(6, weights, CS_LINE);
+            _tile_dpbf16ps(0, 4, 6);
+            _tile_stream_loadd(7, weights + p->half_panel, CS_LINE);
+            _tile_dpbf16ps(1, 4, 7);
+            _tile_loadd(5, x + ROWS * CS_WORDS, CS_LINE);
+            _tile_dpbf16ps(2, 5, 6);
+            _tile_dpbf16ps(3, 5, 7);
+            fetch_ahead(ahead, pace);
+        }
+    }
+    store_sums(CS_TILE_ROWS, (float *)y, CS_PANEL);
+    fence();
+}
+
 const cs_kernels cs_amx = CS_KERNELS("amx");

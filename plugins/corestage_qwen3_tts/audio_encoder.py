@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from corestage_qwen3_tts.checkpoint import Codec, codebook
-from corestage_qwen3_tts.stream import Stream, with_lead
+from corestage_qwen3_tts.stream import Stream
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.blocks import Blocks
 from corestage_runtime.decoding.decoder import Decoder, Feed
 from corestage_runtime.decoding.lockstep import Script
 from corestage_runtime.native import Pool
 from corestage_runtime.ops.builder import Linear, Norm
-from corestage_runtime.ops.convolution import Convolution, pack_convolution
+from corestage_runtime.ops.convolution import Convolution
+from corestage_runtime.ops.convolution_weights import Filters
 from corestage_runtime.ops.planning import Buffer
 from corestage_runtime.weights.matrices import Matrix, Weights
 from corestage_runtime.weights.tensors import Tensors
@@ -68,14 +69,11 @@ class AudioEncoder:
         """A strided convolution is a plain one over rows that each hold `stride` of x's."""
         if name not in self._convolutions:
             weight = self._tensors.floats(f"{name}.conv.weight")
-            outputs, inputs, _ = weight.shape
-            by_row = weight.reshape(outputs, inputs, -1, stride).transpose(0, 3, 1, 2)
-            packed = pack_convolution(by_row.reshape(outputs, stride * inputs, -1))
-            bias = self._tensors.get(f"{name}.conv.bias", np.zeros(outputs, np.float32))
-            self._convolutions[name] = Convolution(self._pool, packed, bias)
+            filters = Filters.strided(weight, self._tensors.optional(f"{name}.conv.bias"), stride)
+            self._convolutions[name] = Convolution(self._pool, filters, causal=True)
+        x = np.ascontiguousarray(x, np.float32).reshape(len(x) // stride, -1)
         layer = self._convolutions[name]
-        x = with_lead(x.reshape(len(x) // stride, -1), layer.reach)
-        return layer(stream.prepend_history(name, x, layer.reach))
+        return layer(x, history=stream.history(name, x, layer.reach))
 
     @cached_property
     def _transformer(self) -> Decoder:

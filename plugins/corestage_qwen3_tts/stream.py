@@ -22,18 +22,12 @@ class Stream:
     def restore(self, saved: "Stream") -> None:
         self.cache, self.histories = saved.cache.copy(), dict(saved.histories)
 
-    def prepend_history(self, layer: object, x: Array, reach: int) -> Array:
-        """Fill the first `reach` rows of x with the layer's earlier input, zero at the start."""
-        x[:reach] = self.histories.get(layer, 0)
-        self.histories[layer] = x[len(x) - reach :].copy()
-        return x
+    def history(self, layer: object, x: Array, reach: int) -> Array:
+        """The `reach` rows of the layer's input before x, which are zero at the start."""
+        if (earlier := self.histories.get(layer)) is None:
+            earlier = np.zeros((reach, x.shape[1]), np.float32)
+        self.histories[layer] = np.concatenate([earlier[len(x) :], x[max(0, len(x) - reach) :]])
+        return earlier
 
     def convolve(self, layer: Convolution, x: Array, **how: Any) -> Array:
-        return layer(self.prepend_history(layer, x, layer.reach), **how)
-
-
-def with_lead(x: Array, rows: int) -> Array:
-    """After this many unwritten rows, for a history."""
-    led = np.empty((rows + len(x), x.shape[1]), np.float32)
-    led[rows:] = x
-    return led
+        return layer(x, history=self.history(layer, x, layer.reach), **how)

@@ -3,25 +3,18 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from corestage_qwen3_tts.checkpoint import Codec, codebook
-from corestage_qwen3_tts.stream import Stream, with_lead
+from corestage_qwen3_tts.stream import Stream
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.blocks import Blocks, llama_layers
 from corestage_runtime.decoding.decoder import Decoder, Feed
-from corestage_runtime.native import HEADER, Pool, aligned_empty
-from corestage_runtime.ops import winograd
+from corestage_runtime.native import Pool, aligned_empty
 from corestage_runtime.ops.builder import Linear
-from corestage_runtime.ops.convolution import (
-    Convolution,
-    Snake,
-    pack_convolution,
-    pack_winograd,
-    untranspose,
-)
+from corestage_runtime.ops.convolution import Activation, Convolution, Snake
+from corestage_runtime.ops.convolution_weights import PACKING_CODE, Filters
 from corestage_runtime.weights.matrices import Weights
 from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import Samples
@@ -34,7 +27,7 @@ _DILATIONS = (1, 3, 9)
 class Waveform:
     def __init__(self, codec: Codec, pool: Pool) -> None:
         config = codec.config
-        modules = (__name__, Codec.__module__, Convolution.__module__, winograd.__name__, HEADER)
+        modules = (__name__, Codec.__module__, *PACKING_CODE)
         self._tensors = t = Tensors.derived(
             "qwen3-tts-vocoder", codec.files, modules, lambda: _prepare(codec)
         )
@@ -43,13 +36,14 @@ class Waveform:
         rows = 1
 
         def snake(name: str) -> Snake:
-            return np.exp(t[f"{name}.alpha"]), 1 / (np.exp(t[f"{name}.beta"]) + 1e-9)
+            return Snake(np.exp(t[f"{name}.alpha"]), 1 / (np.exp(t[f"{name}.beta"]) + 1e-9))
 
-        def layer(name: str, activation: Any = None, **how: int) -> Convolution:
+        def layer(name: str, activation: Activation = "identity", dilation: int = 1) -> Convolution:
             nonlocal rows
-            made = Convolution(pool, t[f"{name}.weight"], t[f"{name}.bias"], activation, **how)
+            filters = Filters.read(t, name)
+            made = Convolution(pool, filters, activation, dilation=dilation, causal=True)
             self.convolutions.append((made, rows))
-            rows *= how.get("stride", 1)
+            rows *= filters.stride
             return made
 
         weights = Weights(t)
@@ -69,30 +63,27 @@ class Waveform:
         self._doublings = [
             (
                 f"upsample.{i}.1",
-                layer(f"upsample.{i}.0.conv", stride=ratio),
-                layer(f"upsample.{i}.1.pwconv1", "gelu"),
-                layer(f"upsample.{i}.1.pwconv2"),
+                layer(f"upsample.{i}.0.conv"),
+                layer(f"upsample.{i}.1.pwconv1"),
+                layer(f"upsample.{i}.1.pwconv2", "gelu"),
             )
-            for i, ratio in enumerate(config["upsampling_ratios"])
+            for i in range(len(config["upsampling_ratios"]))
         ]
 
-        # Each layer applies the Snake that the model has at the start of the next.
-        rates = config["upsample_rates"]
-        entries = [
-            *(f"decoder.{i + 1}.block.0" for i in range(len(rates))),
-            f"decoder.{len(rates) + 1}",
-        ]
-        self._tail = [(layer("decoder.0.conv", snake(entries[0])), "")]
-        for i, rate in enumerate(rates, start=1):
-            units = [f"decoder.{i}.block.{j + 2}" for j in range(len(_DILATIONS))]
-            snakes = [*(snake(f"{unit}.act1") for unit in units), snake(entries[i])]
-            self._tail.append(
-                (layer(f"decoder.{i}.block.1.conv", snakes[0], stride=rate), "starts")
+        def unit(name: str, dilation: int) -> tuple[Convolution, Convolution]:
+            wide = layer(f"{name}.conv1.conv", snake(f"{name}.act1"), dilation)
+            return wide, layer(f"{name}.conv2.conv", snake(f"{name}.act2"))
+
+        depth = len(config["upsample_rates"])
+        self._first = layer("decoder.0.conv")
+        self._blocks = [
+            (
+                layer(f"decoder.{i}.block.1.conv", snake(f"decoder.{i}.block.0")),
+                [unit(f"decoder.{i}.block.{j}", d) for j, d in enumerate(_DILATIONS, start=2)],
             )
-            for unit, dilation, after in zip(units, _DILATIONS, snakes[1:], strict=True):
-                wide = layer(f"{unit}.conv1.conv", snake(f"{unit}.act2"), dilation=dilation)
-                self._tail += [(wide, ""), (layer(f"{unit}.conv2.conv", after), "adds")]
-        self._tail.append((layer(f"decoder.{len(rates) + 2}.conv"), ""))
+            for i in range(1, depth + 1)
+        ]
+        self._last = layer(f"decoder.{depth + 2}.conv", snake(f"decoder.{depth + 1}"))
 
         reach = sum(layer.reach / rows for layer, rows in self.convolutions[1:])
         for name, _, expand, _ in self._doublings:
@@ -120,7 +111,7 @@ class Waveform:
         vectors = self._books[np.arange(self.groups), codes]
         x = self._mix[0](vectors[:, 0])
         x += self._mix[1](vectors[:, 1:].sum(axis=1))
-        x = stream.convolve(self._pre, with_lead(x, self._pre.reach))
+        x = stream.convolve(self._pre, x)
 
         stream.cache.forget_before(stream.cache.length + 1 - self._window)
         stream.cache.reserve(stream.cache.length + len(x))
@@ -131,20 +122,19 @@ class Waveform:
             x = double(x)
             x = contract(expand(self._smooth(stream, name, x)), residual=x)
 
-        x, trunk = with_lead(x, self._tail[0][0].reach), None
-        leads = [*(layer.reach for layer, _ in self._tail[1:]), 0]
-        for (layer, role), lead in zip(self._tail, leads, strict=True):
-            if role == "starts":  # a block's residual trunk
-                trunk = aligned_empty(layer.output_shape(x))
-            residual, plain = trunk if role == "adds" else None, trunk if role else None
-            x = stream.convolve(layer, x, lead=lead, residual=residual, plain=plain)
-        return np.clip(x[:, 0], -1, 1)
+        x = stream.convolve(self._first, x)
+        for upsample, units in self._blocks:
+            x = stream.convolve(upsample, x)
+            inner = aligned_empty(x.shape)
+            for wide, narrow in units:
+                narrow(stream.convolve(wide, x, out=inner), add_to=x)
+        return np.clip(stream.convolve(self._last, x)[:, 0], -1, 1)
 
     def _smooth(self, stream: Stream, name: str, x: Array) -> Array:
         """A ConvNeXt block's depthwise convolution and layer norm."""
         t = self._tensors
         taps = t[f"{name}.dwconv.conv.weight"]
-        padded = stream.prepend_history(name, with_lead(x, len(taps) - 1), len(taps) - 1)
+        padded = np.concatenate([stream.history(name, x, len(taps) - 1), x])
         y = t[f"{name}.dwconv.conv.bias"] + sum(
             w * padded[i:][: len(x)] for i, w in enumerate(taps)
         )
@@ -170,21 +160,26 @@ def _prepare(codec: Codec) -> Iterator[tuple[str, Array]]:
         "pwconv2.weight": "gamma",
         "pwconv2.bias": "gamma",
     }
-    for name, tensor in t.items():
+    for name in t:
         for ending, scale in scales.items():
             if name.endswith(ending):
-                tensor = (tensor.T * t[name.removesuffix(ending) + scale]).T
-        if re.fullmatch(r"upsample\.\d+\.0\.conv\.weight", name):
-            yield name, pack_convolution(untranspose(tensor, tensor.shape[2]))
-        elif name.endswith(".block.1.conv.weight"):
-            yield name, pack_convolution(untranspose(tensor, tensor.shape[2] // 2))
-        elif name.endswith("dwconv.conv.weight"):
+                t[name] = (t[name].T * t[name.removesuffix(ending) + scale]).T
+    for name, tensor in t.items():
+        layer, _, part = name.rpartition(".")
+        if name.endswith("dwconv.conv.weight"):
             yield name, tensor[:, 0].T
-        elif name.endswith(".conv1.conv.weight"):  # most of the work
-            yield name, pack_winograd(tensor)
-        elif re.search(r"(\.conv|pwconv\d)\.weight$", name):
-            yield name, pack_convolution(np.atleast_3d(tensor))
+        elif re.search(r"(?<!dwconv)\.conv$|pwconv\d$", layer):
+            if part == "weight":
+                yield from _filters(layer, np.atleast_3d(tensor), t[f"{layer}.bias"]).entries(layer)
         elif re.fullmatch(r"quantizer\..*output_proj\.weight", name):
             yield name, tensor[:, :, 0]
         elif not name.startswith("quantizer."):
             yield name, tensor
+
+
+def _filters(layer: str, weight: Array, bias: Array) -> Filters:
+    if re.fullmatch(r"upsample\.\d+\.0\.conv", layer):
+        return Filters.transposed(weight, bias, weight.shape[2])
+    if layer.endswith(".block.1.conv"):
+        return Filters.transposed(weight, bias, weight.shape[2] // 2)
+    return Filters.of(weight, bias, plain=layer == "decoder.0.conv")  # it has 4 rows a frame

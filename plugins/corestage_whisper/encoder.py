@@ -8,7 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.native import Pool, aligned_empty
-from corestage_runtime.ops.convolution import Convolution, pack_convolution
+from corestage_runtime.ops.convolution import Convolution
+from corestage_runtime.ops.convolution_weights import Filters
 from corestage_runtime.ops.kv_cache import KVCache
 from corestage_runtime.ops.program import Rows
 from corestage_stages import Samples, State
@@ -39,9 +40,8 @@ class Encoder:
         def convolution(name: str, inputs: int) -> Convolution:
             """As one tap over three frames side by side, so that it can skip frames."""
             weight = tensors.floats(f"model.encoder.{name}.weight", (width, inputs, _TAPS))
-            packed = np.ascontiguousarray(pack_convolution(weight.mT.reshape(width, -1, 1)))
             bias = tensors.floats(f"model.encoder.{name}.bias", (width,))
-            return Convolution(pool, packed, bias, "gelu")
+            return Convolution(pool, Filters.strided(weight, bias, _TAPS), after="gelu")
 
         self._convolutions = (convolution("conv1", self._bins), 1), (convolution("conv2", width), 2)
 

@@ -31,6 +31,7 @@ _PADDING_MADE_BY = (
     "corestage_runtime.native",
     "corestage_runtime.ops.builder",
     "corestage_runtime.ops.convolution",
+    "corestage_runtime.ops.convolution_weights",
     "corestage_runtime.ops.kv_cache",
     "corestage_runtime.ops.planning",
     "corestage_runtime.ops.program",

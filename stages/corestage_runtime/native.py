@@ -29,6 +29,7 @@ LANES = 16
 """Rows of floats are a multiple of this wide: the most that any CPU's vectors hold."""
 
 _CACHE_LINE = 64
+_WITH_BFLOAT16 = ("amx", "avx512bf16")
 _SPIN_MICROSECONDS = {True: 30, False: 300}  # by whether other stages share the cores
 
 
@@ -63,6 +64,10 @@ class Pool:
             raise not_found("kernels for this CPU", name, names)
         if names == ["portable"]:
             log.warning("this CPU lacks AVX2 and Arm dot products, so it runs slow portable code")
+        self.bfloat16 = spec.precision == "bfloat16" or (
+            spec.precision == "auto" and name in _WITH_BFLOAT16
+        )
+        """Whether a stage that has the choice should multiply in it."""
         spin = _SPIN_MICROSECONDS[spec.shares_cores]
         if not (pool := lib.cs_pool_create(spec.threads, names.index(name), spin)):
             raise MemoryError(f"cannot start {spec.threads} threads")

@@ -40,6 +40,8 @@ static void _tile_loadd(int tile, const void *from, size_t stride) {
         memcpy(&tile_data[tile][r], (const char *)from + r * stride, tile_config.row_bytes[tile]);
 }
 
+#define _tile_stream_loadd _tile_loadd
+
 static void _tile_stored(int tile, void *to, size_t stride) {
     for (int r = 0, rows = configured_rows(tile); r < rows; r++)
         memcpy((char *)to + r * stride, &tile_data[tile][r], tile_config.row_bytes[tile]);

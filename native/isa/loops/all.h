@@ -7,6 +7,7 @@
 #include "integer_product.h"
 #include "page_product.h"
 #include "attention.h"
+#include "convolution_inputs.h"
 #include "convolution.h"
 #include "winograd.h"
 

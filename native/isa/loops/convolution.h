@@ -1,5 +1,6 @@
-/* The convolution kernel. With channels last, each tap is a plain product with
- * shifted rows, so nothing is copied, and the activation is applied before the result is stored.
+/* The convolution kernel: a sum of products over the lines and taps of its inputs.
+ *
+ * With HAS_TILES, an instruction set defines multiply_line_tiles, for bfloat16.
  */
 
 /* A tile has as many sums as fit in the registers. */
@@ -8,104 +9,158 @@ enum {
     TILE_COLUMNS = LANES == 16 ? CS_PANEL : CS_HALF_PANEL,
     HALF_PANEL_VECS = CS_HALF_PANEL / LANES,
     TILE_VECS = TILE_COLUMNS / LANES,
+    LINE_WEIGHTS = CS_WORDS * CS_HALF_PANEL,
 };
 
 typedef vec tile_rows[][TILE_VECS];
 
-/* Its period is pi. Reduce to [-pi/2, pi/2], where the sine's series to r^11 is exact in float. */
-CS_INLINE vec sine_squared(vec x) {
-    vec turns = (x * 0.318309886f + ROUNDER) - ROUNDER;
-    vec r = x - turns * 3.140625f - turns * 9.67653590e-4f, r2 = r * r;
-    vec series = r2 * (-1.0f / 39916800) + 1.0f / 362880;
-    series = series * r2 - 1.0f / 5040;
-    series = series * r2 + 1.0f / 120;
-    series = series * r2 - 1.0f / 6;
-    vec sine = series * r2 * r + r;
-    return sine * sine;
-}
+/* Some rows times the weights of one tile's columns. Strides count 32-bit words. */
+typedef struct {
+    const float *x, *weights;
+    size_t line_stride, tap_stride, half_panel;
+    int lines, taps;
+} line_product;
 
-/* memcpy would move half-vectors, which the next whole-vector load has to wait for. */
-CS_INLINE void copy_row(int width, void *to, const void *from) {
-    if (width < TILE_COLUMNS) memcpy(to, from, width * sizeof(float));
-    else for (int j = 0; j < TILE_COLUMNS; j += LANES) store((float *)to + j, load((const float *)from + j));
-}
+/* What a tile fetches while it multiplies: the rows that it will finish, and some of the next
+ * columns' weights. Both may be as far away as main memory. */
+typedef struct {
+    uintptr_t output, residual, weights;
+    size_t row_bytes;
+    int rows, weight_lines; /* rows that are left; lines at each step */
+} lookahead;
 
-/* Add the bias and the residual to rows that are `apart`, activate them, and store the first `width`
- * outputs of each. Each loop covers every row, so that their long chains of arithmetic overlap. */
-CS_INLINE void finish_tile(int rows, int width, const cs_convolution_job *job, int column, int row,
-                           int apart, tile_rows y) {
-    const cs_convolution *c = job->convolution;
-    size_t stride = (size_t)apart * c->outputs, at = (size_t)row * c->outputs + column;
-    const float *residual = job->residual;
-    float *plain = job->plain, *activated = job->activated;
-    for (int r = 0; r < rows; r++) {
-        vec added[TILE_VECS] = {0};
-        if (residual) copy_row(width, added, residual + at + r * stride);
-        for (int v = 0; v < TILE_VECS; v++) y[r][v] += load(c->bias + column + v * LANES) + added[v];
-    }
-    for (int r = 0; plain && r < rows; r++) copy_row(width, plain + at + r * stride, y[r]);
-    for (int v = 0; c->activation == CS_SNAKE && v < TILE_VECS; v++) {
-        vec frequency = load(c->frequency + column + v * LANES), gain = load(c->gain + column + v * LANES);
-        for (int r = 0; r < rows; r++) y[r][v] += gain * sine_squared(y[r][v] * frequency);
-    }
-    if (c->activation != CS_SNAKE) activate(c->activation, (float *)y, rows * TILE_COLUMNS);
-    for (int r = 0; r < rows; r++) copy_row(width, activated + at + r * stride, y[r]);
-}
-
-static void finish_rows(int rows, const cs_convolution_job *job, int column, int row, int apart, tile_rows y) {
-    int width = job->convolution->outputs - column;
-    if (width >= TILE_COLUMNS) finish_tile(rows, TILE_COLUMNS, job, column, row, apart, y);
-    else finish_tile(rows, width, job, column, row, apart, y);
-}
-
-/* y = the sum over `taps` of x [rows][inputs] times a tap's weights. Meanwhile, as many lines as it
- * has inputs are fetched from `later`. */
-CS_INLINE void product_tile(int rows, const cs_convolution *c, int taps, const float *x,
-                            const float *weights, uintptr_t later, tile_rows y) {
-    size_t inputs = c->inputs, panel = cs_slices(c) * inputs * CS_HALF_PANEL;
-    vec sums[TILE_ROWS][TILE_VECS] = {0};
-    for (int tap = 0; tap < taps; tap++, x += c->dilation * inputs)
-#pragma GCC unroll 2
-        for (size_t i = 0; i < inputs; i++, weights += CS_HALF_PANEL, later += 64) {
-            __builtin_prefetch((const void *)later, 0, 2);
-            for (int r = 0; r < rows; r++)
-                for (int v = 0; v < TILE_VECS; v++)
-                    sums[r][v] += x[r * inputs + i] * load(weights + v / HALF_PANEL_VECS * panel + v % HALF_PANEL_VECS * LANES);
+CS_INLINE void fetch_ahead(lookahead *ahead, int rows) {
+    for (; rows && ahead->rows; rows--, ahead->rows--) {
+        for (size_t i = 0; i < TILE_COLUMNS * sizeof(float); i += CS_LINE) {
+            __builtin_prefetch((const void *)(ahead->output + i), 1);
+            __builtin_prefetch((const void *)(ahead->residual + i));
         }
+        ahead->output += ahead->row_bytes;
+        ahead->residual += ahead->row_bytes;
+    }
+    for (int i = 0; i < ahead->weight_lines; i++, ahead->weights += CS_LINE)
+        __builtin_prefetch((const void *)ahead->weights, 0, 2);
+}
+
+/* The tiles of one column share the fetching of the next column's weights. */
+CS_INLINE lookahead next_weights(const line_product *p, size_t distance, int rows, int tile_rows) {
+    int lines = TILE_COLUMNS / CS_HALF_PANEL * CS_WORDS;
+    return (lookahead){.weights = (uintptr_t)p->weights + distance * sizeof(float),
+                       .weight_lines = cs_ceil(lines, cs_ceil(rows, tile_rows))};
+}
+
+CS_INLINE vec add_words(cs_format format, vec sums, const float *x, vec weights) {
+    if (format == CS_FLOAT32) return sums + *x * weights;
+    vec pairs = (vec)broadcast(x);
+#ifdef HAS_BFLOAT16
+    return add_pairs(sums, pairs, weights);
+#else
+    sums += first_of_pairs(pairs) * first_of_pairs(weights);
+    return sums + second_of_pairs(pairs) * second_of_pairs(weights);
+#endif
+}
+
+CS_INLINE void line_tile(int rows, cs_format format, const line_product *p, int row, lookahead *ahead, tile_rows y) {
+    vec sums[TILE_ROWS][TILE_VECS] = {0};
+    const float *weights = p->weights;
+    for (int line = 0; line < p->lines; line++) {
+        const float *x = p->x + line * p->line_stride + row * CS_WORDS;
+        for (int tap = 0; tap < p->taps; tap++, x += p->tap_stride) {
+            fetch_ahead(ahead, 2);
+#pragma GCC unroll 2
+            for (int i = 0; i < CS_WORDS; i++, weights += CS_HALF_PANEL)
+                for (int r = 0; r < rows; r++)
+                    for (int v = 0; v < TILE_VECS; v++) {
+                        vec own = load(weights + v / HALF_PANEL_VECS * p->half_panel + v % HALF_PANEL_VECS * LANES);
+                        sums[r][v] = add_words(format, sums[r][v], x + r * CS_WORDS + i, own);
+                    }
+        }
+    }
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < TILE_VECS; v++) y[r][v] = sums[r][v];
 }
 
-/* A tile of up to `rows`, at `slice` of the weights. Gives how many rows it took. The first tiles
- * of a column fetch the weights of the next, which may be as far away as main memory. */
-static int multiply_slice(const cs_convolution *c, int slice, int taps, int column, const float *x,
-                    int done, int rows, tile_rows y) {
-    size_t panel = (size_t)cs_slices(c) * c->inputs * CS_HALF_PANEL;
-    const float *weights = c->weights + column / CS_HALF_PANEL * panel + slice * c->inputs * CS_HALF_PANEL;
-    int panels = TILE_COLUMNS / CS_HALF_PANEL, turn = done / TILE_ROWS;
-    uintptr_t later = (uintptr_t)weights + (turn < panels ? panels + turn : 0) * panel * sizeof(float);
-    x += (size_t)done * c->inputs;
-    if ((rows -= done) >= TILE_ROWS) {
-        product_tile(TILE_ROWS, c, taps, x, weights, later, y);
+/* One tile of up to `rows`, from `row`. Gives how many it took. */
+static int multiply_float_lines(const line_product *p, int row, int rows, lookahead *ahead, tile_rows y) {
+    if (rows >= TILE_ROWS) {
+        line_tile(TILE_ROWS, CS_FLOAT32, p, row, ahead, y);
         return TILE_ROWS;
     }
-    CS_WITH_ROWS(product_tile, rows, c, taps, x, weights, later, y)
+    CS_WITH_ROWS(line_tile, rows, CS_FLOAT32, p, row, ahead, y)
     return cs_min(rows, 4);
 }
 
-static void convolve(const cs_convolution_job *job, cs_block_of_outputs block) {
-    const cs_convolution *c = job->convolution;
-    const float *x = job->x + (size_t)block.row * c->inputs;
-    for (int column = block.column; column < block.end; column += TILE_COLUMNS)
-        for (int done = 0, rows; done < block.rows; done += rows) {
-            vec y[TILE_ROWS][TILE_VECS];
-            for (int r = done; r < cs_min(done + TILE_ROWS, block.rows); r++)
-                for (int j = 0; j < TILE_COLUMNS; j += CS_HALF_PANEL) {
-                    size_t at = (size_t)(block.row + r) * c->outputs + cs_min(column + j, c->outputs - 1);
-                    __builtin_prefetch(job->activated + at, 1);
-                    if (job->plain) __builtin_prefetch(job->plain + at, 1);
-                }
-            rows = multiply_slice(c, 0, c->taps, column, x, done, block.rows, y);
-            finish_rows(rows, job, column, block.row + done, 1, y);
+/* These tiles are always whole, and divide CS_TILE_ROWS. */
+#ifdef HAS_TILES
+enum { PAIR_ROWS = CS_TILE_ROWS };
+static void multiply_line_tiles(const line_product *p, int row, lookahead *ahead, tile_rows y);
+#else
+enum { PAIR_ROWS = LANES == 16 ? 8 : 4 };
+static void multiply_line_tiles(const line_product *p, int row, lookahead *ahead, tile_rows y) {
+    line_tile(PAIR_ROWS, CS_BFLOAT16, p, row, ahead, y);
+}
+#endif
+
+CS_INLINE void finish_tile(int rows, int width, const cs_convolution_job *job, int column, int row, int apart,
+                           tile_rows y) {
+    const cs_convolution *c = job->op;
+    size_t stride = (size_t)apart * c->outputs, at = (size_t)row * c->outputs + column;
+    const float *residual = job->residual, share = c->share;
+    float *output = job->output;
+    bool adds = c->adds;
+    vec bias[TILE_VECS], sums[TILE_VECS] = {0}, squares[TILE_VECS] = {0};
+    load_some(TILE_VECS, TILE_COLUMNS, c->bias + column, bias);
+    if (c->after != CS_IDENTITY) {
+        for (int r = 0; r < rows; r++)
+            for (int v = 0; v < TILE_VECS; v++) y[r][v] += bias[v];
+        memset(bias, 0, sizeof bias);
+        activate(c->after, (float *)y, rows * TILE_COLUMNS);
+    }
+    for (int r = 0; r < rows; r++, at += stride) {
+        vec added[TILE_VECS] = {0}, out[TILE_VECS] = {0};
+        if (residual) load_some(TILE_VECS, width, residual + at, added);
+        if (adds) load_some(TILE_VECS, width, output + at, out);
+        for (int v = 0; v < TILE_VECS; v++) {
+            out[v] += share * (y[r][v] + bias[v] + added[v]);
+            sums[v] += out[v];
+            squares[v] += out[v] * out[v];
+            store(width == TILE_COLUMNS ? output + at + v * LANES : (float *)(y[r] + v), out[v]);
         }
+        if (width < TILE_COLUMNS) memcpy(output + at, y[r], width * sizeof(float));
+    }
+    for (int v = 0; job->moments && v < TILE_VECS; v++) {
+        float *first = job->moments + column + v * LANES, *second = first + CS_PANEL * cs_ceil(c->outputs, CS_PANEL);
+        store(first, load(first) + sums[v]);
+        store(second, load(second) + squares[v]);
+    }
+}
+
+/* Apply the epilogue to rows that are `apart`, and store them. */
+static void finish_rows(int rows, const cs_convolution_job *job, int column, int row, int apart, tile_rows y) {
+    int width = job->op->outputs - column;
+    if (width >= TILE_COLUMNS) finish_tile(rows, TILE_COLUMNS, job, column, row, apart, y);
+    else finish_tile(rows, width, job, column, row, apart, y);
+}
+
+static void convolve(const cs_convolution_job *job) {
+    const cs_convolution *c = job->op;
+    size_t half_panel = (size_t)cs_lines(c) * c->taps * LINE_WEIGHTS;
+    line_product p = {job->scratch, NULL, read_inputs(job), c->dilation * CS_WORDS, half_panel, cs_lines(c), c->taps};
+    int tile = c->format == CS_FLOAT32 ? TILE_ROWS : PAIR_ROWS;
+    for (int column = job->column; column < job->end; column += TILE_COLUMNS) {
+        p.weights = (const float *)c->weights + column / CS_HALF_PANEL * half_panel;
+        lookahead ahead = next_weights(&p, TILE_COLUMNS / CS_HALF_PANEL * half_panel, job->rows, tile);
+        if (column + TILE_COLUMNS >= job->end) ahead.weight_lines = 0;
+        ahead.row_bytes = c->outputs * sizeof(float);
+        for (int done = 0, rows; done < job->rows; done += rows) {
+            vec y[CS_TILE_ROWS][TILE_VECS];
+            size_t at = (size_t)(job->row + done) * c->outputs + column;
+            ahead.output = (uintptr_t)(job->output + at);
+            ahead.residual = job->residual ? (uintptr_t)(job->residual + at) : ahead.output;
+            ahead.rows = rows = cs_min(tile, job->rows - done);
+            if (c->format == CS_FLOAT32) rows = multiply_float_lines(&p, done, rows, &ahead, y);
+            else multiply_line_tiles(&p, done, &ahead, y);
+            finish_rows(rows, job, column, job->row + done, 1, y);
+        }
+    }
 }

@@ -1,105 +1,168 @@
-"""Causal convolutions on the C core, over signals of [time, channels]."""
+"""Convolutions on the C core, over signals of [time, channels].
 
-from typing import Literal, TypeAlias
+Each activates what it reads, as vocoders' layers do, so a signal is stored only once.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.native import PANEL, Pool, aligned_empty, ffi, lib, pointer
 from corestage_runtime.ops import winograd
+from corestage_runtime.ops.convolution_weights import Filters
 
-_HALF = PANEL // 2
-
-Snake: TypeAlias = tuple[Array, Array]
-"""For each channel, frequency and gain: y + gain * sin(frequency * y) ** 2."""
+_SLOTS = ("x", "history", "residual", "output", "moments")
 
 
-def pack_convolution(weight: Array) -> Array:
-    """[outputs, inputs, taps] -> [half panels, taps, inputs, PANEL / 2]."""
-    padded = np.pad(weight, ((0, -len(weight) % PANEL), (0, 0), (0, 0)))
-    return padded.reshape(-1, _HALF, *weight.shape[1:]).transpose(0, 3, 2, 1).copy()
+class Snake(NamedTuple):
+    """x + gain * sin(frequency * x) ** 2, with both for each channel."""
+
+    frequency: Array
+    gain: Array
 
 
-def pack_winograd(weight: Array) -> Array:
-    """The same, with a further axis that marks it: [half panels, 1, points, inputs, PANEL / 2]."""
-    if weight.shape[2] != winograd.TAPS or weight.shape[1] % _HALF:
-        return pack_convolution(weight)
-    return pack_convolution(winograd.at_points(weight))[:, None]
+class LeakyReLU(NamedTuple):
+    slope: float
 
 
-def untranspose(weight: Array, stride: int) -> Array:
-    """A causal transposed convolution as a plain one that makes `stride` rows from each row.
+Activation: TypeAlias = Snake | LeakyReLU | Literal["identity", "gelu", "gated_tanh"]
+"""`gated_tanh` reads rows twice as wide: tanh of the first half times sigmoid of the second."""
 
-    [inputs, channels, taps * stride] -> [stride * channels, inputs, taps].
-    """
-    inputs, channels, _ = weight.shape
-    by_tap = weight.reshape(inputs, channels, -1, stride)[:, :, ::-1]
-    return by_tap.transpose(3, 1, 0, 2).reshape(stride * channels, inputs, -1)
+
+@dataclass
+class Moments:
+    """Of each channel of a signal, over time."""
+
+    mean: Array
+    variance: Array
+
+    @classmethod
+    def unknown(cls) -> Self:
+        """For a convolution to set."""
+        return cls(np.zeros(0), np.zeros(0))
+
+    @classmethod
+    def of(cls, x: Array) -> Self:
+        return cls(x.mean(axis=0), x.var(axis=0))
 
 
 class Convolution:
     def __init__(
         self,
         pool: Pool,
-        packed: Array,
-        bias: Array,
-        activation: Snake | Literal["gelu"] | None = None,
+        filters: Filters,
+        activation: Activation = "identity",
         *,
         dilation: int = 1,
-        stride: int = 1,
+        causal: bool = False,
+        after: Literal["identity", "gelu"] = "identity",
     ) -> None:
-        """`stride` is that of an untransposed convolution, which upsamples."""
-        self._pool, self._stride, self.channels = pool, stride, len(bias)
-        panels, *_, slices, self.inputs, _ = packed.shape
-        self._transforms = winograd.transforms() if packed.ndim == 5 else None
-        taps = slices if self._transforms is None else winograd.TAPS
-        self.reach = (taps - 1) * dilation
-        """How many rows of history its input must start with."""
-        outputs = stride * self.channels
-        self.multiply_adds = outputs * self.inputs * taps
-        """For each row of input, were it a plain convolution."""
-        vectors = [bias, *activation] if isinstance(activation, tuple) else [bias]
-        if panels * _HALF != outputs + -outputs % PANEL or any(
-            v.shape != bias.shape for v in vectors
-        ):
-            raise ValueError("a convolution's weights, bias and activation differ in size")
-        self._arrays = [packed] + [
-            np.pad(np.tile(vector, stride), (0, -outputs % PANEL)).astype(np.float32)
-            for vector in vectors
-        ]
-        kind = "SNAKE" if isinstance(activation, tuple) else (activation or "identity").upper()
-        arrays = zip(("weights", "bias", "frequency", "gain"), self._arrays, strict=False)
-        record = {name: pointer(array, "float[]") for name, array in arrays} | {
-            "winograd": pointer(self._transforms, "cs_winograd[]"),
-            "activation": getattr(lib, f"CS_{kind}"),
-            "outputs": outputs,
-            "inputs": self.inputs,
-            "taps": taps,
+        """The signal is padded to keep its length: before it if `causal`, else on both sides.
+
+        `activation` applies to what it reads, and `after` to its result with the bias.
+        """
+        self._pool, self.filters, self._causal = pool, filters, causal
+        self.reach = (filters.taps - 1) * dilation
+        """How many other rows each output reads."""
+        self._width = filters.inputs * (2 if activation == "gated_tanh" else 1)
+        self._block_rows = _block_rows(filters, dilation)
+        self._arrays = {"bias": self._bias(filters.bias)}
+        record: dict[str, Any] = {name: slot for slot, name in enumerate(_SLOTS)}
+        match activation:
+            case Snake():
+                self._arrays |= {name: self._vector(v) for name, v in activation._asdict().items()}
+                record["activation"] = lib.CS_SNAKE
+            case LeakyReLU(slope):
+                record |= {"activation": lib.CS_LEAKY_RELU, "slope": slope}
+            case _:
+                record["activation"] = getattr(lib, f"CS_{activation.upper()}")
+        record |= {name: pointer(array, "float[]") for name, array in self._arrays.items()}
+        record |= {
+            "after": getattr(lib, f"CS_{after.upper()}"),
+            "weights": pointer(filters.packed),
+            "winograd": pointer(winograd.TRANSFORMS if filters.winograd else None, "cs_winograd[]"),
+            "format": lib.CS_BFLOAT16 if filters.bfloat16 else lib.CS_FLOAT32,
+            "outputs": filters.stride * filters.outputs,
+            "inputs": filters.inputs,
+            "taps": filters.taps,
             "dilation": dilation,
-            "x": 0,
-            "residual": 1,
-            "plain": 2,
-            "activated": 3,
+            "padding": self.reach if causal or filters.stride > 1 else self.reach // 2,
+            "block_rows": self._block_rows,
         }
         self._op = ffi.new("cs_op *", {"kind": lib.CS_CONVOLUTION, "convolution": record})
 
-    def output_shape(self, x: Array) -> tuple[int, int]:
-        return (len(x) - self.reach) * self._stride, self.channels
-
     def __call__(
-        self, x: Array, *, lead: int = 0, residual: Array | None = None, plain: Array | None = None
+        self,
+        x: Array,
+        *,
+        history: Array | None = None,
+        affine: tuple[Array, Array] | None = None,
+        bias: Array | None = None,
+        residual: Array | None = None,
+        share: float = 1,
+        out: Array | None = None,
+        add_to: Array | None = None,
+        moments: Moments | None = None,
     ) -> Array:
-        """The activated output, after `lead` unwritten rows for the next layer's history.
+        """share * (convolution + bias + residual), in a new array, in `out`, or added to `add_to`.
 
-        `residual` is added before the activation, and `plain` receives that sum.
+        `history` has the `reach` rows before a causal one's x. `affine` scales and shifts each
+        channel before the activation. `bias` adds to the filters' own. `moments` is set to the
+        result's. A transposed one that is not causal can only make a new array.
         """
-        count, shape = len(x) - self.reach, self.output_shape(x)
-        expected = ((x, (len(x), self.inputs)), (residual, shape), (plain, shape))
-        if count < 1 or any(
-            a is not None and (a.shape, a.dtype) != (s, np.dtype("f")) for a, s in expected
-        ):
-            raise ValueError("a signal does not fit its convolution")
-        out = aligned_empty((lead + shape[0], self.channels))
-        slots = ffi.new("void *[]", [pointer(array) for array in (x, residual, plain, out[lead:])])
-        self._pool.run(self._op, 1, ffi.new("cs_batch *", {"slots": slots, "rows": count}))
-        return out
+        op, stride, channels = self._op.convolution, self.filters.stride, self.filters.outputs
+        trimmed = 0 if self._causal or stride == 1 else self.reach  # rows, half at each end
+        rows = len(x) + trimmed
+        if (output := out if add_to is None else add_to) is None:
+            output = aligned_empty((rows * stride, channels))
+        _check(x, len(x), self._width)
+        _check(history, op.padding, self._width)
+        _check(residual, rows * stride, channels)
+        _check(output, rows * stride, channels)
+        if np.may_share_memory(x, output) or (moments and stride > 1):
+            raise ValueError("a convolution cannot write over its input, or measure if transposed")
+
+        scale, shift = map(self._vector, affine) if affine else (None, None)
+        bias = self._arrays["bias"] if bias is None else self._bias(self.filters.bias + bias)
+        op.scale, op.shift, op.bias = (pointer(v, "float[]") for v in (scale, shift, bias))
+        op.length, op.share, op.adds = len(x), share, add_to is not None
+        blocks = -(-rows // self._block_rows)
+        sums = np.zeros((blocks, 2, len(bias)), np.float32) if moments else None
+        slots = ffi.new("void *[]", [pointer(a) for a in (x, history, residual, output, sums)])
+        self._pool.run(self._op, 1, ffi.new("cs_batch *", {"slots": slots, "rows": rows}))
+
+        if moments and sums is not None:
+            mean, squares = sums[:, :, :channels].sum(axis=0, dtype=np.float64) / rows
+            moments.mean, moments.variance = mean, np.maximum(squares - mean**2, 0)
+        return output[trimmed * stride // 2 :][: len(x) * stride]
+
+    def _vector(self, values: Array) -> Array:
+        if values.shape != (self.filters.inputs,):
+            raise ValueError(f"{values.shape} numbers do not fit {self.filters.inputs} inputs")
+        return _padded(values)
+
+    def _bias(self, values: Array) -> Array:
+        if values.shape != (self.filters.outputs,):
+            raise ValueError(f"{values.shape} numbers do not fit {self.filters.outputs} outputs")
+        return _padded(np.tile(values, self.filters.stride))
+
+
+def _padded(values: Array) -> Array:
+    padded = np.zeros(len(values) + -len(values) % PANEL, np.float32)
+    padded[: len(values)] = values
+    return padded
+
+
+def _check(signal: Array | None, rows: int, channels: int) -> None:
+    if signal is not None and (signal.shape, signal.dtype) != ((rows, channels), np.dtype("f")):
+        raise ValueError(f"a signal must be {rows} rows of {channels} float32: {signal.shape}")
+
+
+def _block_rows(filters: Filters, dilation: int) -> int:
+    """Whole tiles or runs. Each block reads the weights anew, so large ones get more rows."""
+    if not filters.winograd:
+        return 384 if filters.bfloat16 or filters.inputs > 192 else 192
+    period = winograd.RUN * dilation
+    return period * -(-144 * min(-(-filters.inputs // 192), 3) // period)

@@ -24,7 +24,5 @@ def at_points(weight: Array) -> Array:
     return np.asarray(weight @ _evaluation(TAPS).T, np.float32)
 
 
-def transforms() -> Array:
-    """A cs_winograd."""
-    rows = [*np.linalg.inv(_evaluation(POINTS)).T, *_evaluation(RUN).T]
-    return np.array(rows, np.float32)
+TRANSFORMS = np.array([*np.linalg.inv(_evaluation(POINTS)).T, *_evaluation(RUN).T], np.float32)
+"""A cs_winograd."""

@@ -47,7 +47,7 @@ def main(folder: str) -> None:
     model, stream = talker.model, waveform.start()
     read = [*model.talker.matrices, model.head.matrix, *model.predictor.matrices]
     frame_bytes = sum(matrix.data.nbytes for matrix in read)
-    multiply_adds = sum(layer.multiply_adds * rows for layer, rows in waveform.convolutions)
+    multiply_adds = sum(c.filters.multiply_adds * rows for c, rows in waveform.convolutions)
     multiply_adds += sum(matrix.data.size for matrix in waveform.transformer.matrices)
     codes = np.random.default_rng(0).integers(0, 2048, (MOST_FRAMES, 16))
     results = in_turn(
