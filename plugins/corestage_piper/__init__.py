@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from corestage_piper import catalogue, phonemes
+from corestage_runtime.declarations import KERNEL_SETTINGS, VOICE_PRECISIONS, VOLUME_OPTIONS
 from corestage_stages import (
     Audio,
     Description,
@@ -45,7 +46,10 @@ def corestage_stages() -> list[StageType]:
             frame_format=catalogue.FRAME_FORMAT,
             load=_load_acoustic,
             describe=_describe,
-            options={
+            precisions=VOICE_PRECISIONS,
+            settings=KERNEL_SETTINGS,
+            options=VOLUME_OPTIONS
+            | {
                 "noise_scale": "how much the sound varies, 0 to 2; each voice has its default",
                 "noise_w": "how much the timing varies, 0 to 2; each voice has its default",
             },
@@ -57,6 +61,8 @@ def corestage_stages() -> list[StageType]:
             frame_format=catalogue.FRAME_FORMAT,
             load=_load_vocoder,
             describe=_describe,
+            precisions=VOICE_PRECISIONS,
+            settings=KERNEL_SETTINGS,
             weight=2,
         ),
     ]

@@ -9,7 +9,10 @@ from corestage_piper.catalogue import FRAME_FORMAT, Catalogue, VoiceFiles
 from corestage_piper.networks import LOADED_VOICES, Networks
 from corestage_piper.phonemes import Phonemizer
 from corestage_runtime.arrays import Array
+from corestage_runtime.audio.loudness import SENTENCE, VoiceGains, requested_volume
+from corestage_runtime.native import Pool
 from corestage_stages import (
+    Audio,
     Context,
     Description,
     Frames,
@@ -28,43 +31,60 @@ _LATER_WINDOW = 1024
 class _Acoustic:
     """One voice's phonemizer, prior and flow."""
 
-    def __init__(self, spec: StageSpec, voice: VoiceFiles) -> None:
-        networks = Networks(voice, spec)
+    def __init__(self, spec: StageSpec, pool: Pool, voice: VoiceFiles) -> None:
+        self._networks = networks = Networks(voice, spec, pool)
         self.phonemizer = Phonemizer(voice)
         self.identity, self._reach = networks.identity, networks.reach["flow"]
-        self._prior, self._flow = networks.load("prior"), networks.load("flow")
+        self._prior, self._flow = networks.prior(), networks.flow()
+        self._gains = VoiceGains(self.identity)
 
-    def draw(self, ids: list[int], scales: Array, sid: Array, rng: np.random.Generator) -> Array:
-        """[1, width, frames], drawn from the prior of a whole utterance."""
+    def scales(self, request: Request) -> Array:
+        config = self.phonemizer.config
+        noise_scale = request.number("noise_scale", config.noise_scale, 0, 2)
+        noise_w = request.number("noise_w", config.noise_w_scale, 0, 2)
+        return np.array([noise_scale, config.length_scale / request.speed, noise_w], np.float32)
+
+    def draw(self, ids: list[int], scales: Array, speaker: int, rng: np.random.Generator) -> Array:
+        """[frames, width], drawn from the prior of a whole utterance."""
         prior = self._prior(
             {
                 "input": np.array([ids]),
                 "input_lengths": np.array([len(ids)]),
                 "scales": scales,
-                "sid": sid,
+                "sid": np.array([speaker]),
                 "duration_noise": rng.standard_normal((1, 2, len(ids)), np.float32),
             }
         )
         noise = rng.standard_normal(prior["mean"].shape, np.float32)
-        return np.asarray(prior["mean"] + noise * prior["spread"] * scales[0])
+        return np.transpose((prior["mean"] + noise * prior["spread"] * scales[0])[0])
 
-    def flow(self, drawn: Array, sid: Array, size: int) -> Iterator[tuple[Array, bool]]:
+    def flow(self, drawn: Array, speaker: int, size: int) -> Iterator[tuple[Array, bool]]:
         """Latents [frames, width] window by window, each with whether it is the last."""
-        start, total = 0, drawn.shape[2]
+        start, total = 0, len(drawn)
         while start < total:
             # A remainder that would cost more in context than in frames joins this window.
             end = start + size if total - start - size > 2 * self._reach else total
             left = max(0, start - self._reach)
-            seen = drawn[:, :, left : end + self._reach]
-            outputs = self._flow({"drawn": seen, "mask": np.ones_like(seen[:, :1]), "sid": sid})
-            yield outputs["latents"][0, :, start - left : end - left].T, end == total
+            latents = self._flow(drawn[left : end + self._reach], speaker)
+            yield latents[start - left : end - left], end == total
             start, size = end, _LATER_WINDOW
+
+    def gain(self, speaker: int) -> float:
+        return self._gains.get(str(speaker), partial(self._say_sentence, speaker))
+
+    def _say_sentence(self, speaker: int) -> Audio:
+        decode, rng = self._networks.decoder(), np.random.default_rng(0)
+        samples = [np.zeros(0, np.float32)]
+        for ids in self.phonemizer.utterances(SENTENCE):
+            latents = self._flow(self.draw(ids, self.scales(Request()), speaker, rng), speaker)
+            samples.append(decode(latents, speaker, 0, len(latents)))
+        return Audio(np.concatenate(samples), self.phonemizer.config.sample_rate)
 
 
 class AcousticStage(GeneratorStage):
     def __init__(self, spec: StageSpec) -> None:
         self._catalogue = Catalogue(spec.model)
-        self._load = lru_cache(LOADED_VOICES)(partial(_Acoustic, spec))
+        self._load = lru_cache(LOADED_VOICES)(partial(_Acoustic, spec, Pool(spec)))
 
     def describe(self) -> Description:
         return self._catalogue.describe()
@@ -78,19 +98,18 @@ class AcousticStage(GeneratorStage):
 
     async def run(self, request: Request, context: Context) -> Steps:
         voice = self._catalogue.choose(request)
-        sid = np.array([voice.speaker_id(request.speaker)])
+        speaker, volume = voice.speaker_id(request.speaker), requested_volume(request)
         model = self._load(voice)
-        config = model.phonemizer.config
-        noise_scale = request.number("noise_scale", config.noise_scale, 0, 2)
-        noise_w = request.number("noise_w", config.noise_w_scale, 0, 2)
-        scales = np.array([noise_scale, config.length_scale / request.speed, noise_w], np.float32)
+        scales, config = model.scales(request), model.phonemizer.config
+        gain = 1.0 if volume is None else volume * model.gain(speaker)
         rate = config.sample_rate / config.hop_length
+        frames = partial(Frames, format=FRAME_FORMAT, model=model.identity, rate=rate, gain=gain)
         rng = np.random.default_rng(request.seed)
         window = _FIRST_WINDOW
         async for sentence in context.inputs:
             for ids in model.phonemizer.utterances(sentence.text):
-                drawn = model.draw(ids, scales, sid, rng)
+                drawn = model.draw(ids, scales, speaker, rng)
                 yield None
-                for latents, last in model.flow(drawn, sid, window):
-                    yield Frames(latents, FRAME_FORMAT, model.identity, rate, sentence.span, last)
+                for latents, last in model.flow(drawn, speaker, window):
+                    yield frames(latents, span=sentence.span, last=last)
                 window = _LATER_WINDOW

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from corestage_piper.tuning import insert_crop, make_planar
 from corestage_runtime.onnx.network import simplify
 from corestage_runtime.weights.cache import checksum
 from corestage_stages import InvalidRequest
@@ -24,28 +23,18 @@ def split_voice(source: Path, folder: Path) -> None:
     try:
         model = ir.load(source)
         parts = _cut(model.graph)
-        flow, decoder = parts["flow"], parts["decoder"]
-        _, second, *_ = (node for node in decoder if node.op_type == "ConvTranspose")
-        reach, columns = _reaches(decoder)[second.inputs[0]]
+        reach = {name: _reach(parts[name]) for name in ("flow", "decoder")}
     except Exception as error:  # a damaged file and another architecture fail in many ways
         raise InvalidRequest(f"{source} is not a Piper voice: {error!r}") from error
-    whole, hop = _reaches(decoder)[decoder.outputs[0]]
-    facts = {
-        "checksum": checksum(source),
-        "width": decoder.inputs[0].shape[1],  # type: ignore[index]
-        "hop": hop,
-        "reach": {
-            "flow": math.ceil(_reaches(flow)[flow.outputs[0]][0]),
-            "decoder": math.ceil(whole),
-            "cropped": math.ceil(whole - reach),
-        },
-    }
+    width = parts["decoder"].inputs[0].shape[1]  # type: ignore[index]
+    facts = {"checksum": checksum(source), "width": width, "reach": reach}
     (folder / "voice.json").write_text(json.dumps(facts))
-    insert_crop(decoder, second, columns)
-    make_planar(decoder)
     for name, graph in parts.items():
         part = ir.Model(graph, ir_version=max(model.ir_version, 8))
-        simplify(ir.to_proto(part).SerializeToString(), folder / f"{name}.onnx")
+        if name == "prior":
+            simplify(ir.to_proto(part).SerializeToString(), folder / "prior.onnx")
+        else:  # their layers must keep their order
+            ir.save(part, folder / f"{name}.onnx")
 
 
 def _cut(graph: ir.Graph) -> dict[str, ir.Graph]:
@@ -92,8 +81,9 @@ def _next(node: ir.Node, op_type: str) -> ir.Node:
     raise ValueError(f"no {op_type} follows {node.op_type}")
 
 
-def _reaches(graph: ir.Graph) -> dict[ir.Value | None, tuple[float, int]]:
-    """For each value: how many frames to either side affect it, and its columns per frame."""
+def _reach(graph: ir.Graph) -> int:
+    """How many frames to either side affect a frame's output."""
+    # Each value's reach, and its columns per frame.
     known: dict[ir.Value | None, tuple[float, int]] = {graph.inputs[0]: (0.0, 1)}
     for node in graph:
         if not (sources := [known[value] for value in node.inputs if value in known]):
@@ -104,4 +94,4 @@ def _reaches(graph: ir.Graph) -> dict[ir.Value | None, tuple[float, int]]:
             reach += math.ceil(pad / stride) / columns
             columns *= stride
         known.update(dict.fromkeys(node.outputs, (reach, columns)))
-    return known
+    return math.ceil(known[graph.outputs[0]][0])

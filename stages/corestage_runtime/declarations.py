@@ -16,6 +16,7 @@ VOLUME_OPTIONS = {
     "volume": "a factor from 0 to 4 on the loudness that all voices share; 1 by default; "
     "raw gives the model's own samples"
 }
+VOICE_PRECISIONS = ("auto", "bfloat16", "float32")
 RENDERING_OPTIONS = {
     "negative_prompt": "what to avoid, for models that use guidance",
     "width": "in pixels; the model has a default",

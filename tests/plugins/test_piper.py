@@ -18,7 +18,7 @@ TEXT = (
     "When the kettle had finally boiled, she poured the water over the leaves and carried the "
     "heavy tray out into the garden. Was anyone there? No."
 )
-NO_NOISE = {"noise_scale": "0", "noise_w": "0"}
+NO_NOISE = {"noise_scale": "0", "noise_w": "0", "volume": "raw"}
 
 
 class Piper:
@@ -76,7 +76,7 @@ def test_joined_windows_equal_the_whole_decode(piper, voice):
 def test_noise_has_the_strength_that_piper_gives_it(piper):
     """The two draw different numbers, so compare how far noise moves each from no noise."""
     quiet = piper.say(TEXT, options=NO_NOISE)
-    ours = piper.say(TEXT, seed=1, options={"noise_w": "0", "noise_scale": "0.05"})
+    ours = piper.say(TEXT, seed=1, options={**NO_NOISE, "noise_scale": "0.05"})
     theirs = whole_decode(VOICE, TEXT, noise_scale=0.05)
     assert 0.5 < np.abs(ours - quiet).mean() / np.abs(theirs - quiet).mean() < 2
 
