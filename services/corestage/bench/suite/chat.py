@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -48,7 +49,7 @@ class Timing:
 def ours(client: Client, prompt: int, reply: int = REPLY) -> Timing:
     """At a client. The prompt starts with random words, so that no prefix is known."""
     system = " ".join(["red", *random.choices(WORDS, k=prompt - 24)])
-    options = {"temperature": 0, "max_tokens": reply + 1, "system": system}
+    options = {"temperature": "0", "max_tokens": str(reply + 1), "system": system}
     began, outputs = time.perf_counter(), client.run(QUESTION, pipeline="chat", options=options)
     arrivals = [(time.perf_counter(), output.item) for output in outputs]
     (first, _), (last, finish) = arrivals[0], arrivals[-1]
@@ -74,6 +75,7 @@ def compare(report: Report, name: str, spec: StageSpec, client: Client, file: Pa
         return Timing(0, read / limits.bytes_per_second())
 
     peer_name = f"{PEER}, {FORMATS[spec.precision]}"
+    contenders: dict[str, Callable[[int], Timing]]
     contenders = {peer_name: partial(peer, file), OURS: partial(ours, client), LIMIT: limit}
     for prompt, count in ROUNDS.items():
         timings = in_turn(contenders, [prompt], count, warm_up=SHORT)

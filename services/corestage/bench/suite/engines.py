@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from corestage import Client, TruncatedWarning
-from corestage.bench.suite.chat import MODEL, PROMPT
+from corestage.bench.suite.chat import QUESTION
 from corestage.bench.suite.measuring import speech_data
 from corestage.bench.suite.report import OURS, reporting
 from corestage.bench.turns import in_turn
@@ -18,7 +18,7 @@ from tests.support.engines import engine_stage, engine_version
 from tests.support.servers import serve
 from tests.support.speech import recordings
 
-WHISPER = "openai/whisper-base"
+MODEL, WHISPER = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai/whisper-base"
 TOKENS = 48
 NAMES = {"vllm-eager": "vLLM, eager", "vllm-compiled": "vLLM, compiled", "corestage": OURS}
 
@@ -37,7 +37,7 @@ def chat(client: Client, pipeline: str, streams: int) -> float:
 
     def tokens(number: int) -> int:
         options = {"temperature": 0, "max_tokens": TOKENS}
-        *_, last = client.run(f"{number}. {PROMPT}", pipeline=pipeline, options=options)
+        *_, last = client.run(f"{number}. {QUESTION}", pipeline=pipeline, options=options)
         assert isinstance(last.item, Finish)
         return last.item.output_tokens
 
