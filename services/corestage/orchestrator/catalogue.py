@@ -10,6 +10,7 @@ from pathlib import PurePath
 from corestage.orchestrator.chain import Chain
 from corestage.orchestrator.router import Router, Verb
 from corestage.server.stage import StageHandle
+from corestage.voices.names import leading_voice
 from corestage.voices.speech_stages import clones
 from corestage_stages import Priority, Request, Unavailable, Voice, not_found
 
@@ -54,7 +55,7 @@ class Model:
         return any(clones(stage.plan, stage.info.description) for stage in self.stages)
 
     def has_voice(self, name: str) -> bool:
-        return any(voice.name == name for voice in self.voices)
+        return any(voice.name in (name, leading_voice(name)) for voice in self.voices)
 
     def reads(self, option: str) -> bool:
         return any(option in stage.plan.type.options for stage in self.stages)

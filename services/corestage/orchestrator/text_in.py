@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterab
 from corestage.text.markup import strip_markup
 from corestage.text.numbers import has_numbers, read_numbers
 from corestage.text.sentences import SentenceSplitter
+from corestage.voices.names import leading_voice
 from corestage_stages import Description, InvalidRequest, Item, Request, Segment, Sentence, Text
 
 
@@ -23,7 +24,8 @@ async def sentences(
     items: AsyncIterable[Item], request: Request, stage: Description
 ) -> AsyncGenerator[Item, None]:
     """Each sentence as soon as it is complete, ready to speak."""
-    voices = (voice for voice in stage.voices if request.voice in ("", voice.name))
+    names = (request.voice, leading_voice(request.voice))
+    voices = (voice for voice in stage.voices if voice.name in names or not request.voice)
     language = request.base_language or next((voice.language for voice in voices), "")
     numbers = request.flag("read_numbers", default=True)
     spoke = False

@@ -32,3 +32,8 @@ def file_name(name: str) -> str:
     letters = "-".join(re.findall(r"[a-z0-9]+", key))[:32]
     digest = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:16]
     return f"{letters or 'voice'}-{digest}{SUFFIX}"
+
+
+def leading_voice(name: str) -> str:
+    """A blend, such as `af_heart:2+af_bella:1`, has the model and the language of its first."""
+    return name.partition("+")[0].partition(":")[0].strip()

@@ -1,5 +1,11 @@
+import asyncio
+from types import SimpleNamespace
+
 import psutil
 
+from corestage.orchestrator.catalogue import Model
+from corestage.orchestrator.text_in import sentences
+from corestage_stages import Description, Request, Text, Voice
 from tests.support.servers import serve, toy_config
 
 PIPER = "".join(
@@ -30,3 +36,17 @@ def test_a_lazy_stage_whose_plugin_cannot_tell_is_loaded_to_list_them():
     with serve(toy_config(extra="lazy = true")) as server:
         assert voices(server) == ["ada", "uwe"]
         assert server.stages()["the-vocoder"]["state"] == "unloaded"
+
+
+def test_a_blend_has_the_model_and_the_language_of_its_first_voice():
+    description = Description(voices=(Voice("ada", "en-GB"), Voice("uwe", "de")))
+    stage = SimpleNamespace(info=SimpleNamespace(description=description))
+    assert Model("toy", "speak", "speak", [stage]).has_voice("uwe:2+ada")
+
+    async def spoken():
+        async def text():
+            yield Text("3")
+
+        return [s.text async for s in sentences(text(), Request(voice="uwe + ada"), description)]
+
+    assert asyncio.run(spoken()) == ["drei"]

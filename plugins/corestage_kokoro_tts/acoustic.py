@@ -1,0 +1,117 @@
+"""The `ar` stage: sentences to frames, with their timing, pitch and energy."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from corestage_kokoro_tts import files, frames
+from corestage_kokoro_tts.decoder import Decoder
+from corestage_kokoro_tts.phonemes import phonemize
+from corestage_kokoro_tts.pieces import pieces
+from corestage_kokoro_tts.voices import STYLE_WIDTH, Blend, Voices
+from corestage_runtime.arrays import Array
+from corestage_runtime.audio.loudness import SENTENCE, VoiceGains, requested_volume
+from corestage_runtime.model_files import read_json, require
+from corestage_runtime.native import Pool
+from corestage_runtime.onnx.network import Network
+from corestage_runtime.weights.cache import derived
+from corestage_stages import (
+    Audio,
+    Context,
+    Description,
+    Frames,
+    GeneratorStage,
+    Request,
+    Sentence,
+    StageSpec,
+    Steps,
+    run_stage,
+)
+
+_BUILT_BY = ("corestage_kokoro_tts.split", Network.__module__, "onnxruntime")
+_MOST_PHONEMES = 400  # in one piece. The network takes 510, but hurries near that
+_MOST_ROWS = 256  # in one message
+_LEAD_AT_CUTS = 3  # frames, of the silence that the model puts before each piece
+
+
+class AcousticStage(GeneratorStage):
+    def __init__(self, spec: StageSpec) -> None:
+        def build(folder: Path) -> None:
+            from corestage_kokoro_tts.split import save_prosody
+
+            save_prosody(self._graph, folder / "prosody.onnx")
+
+        self._spec, self._voices = spec, Voices(spec)
+        self._graph = require(spec.model, files.GRAPH)
+        self._ids = read_json(require(spec.model, files.TOKENIZER))["model"]["vocab"]
+        folder = derived("kokoro-prosody", [self._graph], _BUILT_BY, build)
+        self._prosody = Network(folder / "prosody.onnx", spec)
+        self._identity = frames.identity(self._graph)
+        self._gains = VoiceGains(self._identity)
+
+    def describe(self) -> Description:
+        return self._voices.describe()
+
+    def warm_up(self) -> None:
+        list(run_stage(self, [Sentence("Ready.")]))
+
+    def tokenize(self, text: str, request: Request) -> list[int]:
+        return self._encode(phonemize(text, self._voices.choose(request).language))
+
+    async def run(self, request: Request, context: Context) -> Steps:
+        blend, volume = self._voices.choose(request), requested_volume(request)
+        early = not request.flag("whole_sentences", default=False)
+        styles = self._voices.styles(blend)
+        gain = 1.0
+        if volume is not None:
+            gain = volume
+            for name, share in blend.shares.items():  # a blend's lies between its voices'
+                while not (own := self._gains.lookup(name)):
+                    for step in self._measure(name):
+                        yield step
+                gain *= own**share
+        most = math.ceil(_MOST_PHONEMES * min(request.speed, 1))
+        item = partial(
+            Frames,
+            format=files.FRAME_FORMAT,
+            model=self._identity,
+            rate=frames.FRAME_RATE,
+            gain=gain,
+        )
+        async for sentence in context.inputs:
+            phonemes = phonemize(sentence.text, blend.language)
+            for i, piece in enumerate(pieces(phonemes, most, early)):
+                if not (ids := self._encode(piece)):
+                    continue
+                early = False
+                data, lead = self._predict(ids, styles, request.speed)
+                data = data[max(0, lead - _LEAD_AT_CUTS) if i else 0 :]
+                for start in range(0, len(data), _MOST_ROWS):
+                    end = start + _MOST_ROWS
+                    yield item(data[start:end], span=sentence.span, last=end >= len(data))
+
+    def _encode(self, phonemes: str) -> list[int]:
+        """Without those that the model lacks, and its padding `$`."""
+        return [self._ids[phoneme] for phoneme in phonemes if self._ids.get(phoneme)]
+
+    def _predict(self, ids: list[int], styles: Array, speed: float) -> tuple[Array, int]:
+        """The frames, and how many of them come before the first phoneme."""
+        style = styles[min(len(ids), len(styles) - 1)]
+        inputs = {"style": style[None], "speed": np.array([speed], np.float32)}
+        found = self._prosody(inputs | {"input_ids": np.array([[0, *ids, 0]])})
+        data = np.empty((found["text"].shape[2], frames.WIDTH), np.float32)
+        data[:, frames.TEXT] = found["text"][0].T
+        data[:, frames.PITCH] = found["pitch"].reshape(-1, 2)
+        data[:, frames.ENERGY] = found["energy"].reshape(-1, 2)
+        data[:, frames.STYLE] = style[: STYLE_WIDTH // 2]
+        return data, int(found["durations"][0, 0])
+
+    def _measure(self, voice: str) -> Iterator[None]:
+        styles = self._voices.styles(Blend({voice: 1.0}, "en-US"))
+        data, _ = self._predict(self._encode(phonemize(SENTENCE, "en-US")), styles, 1)
+        decoder = Decoder(self._graph, Pool(self._spec))
+        samples = yield from decoder.decode(data, np.random.default_rng(0))
+        self._gains.store(voice, Audio(samples, frames.SAMPLE_RATE))
