@@ -42,8 +42,7 @@ class StagePlan:
     config: StageConfig
     plugin: Plugin
     type: StageType
-    block: StageConfig
-    """As it was written. It differs from `config` when it stands for two stages."""
+    pull_settings: Mapping[str, str]
     server: ServerConfig
     logs_requests: bool = False
 
@@ -74,7 +73,7 @@ class StagePlan:
         return self.type.describe(spec)
 
     def pull(self) -> None:
-        self.plugin.pull(self.block.model, self.block.settings)
+        self.plugin.pull(self.config.model, self.pull_settings)
 
 
 @dataclass(frozen=True)
@@ -89,10 +88,10 @@ class Blueprint:
         stages = {}
         for block_name, block in config.stages.items():
             with _blame(f"stage {block_name!r}"):
-                plugin = _plugin_of(block)
+                plugin, pulled = _plugin_of(block), _pull_settings(block, config)
                 for name, (stage, kind) in stages_of(block_name, plugin, config.stages).items():
                     stages[name] = StagePlan(
-                        name, stage, plugin, kind, block, config.server, logs_requests
+                        name, stage, plugin, kind, pulled, config.server, logs_requests
                     )
         pipelines = {}
         for name, pipeline in config.pipelines.items():
@@ -120,6 +119,14 @@ def _plugin_of(block: StageConfig) -> Plugin:
     if block.python:
         raise InvalidRequest("a stage with a python of its own must name its plugin")
     return plugin_named(block.plugin) if block.plugin else plugin_for(block.model)
+
+
+def _pull_settings(block: StageConfig, config: Config) -> dict[str, str]:
+    """A plugin pulls a whole model, so a vocoder must know what its `ar` stage does without."""
+    for other in config.stages.values():
+        if block.kind == "vocoder" and other.kind == "ar" and other.model == block.model:
+            return other.settings | block.settings
+    return block.settings
 
 
 def _with_vocoders(names: Sequence[str], stages: Mapping[str, StagePlan]) -> tuple[str, ...]:

@@ -96,10 +96,11 @@ def test_each_stage_gets_what_it_declares_and_both_get_the_rest(toy_kokoro):
         assert (stage.config.cpus, stage.config.threads, stage.config.lazy) == ((0, 1), 2, True)
 
 
-def test_the_vocoder_downloads_nothing_that_the_blocks_settings_replace(toy_kokoro, monkeypatch):
+@pytest.mark.parametrize("more", ["", f'stages.v = {{ {KOKORO}, kind = "vocoder" }}'])
+def test_the_vocoder_downloads_nothing_that_a_setting_replaces(toy_kokoro, monkeypatch, more):
     pulls = []
     monkeypatch.setattr(Plugin, "pull", lambda _, model, settings: pulls.append(settings))
-    load(f'stages.k = {{ {KOKORO}, settings.voices = "mine" }}').pull()
+    load(f'stages.k = {{ {KOKORO}, kind = "ar", settings.voices = "mine" }}\n{more}').pull()
     assert pulls == [{"voices": "mine"}] * 2
 
 
