@@ -12,11 +12,11 @@ from itertools import chain, repeat
 from corestage_qwen3_tts.waveform import MOST_FRAMES
 from corestage_stages import InvalidRequest, Request
 
-_FIRST = 2  # a lone frame takes longer to make than to hear, so the next one would be late
+_FIRST = 3  # after one frame the next chunk is late, and after two the sizes can hardly grow
 
 # What that machine takes at most, as a share of the time for which a frame plays.
 _FRAME = 0.72  # in both stages
-_CALL = 0.3  # of the vocoder, whatever its frames
+_CALL = 0.4  # of the vocoder, whatever its frames
 _PROMPT = 1.5  # from the end of one utterance to the start of the next
 _CROWDING = 0.24  # for each frame: the talker goes on, and slows a vocoder on the same cores
 

@@ -205,7 +205,7 @@ def test_seeds_repeat_and_differ(qwen):
 def test_chunks_start_small_and_grow(qwen):
     stage = talker(qwen(CUSTOM))
     sizes = [len(frames.data) for frames in only_frames(speak(stage, max_frames="13", top_k="1"))]
-    assert sizes == [2, 2, 2, 2, 3, 2]
+    assert sizes == [3, 3, 3, 4]
     chosen = only_frames(speak(stage, max_frames="8", top_k="1", chunks="1, 3"))
     assert [(len(f.data), f.last) for f in chosen] == [
         (1, False),

@@ -69,4 +69,4 @@ def test_a_first_chunk_of_one_frame_would_stall():
 
 
 def test_chunks_grow_to_the_most_that_the_vocoder_takes_at_once():
-    assert [size for size, _ in planned([80])] == [2, 2, 2, 2, 3, 3, 4, 5, 6, 7, 9, 11, 12, 12]
+    assert [size for size, _ in planned([75])] == [3, 3, 3, 4, 5, 6, 7, 9, 11, 12, 12]

@@ -37,9 +37,9 @@ class Sampler:
         if self.temperature == 0:
             return int(logits.argmax())
         count = min(self.top_k or len(logits), len(logits))
-        best = np.argpartition(logits, -count)[-count:]
-        best = best[np.argsort(-logits[best])]
+        best = logits.argpartition(-count)[-count:]
+        best = best[(-logits[best]).argsort()]
         scores = logits[best].astype(np.float64)
-        mass = np.cumsum(np.exp((scores - scores[0]) / self.temperature))
+        mass = np.exp((scores - scores[0]) / self.temperature).cumsum()
         last = mass.searchsorted(self.top_p * mass[-1])
         return int(best[mass.searchsorted(rng.random() * mass[last])])
