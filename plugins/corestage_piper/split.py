@@ -32,6 +32,8 @@ def split_voice(source: Path, folder: Path) -> None:
     for name, graph in parts.items():
         part = ir.Model(graph, ir_version=max(model.ir_version, 8))
         if name == "prior":
+            if part.opset_imports[""] == 15:  # 17 changes none of its operators, and has LayerNorm
+                part.opset_imports[""] = 17
             simplify(ir.to_proto(part).SerializeToString(), folder / "prior.onnx")
         else:  # their layers must keep their order
             ir.save(part, folder / f"{name}.onnx")
