@@ -3,13 +3,16 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+import onnx
 import pytest
+from loudness import integrated_loudness
 from piper import PiperVoice, SynthesisConfig
 
 import corestage_piper
 from corestage_piper.acoustic import AcousticStage
 from corestage_piper.catalogue import Catalogue
 from corestage_piper.vocoder import VocoderStage
+from corestage_runtime.audio.loudness import TARGET_LUFS
 from corestage_stages import InvalidRequest, Request, Sentence, StageSpec, run_stage
 from tests.support.piper_voices import make_voice
 
@@ -22,8 +25,8 @@ NO_NOISE = {"noise_scale": "0", "noise_w": "0", "volume": "raw"}
 
 
 class Piper:
-    def __init__(self, model):
-        spec = StageSpec(model=str(model), threads=2)
+    def __init__(self, model, precision="float32"):
+        spec = StageSpec(model=str(model), threads=2, precision=precision)
         self.acoustic, self.vocoder = AcousticStage(spec), VocoderStage(spec)
 
     def frames(self, text, **request):
@@ -68,9 +71,27 @@ def local_voice(tmp_path_factory):
 
 
 @pytest.mark.parametrize("voice", [VOICE, pytest.param(HIGH, marks=pytest.mark.slow)])
-def test_joined_windows_equal_the_whole_decode(piper, voice):
-    streamed = piper.say(TEXT, voice=voice, options=NO_NOISE)
+def test_joined_windows_equal_the_whole_decode(voice, caplog):
+    streamed = Piper(voice).say(TEXT, options=NO_NOISE)
     np.testing.assert_allclose(streamed, whole_decode(voice, TEXT), atol=1e-4)
+    assert "ONNX Runtime" not in caplog.text
+
+
+def test_in_bfloat16_the_timing_is_the_same_and_the_error_25_decibels_down(piper):
+    exact, rounded = (own.say(TEXT, seed=1) for own in (piper, Piper(VOICE, "bfloat16")))
+    assert 1e-4 < (rounded - exact).std() / exact.std() < 10 ** (-25 / 20)
+
+
+def test_voices_are_equally_loud_and_volume_changes_that(piper):
+    def lufs(voice, **options):
+        samples = piper.say(TEXT, voice=voice, seed=1, options=options)
+        assert np.abs(samples).max() < 1
+        return integrated_loudness(samples, 22_050)
+
+    assert lufs(VOICE) == pytest.approx(TARGET_LUFS, abs=1.5)
+    assert lufs(OTHER) == pytest.approx(TARGET_LUFS, abs=1.5)
+    assert lufs(VOICE, volume="0.5") == pytest.approx(lufs(VOICE) - 6, abs=0.5)
+    assert lufs(VOICE, volume="4") > lufs(VOICE) + 2
 
 
 def test_noise_has_the_strength_that_piper_gives_it(piper):
@@ -144,7 +165,7 @@ def test_what_is_not_on_offer_is_refused(piper, request_, message):
         piper.frames("Hello.", **request_)
 
 
-def test_a_local_voice_with_several_speakers_equals_the_whole_decode(local_voice):
+def test_a_local_voice_with_several_speakers_equals_the_whole_decode(local_voice, caplog):
     piper = Piper(local_voice)
     assert piper.acoustic.describe().voices[0].speakers == ("anna", "bert", "cleo")
     by_name, by_number, default = (
@@ -153,6 +174,21 @@ def test_a_local_voice_with_several_speakers_equals_the_whole_decode(local_voice
     np.testing.assert_allclose(by_name, whole_decode(local_voice, TEXT, speaker_id=2), atol=1e-5)
     assert np.array_equal(by_name, by_number)
     assert np.abs(by_name[:4000] - default[:4000]).max() > 1e-3
+    assert "ONNX Runtime" not in caplog.text
+
+
+def test_a_voice_that_is_not_quite_vits_runs_on_onnx_runtime(local_voice, tmp_path, caplog):
+    model, changed = onnx.load(local_voice), tmp_path / "odd.onnx"
+    for node in model.graph.node:
+        if node.op_type == "LeakyRelu":
+            node.attribute[0].f = 0.3
+        node.op_type = "Softsign" if node.op_type == "Sigmoid" else node.op_type
+    onnx.save(model, changed)
+    shutil.copy(f"{local_voice}.json", f"{changed}.json")
+    ours = Piper(changed).say(TEXT, options=NO_NOISE)
+    np.testing.assert_allclose(ours, whole_decode(changed, TEXT), atol=1e-5)
+    for part in ("flow", "decoder"):
+        assert f"the {part} of odd is not VITS's own" in caplog.text
 
 
 def test_a_damaged_voice_is_named(local_voice, tmp_path):

@@ -16,7 +16,7 @@ from corestage_stages import Audio, InvalidRequest, Request
 log = logging.getLogger(__name__)
 
 TARGET_LUFS = -15.0  # piper-tts, which raises each sentence to full scale, gives -17.5 to -15
-SENTENCE = "A large brown dog ran across the yard, jumped over the fence, and was home by three."
+SENTENCE = "We usually finish the meeting at six, and then walk home together through the park."
 """What a voice says to be measured: at its own speed, with a fixed seed and no gain."""
 
 _MOST_GAIN = 10.0  # and its inverse is the least
