@@ -90,7 +90,7 @@ def test_voices_are_equally_loud_and_volume_changes_that(piper):
 
     assert lufs(VOICE) == pytest.approx(TARGET_LUFS, abs=1.5)
     assert lufs(OTHER) == pytest.approx(TARGET_LUFS, abs=1.5)
-    assert lufs(VOICE, volume="0.5") == pytest.approx(lufs(VOICE) - 6, abs=0.5)
+    assert lufs(VOICE, volume="0.25") == pytest.approx(lufs(VOICE, volume="0.5") - 6.02, abs=0.05)
     assert lufs(VOICE, volume="4") > lufs(VOICE) + 2
 
 
