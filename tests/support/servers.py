@@ -60,7 +60,7 @@ def with_constants(constants):
     """
     lines = [
         "from unittest.mock import patch",
-        "patch('corestage.stack.serving.read_numbers').start()",
+        "patch('corestage.stack.serving.read').start()",
     ]
     lines += [f"patch({name!r}, {value!r}).start()" for name, value in constants.items()]
     return [sys.executable, "-c", "; ".join([*lines, "import corestage.__main__ as m; m.main()"])]

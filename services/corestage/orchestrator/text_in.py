@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
 
 from corestage.text.markup import strip_markup
-from corestage.text.numbers import has_numbers, read_numbers
+from corestage.text.reading import read
 from corestage.text.sentences import SentenceSplitter
 from corestage.voices.names import leading_voice
 from corestage_stages import Description, InvalidRequest, Item, Request, Segment, Sentence, Text
@@ -34,8 +34,8 @@ async def sentences(
             yield item
             continue
         text = strip_markup(item.text)
-        if numbers and has_numbers(text):
-            text = await asyncio.to_thread(read_numbers, text, language or "en")
+        if numbers:
+            text = read(text, language or "en")
         if any(map(str.isalnum, text)):
             spoke = True
             yield Sentence(text, item.span)

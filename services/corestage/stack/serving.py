@@ -12,7 +12,7 @@ from corestage.gateways.connections import listen
 from corestage.jobs.store import JobStore
 from corestage.stack.folders import jobs_folder
 from corestage.stack.stack import Stack
-from corestage.text.numbers import read_numbers
+from corestage.text.reading import read
 from corestage.wire.tasks import in_background
 
 log = logging.getLogger(__name__)
@@ -83,4 +83,4 @@ def _warm_up() -> None:
     """Load what the first request would otherwise wait for."""
     import corestage.media.audio_files  # noqa: F401
 
-    read_numbers("It costs $1.50 at 9:30.", "en")
+    read("It costs $1.50 at 9:30.", "en")

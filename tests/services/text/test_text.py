@@ -3,7 +3,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corestage.text.markup import strip_markup
-from corestage.text.numbers import read_numbers
 from corestage.text.sentences import MAX_CHARACTERS, SentenceSplitter
 from corestage_stages import Text
 
@@ -82,35 +81,6 @@ def test_any_pieces_give_the_same_sentences_and_spans_cover_the_text(pieces):
 )
 def test_markup_is_not_read_aloud(written, spoken):
     assert strip_markup(written) == spoken
-
-
-def test_numbers_are_read_as_a_person_would():
-    written = "3,497 people paid $5.3 billion at 9:30 PM in 1999; it was -3.5°C."
-    assert read_numbers(written, "en-US") == (
-        "three thousand four hundred ninety seven people paid five point three billion dollars at "
-        "nine thirty P M in nineteen ninety nine; it was minus three point five degrees Celsius."
-    )
-
-
-def test_numbers_follow_the_language_or_stay_as_digits():
-    assert read_numbers("Es sind 21 Tage.", "de-DE") == "Es sind einundzwanzig Tage."
-    assert read_numbers("21", "xx") == "21"
-
-
-@pytest.mark.parametrize(
-    ("written", "spoken"),
-    [
-        ("$1.5 trillion", "one point five trillion dollars"),
-        ("£1.2bn or $20k", "one point two billion pounds or twenty thousand dollars"),
-        ("US$5M for 5M users", "five million dollars for five million users"),
-        ("-$5", "minus five dollars"),
-        ("the '80s, in his 30s", "the eighties, in his thirties"),
-        ("in 1990–1995", "in nineteen ninety to nineteen ninety five"),
-        ("open 24/7", "open twenty four seven"),
-    ],
-)
-def test_magnitudes_decades_and_ranges_are_read_naturally(written, spoken):
-    assert read_numbers(written, "en").replace("-", " ") == spoken
 
 
 @pytest.mark.parametrize(
