@@ -1,24 +1,15 @@
 """Write speech to a file or a pipe as it arrives."""
 
-import errno
-import os
-import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
-
-import numpy as np
-import soundfile
+from typing import BinaryIO
 
 from corestage.media.audio_encoding import wav_header
-from corestage.media.whole_file import draft_of, is_stream
-from corestage_stages import Audio, CorestageError, InvalidRequest, not_found
-
-Write: TypeAlias = Callable[[Audio], None]
-
-_FORMATS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
+from corestage.media.audio_writing import Write, audio_file
+from corestage.media.whole_file import is_stream
+from corestage_stages import Audio, InvalidRequest
 
 
 @contextmanager
@@ -32,7 +23,7 @@ def audio_output(target: str) -> Iterator[Write]:
         with path.open("wb") as pipe:
             yield _streamed_wav(pipe)
     else:
-        with _whole_file(path) as write:
+        with audio_file(path) as write:
             yield write
 
 
@@ -48,36 +39,3 @@ def _streamed_wav(pipe: BinaryIO) -> Write:
         pipe.flush()
 
     return write
-
-
-@contextmanager
-def _whole_file(path: Path) -> Iterator[Write]:
-    suffix = path.suffix.lower() or ".wav"
-    if suffix not in _FORMATS:
-        raise not_found("audio format", suffix, _FORMATS)
-    try:
-        with draft_of(path) as draft, ExitStack() as cleanup:
-            cleanup.callback(_check_room, path)
-            file = None
-
-            def write(audio: Audio) -> None:
-                nonlocal file
-                if file is None:
-                    opened = soundfile.SoundFile(
-                        draft, "w", audio.sample_rate, 1, format=_FORMATS[suffix]
-                    )
-                    file = cleanup.enter_context(opened)
-                file.write(np.frombuffer(audio.pcm16(), "<i2"))
-
-            yield write
-            if file is None:
-                raise CorestageError("the model made no sound for this text")
-    except soundfile.SoundFileError as error:
-        raise CorestageError(f"cannot write {path}: {error}") from None
-
-
-def _check_room(path: Path) -> None:
-    """libsndfile does not name a full disk, and in some formats does not notice one."""
-    usage = shutil.disk_usage(path.resolve().parent)
-    if usage.total and not usage.free:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))

@@ -21,7 +21,7 @@ def speak(
             "--output",
             "-o",
             metavar="FILE",
-            help="A .wav, .flac, .ogg or .mp3 file; - streams WAV to standard output.",
+            help="A .wav, .flac, .ogg, .mp3, .opus, .m4a or .m4b file; - streams WAV.",
         ),
     ],
     server: flags.Server = None,

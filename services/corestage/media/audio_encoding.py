@@ -2,11 +2,22 @@
 
 import asyncio
 import struct
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import AsyncGenerator, AsyncIterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from corestage_stages import Audio
+
+if TYPE_CHECKING:
+    from av.container import OutputContainer
+
+
+class Codec(NamedTuple):
+    name: str
+    """FFmpeg's."""
+    options: Mapping[str, str] = {}
+
 
 MEDIA_TYPES = {
     "mp3": "audio/mpeg",
@@ -16,12 +27,13 @@ MEDIA_TYPES = {
     "wav": "audio/wav",
     "pcm": "audio/pcm",
 }
-_COMPRESSED = {  # FFmpeg's container, its codec, and the codec's options
-    "mp3": ("mp3", "libmp3lame", {}),
-    "opus": ("ogg", "libopus", {}),
-    "aac": ("adts", "aac", {"aac_coder": "fast"}),  # the default is for lower bit rates, and slow
-    "flac": ("flac", "flac", {}),
+CODECS = {
+    "mp3": Codec("libmp3lame"),
+    "opus": Codec("libopus"),
+    "aac": Codec("aac", {"aac_coder": "fast"}),  # the default is for lower bit rates, and slow
+    "flac": Codec("flac"),
 }
+_CONTAINERS = {"mp3": "mp3", "opus": "ogg", "aac": "adts", "flac": "flac"}
 _BIT_RATE = 64_000
 _WITHOUT_DELAY = {"flush_packets": "1", "page_duration": "100000"}  # microseconds
 _UNKNOWN_SIZE = 0xFFFFFFFF
@@ -40,7 +52,7 @@ async def encoded(
     speech: AsyncIterable[Audio], form: str, rate: int
 ) -> AsyncGenerator[bytes, None]:
     """One file, in pieces. Nothing is given before the first audio has come."""
-    if form in _COMPRESSED:
+    if form in CODECS:
         compressor = _Compressor(form, rate)
         async for audio in speech:
             if data := await asyncio.to_thread(compressor.add, audio):
@@ -53,33 +65,49 @@ async def encoded(
             header = b""
 
 
+class Encoder:
+    """One mono stream of an FFmpeg container, at the nearest rate that its codec has."""
+
+    def __init__(self, container: "OutputContainer", codec: Codec, rate: int) -> None:
+        import av
+
+        rates = av.Codec(codec.name, "w").audio_rates or [rate]
+        rate = min((own for own in rates if own >= rate), default=max(rates))
+        stream = container.add_stream(codec.name, rate, dict(codec.options), layout="mono")
+        assert isinstance(stream, av.AudioStream)
+        self._container, self._stream, stream.bit_rate = container, stream, _BIT_RATE
+        self._frame_of, self._samples = av.AudioFrame.from_ndarray, 0
+
+    def add(self, audio: Audio) -> None:
+        if len(audio.samples):
+            frame = self._frame_of(np.frombuffer(audio.pcm16(), "<i2")[None], "s16", "mono")
+            frame.sample_rate, frame.pts = audio.sample_rate, self._samples
+            self._samples += frame.samples
+            self._container.mux(self._stream.encode(frame))
+
+    def finish(self) -> None:
+        self._container.mux(self._stream.encode())
+
+
 class _Compressor:
     """To FFmpeg it is a file that cannot seek."""
 
     def __init__(self, form: str, rate: int) -> None:
         import av
 
-        container, codec, options = _COMPRESSED[form]
         self._written = bytearray()
-        self._container = av.open(self, "w", container, container_options=_WITHOUT_DELAY)
-        stream = self._container.add_stream(codec, rate, dict(options), layout="mono")
-        assert isinstance(stream, av.AudioStream)
-        self._stream, stream.bit_rate = stream, _BIT_RATE
-        self._frame_of, self._samples = av.AudioFrame.from_ndarray, 0
+        self._container = av.open(self, "w", _CONTAINERS[form], container_options=_WITHOUT_DELAY)
+        self._encoder = Encoder(self._container, CODECS[form], rate)
 
     def write(self, data: bytes) -> None:
         self._written += data
 
     def add(self, audio: Audio) -> bytes:
-        if len(audio.samples):
-            frame = self._frame_of(np.frombuffer(audio.pcm16(), "<i2")[None], "s16", "mono")
-            frame.sample_rate, frame.pts = audio.sample_rate, self._samples
-            self._samples += frame.samples
-            self._container.mux(self._stream.encode(frame))
+        self._encoder.add(audio)
         return self._take()
 
     def finish(self) -> bytes:
-        self._container.mux(self._stream.encode())
+        self._encoder.finish()
         self._container.close()
         return self._take()
 

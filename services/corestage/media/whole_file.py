@@ -8,6 +8,8 @@ from pathlib import Path
 
 from corestage_stages import InvalidRequest
 
+DRAFT = ".corestage-"  # how the name of one starts
+
 
 def is_stream(path: Path) -> bool:
     """A named pipe or a device, which must be written in place."""
@@ -15,9 +17,10 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def draft_of(path: Path, keep: bool = True) -> Iterator[Path]:
+def draft_of(path: Path, keep: bool = True, folder: Path | None = None) -> Iterator[Path]:
+    """The draft lies beside the file, or in a `folder` on the same disk."""
     final = path.resolve()
-    draft = final.with_name(f".corestage-{os.getpid()}{final.suffix}")
+    draft = (folder or final.parent) / f"{DRAFT}{os.getpid()}{final.suffix}"
     try:
         draft.touch()
     except OSError as error:
