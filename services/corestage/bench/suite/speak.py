@@ -1,11 +1,12 @@
 """Long sentences through the running stack, beside piper-tts on the same voice."""
 
 import sys
+from typing import Any
 
 from piper import PiperVoice
 
 from corestage.bench.speech import time_stream
-from corestage.bench.suite.report import OURS, reporting
+from corestage.bench.suite.report import OURS, Report, reporting
 from corestage.bench.turns import in_turn
 from corestage_piper.catalogue import Catalogue
 from corestage_stages import Audio
@@ -27,6 +28,16 @@ SENTENCES = [
 ]
 
 
+def report_arrivals(report: Report, model: str, results: dict[str, list[dict[str, Any]]]) -> None:
+    def arrivals(chunk: int) -> dict[str, list[float]]:
+        return {who: [r["chunks"][chunk]["t_ms"] for r in rows] for who, rows in results.items()}
+
+    report.compare(f"First audio of a long sentence, {model}", "ms", arrivals(0), headline=OURS)
+    report.compare("All of it", "ms", arrivals(-1))
+    stall = max(row["stall_at_ttfa_ms"] for row in results[OURS])
+    report.figure("The longest stall", f"{stall:.0f} ms")
+
+
 def main(voice: str = "en_US-ljspeech-medium") -> None:
     assert all(len(sentence.split()) >= 20 for sentence in SENTENCES)
     with serve() as server:
@@ -39,14 +50,8 @@ def main(voice: str = "en_US-ljspeech-medium") -> None:
         }
         results = in_turn(contenders, SENTENCES, rounds=5)
 
-    def arrivals(chunk: int) -> dict[str, list[float]]:
-        return {who: [r["chunks"][chunk]["t_ms"] for r in rows] for who, rows in results.items()}
-
     with reporting("piper-tts", "onnxruntime") as report:
-        report.compare("First audio of a long sentence, Piper", "ms", arrivals(0), headline=OURS)
-        report.compare("All of it", "ms", arrivals(-1))
-        stall = max(row["stall_at_ttfa_ms"] for row in results[OURS])
-        report.figure("The longest stall", f"{stall:.0f} ms")
+        report_arrivals(report, "Piper", results)
 
 
 if __name__ == "__main__":
