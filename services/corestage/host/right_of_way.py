@@ -70,7 +70,7 @@ class RightOfWay:
     def _outranked(self, urgency: Urgency) -> bool:
         if self._file is None:
             return False
-        if urgency is Urgency.BACKGROUND and self._held:  # we have just handed over
+        if self._held is not None and self._held > urgency:  # we have just handed over
             return True
         above = _LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, urgency + 1, len(Urgency), 0)
         return bool(_LOCK.unpack(fcntl.fcntl(self._file, fcntl.F_GETLK, above))[0] != fcntl.F_UNLCK)

@@ -27,3 +27,15 @@ def test_a_stage_gives_way_to_a_more_urgent_one_until_that_dies(tmp_path):
         assert [waits(urgency) for urgency in Urgency] == [True, False, False]
         other.kill()
     assert not waits(Urgency.BACKGROUND)
+
+
+def test_after_an_urgent_step_a_stage_leaves_the_cores_to_the_next_one(tmp_path):
+    def waits(before, now):
+        way = RightOfWay(str(tmp_path / "claims"))
+        way.claim(before)
+        time.sleep(0.1)
+        way.stepped()
+        return way.gave_way(now)
+
+    assert waits(Urgency.URGENT, Urgency.NORMAL)
+    assert not waits(Urgency.NORMAL, Urgency.NORMAL)
