@@ -118,3 +118,14 @@ CLAUSE = "one two three four five,"
 )
 def test_pieces_end_at_clauses_and_else_between_words(text, most, early, expected):
     assert list(pieces(text, most, early)) == expected
+
+
+@pytest.mark.parametrize("language", ["en-US", "en-GB"])
+@pytest.mark.parametrize("word", ["because", "before", "although", "until", "while", "when", "but"])
+def test_a_long_first_clause_ends_before_a_conjunction(language, word):
+    start = "We stayed inside the little hut by the lake"
+    spoken = phonemes.phonemize(f"{start} {word} the rain came down over all the hills.", language)
+    first, rest = pieces(spoken, 400, early=True)
+    assert first == phonemes.phonemize(f"{start},", language)
+    assert f"{first[:-1]} {rest}" == spoken
+    assert list(pieces(spoken, 400, early=False)) == [spoken]
