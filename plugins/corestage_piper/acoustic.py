@@ -8,6 +8,7 @@ import numpy as np
 from corestage_piper.catalogue import FRAME_FORMAT, Catalogue, VoiceFiles
 from corestage_piper.networks import LOADED_VOICES, Networks
 from corestage_piper.phonemes import Phonemizer
+from corestage_piper.steps import Paced, Work, finished
 from corestage_runtime.arrays import Array
 from corestage_runtime.audio.loudness import SENTENCE, VoiceGains, requested_volume
 from corestage_runtime.native import Pool
@@ -17,6 +18,7 @@ from corestage_stages import (
     Description,
     Frames,
     GeneratorStage,
+    Priority,
     Request,
     Sentence,
     StageSpec,
@@ -36,6 +38,7 @@ class _Acoustic:
         self.phonemizer = Phonemizer(voice)
         self.identity, self._reach = networks.identity, networks.reach["flow"]
         self._prior, self._flow = networks.prior(), networks.flow()
+        self._prior_in_sections = networks.prior_in_sections()
         self._gains = VoiceGains(self.identity)
 
     def scales(self, request: Request) -> Array:
@@ -44,30 +47,39 @@ class _Acoustic:
         noise_w = request.number("noise_w", config.noise_w_scale, 0, 2)
         return np.array([noise_scale, config.length_scale / request.speed, noise_w], np.float32)
 
-    def draw(self, ids: list[int], scales: Array, speaker: int, rng: np.random.Generator) -> Array:
+    def draw(
+        self,
+        ids: list[int],
+        scales: Array,
+        speaker: int,
+        rng: np.random.Generator,
+        pausing: bool = False,
+    ) -> Work[Array]:
         """[frames, width], drawn from the prior of a whole utterance."""
-        prior = self._prior(
-            {
-                "input": np.array([ids]),
-                "input_lengths": np.array([len(ids)]),
-                "scales": scales,
-                "sid": np.array([speaker]),
-                "duration_noise": rng.standard_normal((1, 2, len(ids)), np.float32),
-            }
-        )
+        inputs = {
+            "input": np.array([ids]),
+            "input_lengths": np.array([len(ids)]),
+            "scales": scales,
+            "sid": np.array([speaker]),
+            "duration_noise": rng.standard_normal((1, 2, len(ids)), np.float32),
+        }
+        prior = (yield from self._prior_in_sections(inputs)) if pausing else self._prior(inputs)
         noise = rng.standard_normal(prior["mean"].shape, np.float32)
         return np.transpose((prior["mean"] + noise * prior["spread"] * scales[0])[0])
 
-    def flow(self, drawn: Array, speaker: int, size: int) -> Iterator[tuple[Array, bool]]:
-        """Latents [frames, width] window by window, each with whether it is the last."""
+    def flow(self, drawn: Array, speaker: int, size: int) -> Iterator[tuple[Work[Array], bool]]:
+        """The work of making latents [frames, width], by window, with whether it is the last."""
         start, total = 0, len(drawn)
         while start < total:
             # A remainder that would cost more in context than in frames joins this window.
             end = start + size if total - start - size > 2 * self._reach else total
-            left = max(0, start - self._reach)
-            latents = self._flow(drawn[left : end + self._reach], speaker)
-            yield latents[start - left : end - left], end == total
+            yield self._window(drawn, speaker, start, end), end == total
             start, size = end, _LATER_WINDOW
+
+    def _window(self, drawn: Array, speaker: int, start: int, end: int) -> Work[Array]:
+        left = max(0, start - self._reach)
+        latents = yield from self._flow(drawn[left : end + self._reach], speaker)
+        return latents[start - left : end - left]
 
     def gain(self, speaker: int) -> float:
         return self._gains.get(str(speaker), partial(self._say_sentence, speaker))
@@ -76,8 +88,9 @@ class _Acoustic:
         decode, rng = self._networks.decoder(), np.random.default_rng(0)
         samples = [np.zeros(0, np.float32)]
         for ids in self.phonemizer.utterances(SENTENCE):
-            latents = self._flow(self.draw(ids, self.scales(Request()), speaker, rng), speaker)
-            samples.append(decode(latents, speaker, 0, len(latents)))
+            drawn = finished(self.draw(ids, self.scales(Request()), speaker, rng))
+            latents = finished(self._flow(drawn, speaker))
+            samples.append(finished(decode(latents, speaker, 0, len(latents))))
         return Audio(np.concatenate(samples), self.phonemizer.config.sample_rate)
 
 
@@ -105,11 +118,14 @@ class AcousticStage(GeneratorStage):
         rate = config.sample_rate / config.hop_length
         frames = partial(Frames, format=FRAME_FORMAT, model=model.identity, rate=rate, gain=gain)
         rng = np.random.default_rng(request.seed)
-        window = _FIRST_WINDOW
+        window, pausing = _FIRST_WINDOW, context.priority is Priority.BACKGROUND
         async for sentence in context.inputs:
             for ids in model.phonemizer.utterances(sentence.text):
-                drawn = model.draw(ids, scales, speaker, rng)
+                for _ in (drawn := Paced(model.draw(ids, scales, speaker, rng, pausing), pausing)):
+                    yield None
                 yield None
-                for latents, last in model.flow(drawn, speaker, window):
-                    yield frames(latents, span=sentence.span, last=last)
+                for work, last in model.flow(drawn.result, speaker, window):
+                    for _ in (latents := Paced(work, pausing)):
+                        yield None
+                    yield frames(latents.result, span=sentence.span, last=last)
                 window = _LATER_WINDOW

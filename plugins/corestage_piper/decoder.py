@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from corestage_piper.layers import Layers
+from corestage_piper.steps import Work
 from corestage_runtime.arrays import Array
 from corestage_runtime.ops.convolution import LeakyReLU
 from corestage_stages import Samples
@@ -29,11 +30,12 @@ class _Level:
         """The rows that it must read to either side, for `after` right ones in its output."""
         return -(-(after + self._reach) // self.stride) + self._upsample.reach
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array) -> Work[Array]:
         x, mean = self._upsample(x), None
         for block in self._blocks:
             y = x
             for unit in block:
+                yield
                 inner = unit[0](y) if len(unit) == 2 else y
                 if unit is block[-1]:
                     mean = unit[-1](inner, residual=y, share=1 / len(self._blocks), add_to=mean)
@@ -52,11 +54,11 @@ class Decoder:
         for level in reversed(self._levels):
             self._margins.insert(0, level.margin(self._margins[0]))
 
-    def __call__(self, latents: Array, speaker: int, start: int, end: int) -> Samples:
+    def __call__(self, latents: Array, speaker: int, start: int, end: int) -> Work[Samples]:
         """The audio of `latents[start:end]`. Each level drops the context that it does not need."""
         x = self._pre(latents, bias=self._layers.condition("pre", speaker))
         for level, margin in zip(self._levels, self._margins, strict=False):
             first = max(0, start - margin)
-            x = level(x[first : end + margin])
+            x = yield from level(x[first : end + margin])
             start, end = (start - first) * level.stride, (end - first) * level.stride
         return np.tanh(self._post(x)[start:end, 0])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from corestage_piper.layers import Layers
+from corestage_piper.steps import Work
 from corestage_runtime.arrays import Array
 
 
@@ -18,7 +19,7 @@ class _Coupling:
             for part, count in (("skip", depth), ("residual", depth - 1))
         )
 
-    def undo(self, read: Array, changed: Array, speaker: int) -> None:
+    def undo(self, read: Array, changed: Array, speaker: int) -> Work[None]:
         x, skips = self._pre(read), None
         conditions = self._layers.condition(self._name, speaker)
         for i, wide in enumerate(self._wide):
@@ -27,6 +28,7 @@ class _Coupling:
             skips = self._skips[i](gates, add_to=skips)
             if i < len(self._residuals):
                 self._residuals[i](gates, add_to=x)
+            yield
         assert skips is not None
         self._post(skips, share=-1, add_to=changed)
 
@@ -35,10 +37,10 @@ class Flow:
     def __init__(self, layers: Layers) -> None:
         self._couplings = [_Coupling(layers, str(i), n) for i, n in enumerate(layers.layout)]
 
-    def __call__(self, drawn: Array, speaker: int) -> Array:
+    def __call__(self, drawn: Array, speaker: int) -> Work[Array]:
         """Both are [frames, width]."""
         first, second = np.hsplit(drawn, 2)
         for coupling in self._couplings:
             first, second = second[:, ::-1].copy(), first[:, ::-1].copy()
-            coupling.undo(first, second, speaker)
+            yield from coupling.undo(first, second, speaker)
         return np.hstack([first, second])

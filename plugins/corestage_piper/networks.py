@@ -1,8 +1,8 @@
 """A voice's networks, from the cache: on the engine, or on ONNX Runtime if it cannot take them."""
 
 import logging
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from corestage_piper.catalogue import VoiceFiles
 from corestage_piper.decoder import Decoder
 from corestage_piper.flow import Flow
 from corestage_piper.layers import Layers
+from corestage_piper.steps import Work, finished
 from corestage_runtime.arrays import Array
 from corestage_runtime.model_files import read_json
 from corestage_runtime.native import Pool
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _SPLIT_BY = (
     "corestage_piper.split",
+    "corestage_piper.sections",
     "corestage_runtime.onnx.network",
     "onnxruntime",  # simplifies the graphs, and has its version in this file
 )
@@ -53,12 +55,26 @@ class Networks:
     def prior(self) -> Network:
         return self._graph("prior")
 
-    def flow(self) -> Callable[[Array, int], Array]:
+    def prior_in_sections(self) -> Callable[[Mapping[str, Array]], Work[dict[str, Array]]]:
+        """The same results, a little later. A section is loaded when it is first run."""
+        names = sorted(path.stem for path in self._folder.glob("prior-*.onnx"))
+        section = cache(self._graph)
+
+        def run(inputs: Mapping[str, Array]) -> Work[dict[str, Array]]:
+            values = dict(inputs)
+            for name in names:
+                yield
+                values |= section(name)(values)
+            return values
+
+        return run
+
+    def flow(self) -> Callable[[Array, int], Work[Array]]:
         """Called as `Flow` is."""
         layers = self._layers("flow")
         return Flow(layers) if layers else partial(_flow_graph, self._graph("flow"))
 
-    def decoder(self) -> Callable[[Array, int, int, int], Samples]:
+    def decoder(self) -> Callable[[Array, int, int, int], Work[Samples]]:
         """Called as `Decoder` is."""
         layers = self._layers("decoder")
         return Decoder(layers) if layers else partial(_decoder_graph, self._graph("decoder"))
@@ -82,11 +98,13 @@ class Networks:
         graph = self._graph(part)
         probe = np.random.default_rng(0).standard_normal((_PROBE_FRAMES, self.width), np.float32)
         whole = (probe, 0, 0, _PROBE_FRAMES)
-        expected = _flow_graph(graph, probe, 0) if part == "flow" else _decoder_graph(graph, *whole)
+        expected = finished(
+            _flow_graph(graph, probe, 0) if part == "flow" else _decoder_graph(graph, *whole)
+        )
         try:
             exact = dict(pack(bfloat16=False))
             layers = Layers(self._pool, exact)
-            found = Flow(layers)(probe, 0) if part == "flow" else Decoder(layers)(*whole)
+            found = finished(Flow(layers)(probe, 0) if part == "flow" else Decoder(layers)(*whole))
             same = np.abs(found - expected).max() < 1e-3 * np.abs(expected).max()
         except Exception as error:  # another architecture fails in many ways
             log.debug("cannot read the %s of %s: %r", part, self._name, error)
@@ -96,12 +114,16 @@ class Networks:
         return pack(bfloat16=True) if self._pool.bfloat16 else exact.items()
 
 
-def _flow_graph(graph: Network, drawn: Array, speaker: int) -> Array:
+def _flow_graph(graph: Network, drawn: Array, speaker: int) -> Work[Array]:
+    yield
     mask = np.ones((1, 1, len(drawn)), np.float32)
     outputs = graph({"drawn": drawn.T[None], "mask": mask, "sid": np.array([speaker])})
     return np.transpose(outputs["latents"][0])
 
 
-def _decoder_graph(graph: Network, latents: Array, speaker: int, start: int, end: int) -> Samples:
+def _decoder_graph(
+    graph: Network, latents: Array, speaker: int, start: int, end: int
+) -> Work[Samples]:
+    yield
     audio = graph({"latents": latents.T[None], "sid": np.array([speaker])})["audio"]
     return audio.reshape(len(latents), -1)[start:end].ravel()

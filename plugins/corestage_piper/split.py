@@ -13,6 +13,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from corestage_piper.sections import sections
 from corestage_runtime.onnx.network import simplify
 from corestage_runtime.weights.cache import checksum
 from corestage_stages import InvalidRequest
@@ -35,6 +36,8 @@ def split_voice(source: Path, folder: Path) -> None:
             if part.opset_imports[""] == 15:  # 17 changes none of its operators, and has LayerNorm
                 part.opset_imports[""] = 17
             simplify(ir.to_proto(part).SerializeToString(), folder / "prior.onnx")
+            for number, section in enumerate(sections(ir.load(folder / "prior.onnx"))):
+                ir.save(section, folder / f"prior-{number:02}.onnx")
         else:  # their layers must keep their order
             ir.save(part, folder / f"{name}.onnx")
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from corestage_piper.catalogue import Catalogue, VoiceFiles
 from corestage_piper.networks import LOADED_VOICES, Networks
+from corestage_piper.steps import Paced, Work, finished
 from corestage_runtime.arrays import Array
 from corestage_runtime.audio.limiter import Limiter
 from corestage_runtime.native import Pool
@@ -16,6 +17,7 @@ from corestage_stages import (
     Frames,
     GeneratorStage,
     InvalidRequest,
+    Priority,
     Request,
     Samples,
     Span,
@@ -43,7 +45,7 @@ class _Decoder:
         if frames.data.dtype != np.float32 or frames.data.shape[1] != self.width:
             raise InvalidRequest(f"frames must be {self.width} float32 values wide")
 
-    def decode(self, latents: Array, start: int, end: int, speaker: int) -> Samples:
+    def decode(self, latents: Array, start: int, end: int, speaker: int) -> Work[Samples]:
         """The audio of `latents[start:end]`, given what lies within reach of them."""
         return self._network(latents[: end + self.reach], speaker, start, end)
 
@@ -60,7 +62,7 @@ class VocoderStage(GeneratorStage):
     def warm_up(self) -> None:
         decoder = self._load(self._catalogue.default)
         latents = np.zeros((self._largest_window, decoder.width), np.float32)
-        decoder.decode(latents, 0, len(latents), 0)
+        finished(decoder.decode(latents, 0, len(latents), 0))
 
     async def run(self, request: Request, context: Context) -> Steps:
         voice = self._catalogue.choose(request)
@@ -69,6 +71,7 @@ class VocoderStage(GeneratorStage):
         held = np.zeros((0, decoder.width), np.float32)
         start = 0  # the frames before this one are spoken, and held only as context
         window, span, gain, limiter = _FIRST_WINDOW, Span(), 1.0, Limiter(rate)
+        pausing = context.priority is Priority.BACKGROUND
         async for frames in context.inputs:
             decoder.check(frames)
             held, span, gain = np.concatenate([held, frames.data]), frames.span, frames.gain
@@ -76,13 +79,15 @@ class VocoderStage(GeneratorStage):
                 end = start + window
                 if frames.last and len(held) - end <= _SMALLEST_WINDOW:
                     end = len(held)
-                samples = decoder.decode(held, start, end, speaker)
-                yield Audio(limiter.process(samples, gain, last=end == len(held)), rate, span)
+                work = Paced(decoder.decode(held, start, end, speaker), pausing)
+                for _ in work:
+                    yield None
+                yield Audio(limiter.process(work.result, gain, last=end == len(held)), rate, span)
                 start = min(end, decoder.reach)
                 held = held[end - start :]
                 window = min(int(decoder.growth * window), self._largest_window)
             if frames.last:
                 held, start = held[:0], 0
         if len(held) > start:
-            samples = decoder.decode(held, start, len(held), speaker)
+            samples = finished(decoder.decode(held, start, len(held), speaker))
             yield Audio(limiter.process(samples, gain, last=True), rate, span)

@@ -13,7 +13,16 @@ from corestage_piper.acoustic import AcousticStage
 from corestage_piper.catalogue import Catalogue
 from corestage_piper.vocoder import VocoderStage
 from corestage_runtime.audio.loudness import TARGET_LUFS
-from corestage_stages import InvalidRequest, Request, Sentence, StageSpec, run_stage
+from corestage_stages import (
+    Context,
+    InvalidRequest,
+    Priority,
+    Request,
+    Sentence,
+    StageSpec,
+    State,
+    run_stage,
+)
 from tests.support.piper_voices import make_voice
 
 VOICE, OTHER, HIGH = "en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"
@@ -75,6 +84,30 @@ def test_joined_windows_equal_the_whole_decode(voice, caplog):
     streamed = Piper(voice).say(TEXT, options=NO_NOISE)
     np.testing.assert_allclose(streamed, whole_decode(voice, TEXT), atol=1e-4)
     assert "ONNX Runtime" not in caplog.text
+
+
+def steps_of(stage, inputs, priority):
+    context = Context(priority=priority)
+    for item in inputs:
+        context.inputs.put(item)
+    context.inputs.ended = True
+    session = stage.open(Request(seed=1), context)
+    while (step := stage.step([session])[0]).state is not State.DONE:
+        assert not step.error
+        yield step
+
+
+def test_in_the_background_the_same_speech_is_made_in_many_more_steps(piper):
+    def work(priority):
+        ar = list(steps_of(piper.acoustic, [Sentence("The kettle is on.")], priority))
+        vocoder = list(steps_of(piper.vocoder, [f for s in ar for f in s.outputs], priority))
+        before_frames = next(i for i, step in enumerate(ar) if step.outputs)
+        return before_frames, len(vocoder), [a.samples for s in vocoder for a in s.outputs]
+
+    usual, background = work(Priority.NORMAL), work(Priority.BACKGROUND)
+    assert background[0] >= usual[0] + 16 + 5  # the flow's layers, and the prior's sections
+    assert background[1] > 10 * usual[1]
+    np.testing.assert_allclose(np.hstack(background[2]), np.hstack(usual[2]), atol=1e-5)
 
 
 def test_in_bfloat16_the_timing_is_the_same_and_the_error_25_decibels_down(piper):
