@@ -4,7 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from corestage_kokoro_tts import files
-from corestage_runtime.declarations import KERNEL_SETTINGS, VOICE_PRECISIONS, VOLUME_OPTIONS
+from corestage_runtime.declarations import (
+    KERNEL_SETTINGS,
+    TIMINGS_OPTIONS,
+    VOICE_PRECISIONS,
+    VOLUME_OPTIONS,
+)
 from corestage_stages import (
     Audio,
     Description,
@@ -13,6 +18,7 @@ from corestage_stages import (
     Stage,
     StageSpec,
     StageType,
+    Timings,
     hookimpl,
 )
 
@@ -41,12 +47,14 @@ def corestage_stages() -> list[StageType]:
         StageType(
             kind="ar",
             takes=(Sentence,),
-            gives=(Frames,),
+            gives=(Frames, Timings),
+            phonemes=True,
             frame_format=files.FRAME_FORMAT,
             load=_load_acoustic,
             describe=_describe,
             precisions=VOICE_PRECISIONS,
             options=VOLUME_OPTIONS
+            | TIMINGS_OPTIONS
             | {"whole_sentences": "true never cuts the first sentence at a clause to start sooner"},
             settings=KERNEL_SETTINGS
             | {"voices": "a folder of voices, in place of the model's own"},

@@ -1,7 +1,8 @@
 """The `ar` stage: sentences to frames, with their timing, pitch and energy."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from corestage_kokoro_tts import files, frames
 from corestage_kokoro_tts.decoder import Decoder
-from corestage_kokoro_tts.phonemes import phonemize
+from corestage_kokoro_tts.phonemes import check_ipa, phonemize
 from corestage_kokoro_tts.pieces import pieces
 from corestage_kokoro_tts.voices import STYLE_WIDTH, Blend, Voices
 from corestage_runtime.arrays import Array
@@ -18,6 +19,7 @@ from corestage_runtime.model_files import read_json, require
 from corestage_runtime.native import Pool
 from corestage_runtime.onnx.network import Network
 from corestage_runtime.weights.cache import derived
+from corestage_runtime.word_times import time_words
 from corestage_stages import (
     Audio,
     Context,
@@ -28,6 +30,7 @@ from corestage_stages import (
     Sentence,
     StageSpec,
     Steps,
+    Timings,
     run_stage,
 )
 
@@ -35,6 +38,22 @@ _BUILT_BY = ("corestage_kokoro_tts.split", Network.__module__, "onnxruntime")
 _MOST_PHONEMES = 400  # in one piece. The network takes 510, but hurries near that
 _MOST_ROWS = 256  # in one message
 _LEAD_AT_CUTS = 3  # frames, of the silence that the model puts before each piece
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """What is decoded as a whole."""
+
+    ids: list[int]
+    """With the padding at each end."""
+    durations: Array
+    """Of each id, in frames."""
+    frames: Array
+
+    def with_short_lead(self) -> "_Piece":
+        spare = max(0, int(self.durations[0]) - _LEAD_AT_CUTS)
+        durations = np.concatenate([self.durations[:1] - spare, self.durations[1:]])
+        return _Piece(self.ids, durations, self.frames[spare:])
 
 
 class AcousticStage(GeneratorStage):
@@ -47,6 +66,7 @@ class AcousticStage(GeneratorStage):
         self._spec, self._voices = spec, Voices(spec)
         self._graph = require(spec.model, files.GRAPH)
         self._ids = read_json(require(spec.model, files.TOKENIZER))["model"]["vocab"]
+        self._sounds = {token for symbol, token in self._ids.items() if symbol.isalpha()}
         folder = derived("kokoro-prosody", [self._graph], _BUILT_BY, build)
         self._prosody = Network(folder / "prosody.onnx", spec)
         self._identity = frames.identity(self._graph)
@@ -64,6 +84,7 @@ class AcousticStage(GeneratorStage):
     async def run(self, request: Request, context: Context) -> Steps:
         blend, volume = self._voices.choose(request), requested_volume(request)
         early = not request.flag("whole_sentences", default=False)
+        timed = request.flag("timings", default=False)
         styles = self._voices.styles(blend)
         gain = 1.0
         if volume is not None:
@@ -73,7 +94,6 @@ class AcousticStage(GeneratorStage):
                     for step in self._measure(name):
                         yield step
                 gain *= own**share
-        most = math.ceil(_MOST_PHONEMES * min(request.speed, 1))
         item = partial(
             Frames,
             format=files.FRAME_FORMAT,
@@ -82,23 +102,41 @@ class AcousticStage(GeneratorStage):
             gain=gain,
         )
         async for sentence in context.inputs:
+            check_ipa(sentence.text, blend.language, self._ids)
             phonemes = phonemize(sentence.text, blend.language)
-            for i, piece in enumerate(pieces(phonemes, most, early)):
-                if not (ids := self._encode(piece)):
-                    continue
-                early = False
-                data, lead = self._predict(ids, styles, request.speed)
-                data = data[max(0, lead - _LEAD_AT_CUTS) if i else 0 :]
+            predicted: Iterable[_Piece] = self._pieces(phonemes, styles, request.speed, early)
+            if timed:  # the times go first, and need the whole sentence
+                whole = []
+                for piece in predicted:
+                    whole.append(piece)
+                    yield None
+                yield self._timings(sentence, predicted := whole, blend.language)
+            for piece in predicted:
+                data, early = piece.frames, False
                 for start in range(0, len(data), _MOST_ROWS):
                     end = start + _MOST_ROWS
                     yield item(data[start:end], span=sentence.span, last=end >= len(data))
+
+    def _pieces(self, phonemes: str, styles: Array, speed: float, early: bool) -> Iterator[_Piece]:
+        most = math.ceil(_MOST_PHONEMES * min(speed, 1))
+        for i, ids in enumerate(map(self._encode, pieces(phonemes, most, early))):
+            if ids:
+                piece = self._predict(ids, styles, speed)
+                yield piece.with_short_lead() if i else piece
+
+    def _timings(self, sentence: Sentence, predicted: list[_Piece], language: str) -> Timings:
+        def tokenize(word: str) -> list[int]:
+            return self._encode(phonemize(word, language))
+
+        ids = [token for piece in predicted for token in piece.ids]
+        seconds = [float(d) / frames.FRAME_RATE for piece in predicted for d in piece.durations]
+        return time_words(sentence, ids, seconds, self._sounds, tokenize)
 
     def _encode(self, phonemes: str) -> list[int]:
         """Without those that the model lacks, and its padding `$`."""
         return [self._ids[phoneme] for phoneme in phonemes if self._ids.get(phoneme)]
 
-    def _predict(self, ids: list[int], styles: Array, speed: float) -> tuple[Array, int]:
-        """The frames, and how many of them come before the first phoneme."""
+    def _predict(self, ids: list[int], styles: Array, speed: float) -> _Piece:
         style = styles[min(len(ids), len(styles) - 1)]
         inputs = {"style": style[None], "speed": np.array([speed], np.float32)}
         found = self._prosody(inputs | {"input_ids": np.array([[0, *ids, 0]])})
@@ -107,11 +145,11 @@ class AcousticStage(GeneratorStage):
         data[:, frames.PITCH] = found["pitch"].reshape(-1, 2)
         data[:, frames.ENERGY] = found["energy"].reshape(-1, 2)
         data[:, frames.STYLE] = style[: STYLE_WIDTH // 2]
-        return data, int(found["durations"][0, 0])
+        return _Piece([0, *ids, 0], found["durations"][0], data)
 
     def _measure(self, voice: str) -> Iterator[None]:
         styles = self._voices.styles(Blend({voice: 1.0}, "en-US"))
-        data, _ = self._predict(self._encode(phonemize(SENTENCE, "en-US")), styles, 1)
+        data = self._predict(self._encode(phonemize(SENTENCE, "en-US")), styles, 1).frames
         decoder = Decoder(self._graph, Pool(self._spec))
         samples = yield from decoder.decode(data, np.random.default_rng(0))
         self._gains.store(voice, Audio(samples, frames.SAMPLE_RATE))

@@ -5,9 +5,10 @@ eSpeak NG, inside piper-tts, is GPL-3.0. Japanese and Chinese take the makers' o
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cache, partial
 
+from corestage_runtime import ipa
 from corestage_runtime.onnx.network import onnx_runtime
 from corestage_stages import InvalidRequest, Unavailable
 
@@ -32,7 +33,21 @@ _SPELLINGS = {
 def phonemize(text: str, language: str) -> str:
     if len(text) > _MOST_CHARACTERS:
         raise InvalidRequest(f"a sentence may have {_MOST_CHARACTERS} characters at most")
-    return " ".join(_phonemizer(language)(text).split())
+    phonemes = "".join(
+        _with_its_spaces(words, language) + _respelled(own, language)
+        for words, own in ipa.parts(text, language)
+    )
+    return " ".join(phonemes.split())
+
+
+def check_ipa(text: str, language: str, known: Container[str]) -> None:
+    for _, own in ipa.parts(text, language):
+        ipa.check_sounds(_respelled(own, language), known)
+
+
+def _with_its_spaces(text: str, language: str) -> str:
+    phonemes = _phonemizer(language)(text).strip() if text.strip() else ""
+    return " " * text.startswith(" ") + phonemes + " " * text.endswith(" ")
 
 
 @cache
@@ -62,9 +77,12 @@ def _espeak() -> Callable[[str, str], list[list[str]]]:
 
 def _with_espeak(language: str, text: str) -> str:
     sentences = _espeak()(_ESPEAK_VOICES.get(language, language), text.translate(_PLAIN))
+    return _respelled(" ".join("".join(sentence) for sentence in sentences), language)
+
+
+def _respelled(phonemes: str, language: str) -> str:
     spelling = _SPELLINGS.get(language, _EVERYWHERE)
     longest_first = "|".join(sorted(spelling, key=len, reverse=True))
-    phonemes = " ".join("".join(sentence) for sentence in sentences)
     if language.startswith("en"):
         phonemes = _SYLLABIC_L.sub("ᵊl", phonemes)
     return re.sub(longest_first, lambda found: spelling[found[0]], phonemes)

@@ -4,7 +4,12 @@ import os
 from typing import Any
 
 from corestage_piper import catalogue, phonemes
-from corestage_runtime.declarations import KERNEL_SETTINGS, VOICE_PRECISIONS, VOLUME_OPTIONS
+from corestage_runtime.declarations import (
+    KERNEL_SETTINGS,
+    TIMINGS_OPTIONS,
+    VOICE_PRECISIONS,
+    VOLUME_OPTIONS,
+)
 from corestage_stages import (
     Audio,
     Description,
@@ -14,6 +19,7 @@ from corestage_stages import (
     Stage,
     StageSpec,
     StageType,
+    Timings,
     hookimpl,
 )
 
@@ -42,13 +48,15 @@ def corestage_stages() -> list[StageType]:
         StageType(
             kind="ar",
             takes=(Sentence,),
-            gives=(Frames,),
+            gives=(Frames, Timings),
+            phonemes=True,
             frame_format=catalogue.FRAME_FORMAT,
             load=_load_acoustic,
             describe=_describe,
             precisions=VOICE_PRECISIONS,
             settings=KERNEL_SETTINGS,
             options=VOLUME_OPTIONS
+            | TIMINGS_OPTIONS
             | {
                 "noise_scale": "how much the sound varies, 0 to 2; each voice has its default",
                 "noise_w": "how much the timing varies, 0 to 2; each voice has its default",

@@ -1,6 +1,7 @@
 """The `ar` stage: sentences to latents."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from corestage_piper.steps import Paced, Work, finished
 from corestage_runtime.arrays import Array
 from corestage_runtime.audio.loudness import SENTENCE, VoiceGains, requested_volume
 from corestage_runtime.native import Pool
+from corestage_runtime.word_times import time_words
 from corestage_stages import (
     Audio,
     Context,
@@ -23,11 +25,23 @@ from corestage_stages import (
     Sentence,
     StageSpec,
     Steps,
+    Timings,
     run_stage,
 )
 
 _FIRST_WINDOW = 112  # frames: enough for the vocoder's first two windows
 _LATER_WINDOW = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class _Drawn:
+    """From the prior of a whole utterance."""
+
+    ids: list[int]
+    durations: Array
+    """Of each id, in frames."""
+    frames: Array
+    """[frames, width]."""
 
 
 class _Acoustic:
@@ -54,8 +68,7 @@ class _Acoustic:
         speaker: int,
         rng: np.random.Generator,
         pausing: bool = False,
-    ) -> Work[Array]:
-        """[frames, width], drawn from the prior of a whole utterance."""
+    ) -> Work[_Drawn]:
         inputs = {
             "input": np.array([ids]),
             "input_lengths": np.array([len(ids)]),
@@ -65,7 +78,13 @@ class _Acoustic:
         }
         prior = (yield from self._prior_in_sections(inputs)) if pausing else self._prior(inputs)
         noise = rng.standard_normal(prior["mean"].shape, np.float32)
-        return np.transpose((prior["mean"] + noise * prior["spread"] * scales[0])[0])
+        frames = np.transpose((prior["mean"] + noise * prior["spread"] * scales[0])[0])
+        return _Drawn(ids, prior["durations"].ravel(), frames)
+
+    def timings(self, sentence: Sentence, utterances: list[_Drawn], rate: float) -> Timings:
+        ids = [token for drawn in utterances for token in drawn.ids]
+        seconds = [float(length) / rate for drawn in utterances for length in drawn.durations]
+        return time_words(sentence, ids, seconds, self.phonemizer.sounds, self.phonemizer.tokenize)
 
     def flow(self, drawn: Array, speaker: int, size: int) -> Iterator[tuple[Work[Array], bool]]:
         """The work of making latents [frames, width], by window, with whether it is the last."""
@@ -89,7 +108,7 @@ class _Acoustic:
         samples = [np.zeros(0, np.float32)]
         for ids in self.phonemizer.utterances(SENTENCE):
             drawn = finished(self.draw(ids, self.scales(Request()), speaker, rng))
-            latents = finished(self._flow(drawn, speaker))
+            latents = finished(self._flow(drawn.frames, speaker))
             samples.append(finished(decode(latents, speaker, 0, len(latents))))
         return Audio(np.concatenate(samples), self.phonemizer.config.sample_rate)
 
@@ -106,8 +125,7 @@ class AcousticStage(GeneratorStage):
         list(run_stage(self, [Sentence("Ready.")]))
 
     def tokenize(self, text: str, request: Request) -> list[int]:
-        phonemizer = self._load(self._catalogue.choose(request)).phonemizer
-        return [token for ids in phonemizer.utterances(text) for token in ids]
+        return self._load(self._catalogue.choose(request)).phonemizer.tokenize(text)
 
     async def run(self, request: Request, context: Context) -> Steps:
         voice = self._catalogue.choose(request)
@@ -119,13 +137,21 @@ class AcousticStage(GeneratorStage):
         frames = partial(Frames, format=FRAME_FORMAT, model=model.identity, rate=rate, gain=gain)
         rng = np.random.default_rng(request.seed)
         window, pausing = _FIRST_WINDOW, context.priority is Priority.BACKGROUND
+        timed = request.flag("timings", default=False)
         async for sentence in context.inputs:
-            for ids in model.phonemizer.utterances(sentence.text):
+            utterances, ready = list(model.phonemizer.utterances(sentence.text)), []
+            for ids in utterances:
                 for _ in (drawn := Paced(model.draw(ids, scales, speaker, rng, pausing), pausing)):
                     yield None
+                ready.append(drawn.result)
                 yield None
-                for work, last in model.flow(drawn.result, speaker, window):
-                    for _ in (latents := Paced(work, pausing)):
-                        yield None
-                    yield frames(latents.result, span=sentence.span, last=last)
-                window = _LATER_WINDOW
+                if timed:  # the times go first, and need the whole sentence
+                    if len(ready) < len(utterances):
+                        continue
+                    yield model.timings(sentence, ready, rate)
+                while ready:
+                    for work, last in model.flow(ready.pop(0).frames, speaker, window):
+                        for _ in (latents := Paced(work, pausing)):
+                            yield None
+                        yield frames(latents.result, span=sentence.span, last=last)
+                    window = _LATER_WINDOW

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from corestage_piper.catalogue import VoiceFiles
+from corestage_runtime import ipa
 from corestage_runtime.onnx.network import onnx_runtime
 from corestage_runtime.weights.cache import cache_folder
 from corestage_stages import InvalidRequest, Unavailable
@@ -10,7 +11,6 @@ from corestage_stages import InvalidRequest, Unavailable
 _MOST_CHARACTERS = 10_000  # in one sentence
 _MOST_PHONEMES = 400  # in one utterance: the prior's cost grows with the square of this
 _EXTRAS = {"pinyin": "zh", "japanese": "ja", "thai": "th"}
-# piper-tts would take what stands between double brackets as phonemes.
 _NO_BRACKETS = str.maketrans("[]\0", "() ")
 
 
@@ -36,13 +36,19 @@ class Phonemizer:
 
         self.config = PiperConfig.from_dict(voice.config)
         self._piper = PiperVoice(None, self.config, download_dir=cache_folder())
+        symbols = self.config.phoneme_id_map
+        self.sounds = {token for symbol in symbols if symbol.isalpha() for token in symbols[symbol]}
+        """The ids that are no padding, space or punctuation."""
+
+    def tokenize(self, text: str) -> list[int]:
+        return [token for ids in self.utterances(text) for token in ids]
 
     def utterances(self, text: str) -> Iterator[list[int]]:
         """The ids of each stretch that is spoken in one breath."""
         if len(text) > _MOST_CHARACTERS:
             raise InvalidRequest(f"a sentence may have {_MOST_CHARACTERS} characters at most")
         try:
-            sentences = self._piper.phonemize(text.translate(_NO_BRACKETS))
+            sentences = self._piper.phonemize(self._with_checked_ipa(text))
         except ImportError as error:
             extra = _EXTRAS.get(self.config.phoneme_type.value)
             raise Unavailable(f"this voice needs `pip install 'piper-tts[{extra}]'`") from error
@@ -54,3 +60,17 @@ class Phonemizer:
                     cut = gaps[-1] if gaps else _MOST_PHONEMES
                 yield self._piper.phonemes_to_ids(phonemes[:cut])
                 phonemes = phonemes[cut:]
+
+    def _with_checked_ipa(self, text: str) -> str:
+        """piper-tts reads double brackets itself, so no others are left."""
+        parts = ipa.parts(text, self.config.espeak_voice)
+        return "".join(words.translate(_NO_BRACKETS) + self._block(own) for words, own in parts)
+
+    def _block(self, phonemes: str) -> str:
+        if not phonemes:
+            return ""
+        if self.config.phoneme_type.value != "espeak":
+            raise InvalidRequest("this voice takes no phonemes, as it was not trained on IPA")
+        known = self.config.phoneme_id_map
+        ipa.check_sounds(phonemes, known)
+        return f"[[{''.join(symbol for symbol in phonemes if symbol in known)}]]"

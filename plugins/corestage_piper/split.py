@@ -1,6 +1,6 @@
 """Cut a voice's single VITS graph into the three networks that stream.
 
-    prior    phonemes -> the mean and spread of every frame; needs the whole sentence
+    prior    phonemes -> their durations, and each frame's mean and spread; needs the whole sentence
     flow     frames drawn from the prior -> latents; convolutions only
     decoder  latents -> audio; convolutions only
 
@@ -67,10 +67,12 @@ def _cut(graph: ir.Graph) -> dict[str, ir.Graph]:
     latents = named(node.inputs[0], "latents", *frames)
     mask = named(mask, "mask", 1, 1, "frames")
     audio = named(_next(node, "Tanh").outputs[0], "audio", 1, 1, "samples")
+    rounding = next(node for node in graph if node.op_type == "Ceil")
+    durations = named(rounding.outputs[0], "durations", 1, 1, "phonemes")
     speaker = [value for value in graph.inputs if value.name == "sid"]
     extract = ir.convenience.extract
     return {
-        "prior": extract(graph, [*graph.inputs, noise], [mean, spread]),
+        "prior": extract(graph, [*graph.inputs, noise], [mean, spread, durations]),
         "flow": extract(graph, [drawn, mask, *speaker], [latents]),
         "decoder": extract(graph, [latents, *speaker], [audio]),
     }

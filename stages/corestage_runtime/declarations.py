@@ -16,6 +16,7 @@ VOLUME_OPTIONS = {
     "volume": "a factor from 0 to 4 on the loudness that all voices share; 1 by default; "
     "raw gives the model's own samples"
 }
+TIMINGS_OPTIONS = {"timings": "true gives the times of each sentence's words"}
 VOICE_PRECISIONS = ("auto", "bfloat16", "float32")
 RENDERING_OPTIONS = {
     "negative_prompt": "what to avoid, for models that use guidance",

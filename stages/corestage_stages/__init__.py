@@ -26,6 +26,8 @@ from corestage_stages.items import (
     Sentence,
     Span,
     Text,
+    TimedWord,
+    Timings,
     Word,
 )
 from corestage_stages.request import Context, Inbox, Priority, Request
@@ -65,6 +67,8 @@ __all__ = [
     "Step",
     "Steps",
     "Text",
+    "TimedWord",
+    "Timings",
     "Unauthenticated",
     "Unavailable",
     "Voice",

@@ -9,7 +9,7 @@ import pluggy
 from corestage_stages.items import Item
 from corestage_stages.stage import Description, Stage
 
-API_VERSION = "1.2"
+API_VERSION = "1.3"
 """The second number rises with each addition, and the first with a change that breaks plugins."""
 GROUP = "corestage"
 hookimpl = pluggy.HookimplMarker(GROUP)
@@ -54,6 +54,8 @@ class StageType:
     """Its claim on cores, relative to other stages'."""
     describe: Callable[[StageSpec], Description] | None = None
     """What `Stage.describe` will give, read without loading. It lets a lazy stage stay unloaded."""
+    phonemes: bool = False
+    """It reads IPA that stands in a sentence between double brackets: `[[həlˈoʊ]]`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -134,6 +134,31 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class TimedWord:
+    """When a word is spoken."""
+
+    span: Span
+    start: float
+    end: float
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Timings:
+    """The times of one sentence's words.
+
+    From a stage, the words' spans index `Sentence.text`, and their seconds count from the start of
+    its speech. The client gets spans of its own text, seconds of the whole audio, and each `text`.
+    """
+
+    words: tuple[TimedWord, ...]
+    span: Span
+    """The sentence's."""
+    text: str = ""
+    """The sentence as it was written, without markup."""
+
+
+@dataclass(frozen=True)
 class Progress:
     """How far the work has come. It goes straight to the client."""
 
@@ -162,5 +187,15 @@ class Notice:
 
 
 Item: TypeAlias = (
-    Text | Sentence | Message | Frames | Audio | Media | Segment | Progress | Finish | Notice
+    Text
+    | Sentence
+    | Message
+    | Frames
+    | Audio
+    | Media
+    | Segment
+    | Timings
+    | Progress
+    | Finish
+    | Notice
 )

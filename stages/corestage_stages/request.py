@@ -72,6 +72,8 @@ class Inbox:
         self._items: deque[Item] = deque()
         self.ended = False
         """Nothing more will be added, though items may still be waiting."""
+        self.taken: Item | None = None
+        """The item that was taken last."""
 
     def __len__(self) -> int:
         return len(self._items)
@@ -81,7 +83,10 @@ class Inbox:
 
     def take(self) -> Any:
         """The oldest item, of a type that the stage takes, or None when there is none now."""
-        return self._items.popleft() if self._items else None
+        if not self._items:
+            return None
+        self.taken = self._items.popleft()
+        return self.taken
 
     def __aiter__(self) -> Self:
         return self

@@ -92,8 +92,9 @@ def test_phonemes_are_spelled_as_the_model_learned_them(text, language, expected
     assert phonemes.phonemize(text, language) == expected
 
 
-def test_brackets_in_text_are_not_taken_as_phonemes():
-    assert phonemes.phonemize("a [[knight]]", "en-US") == phonemes.phonemize("a knight", "en-US")
+def test_ipa_in_double_brackets_is_spelled_as_the_model_learned_it():
+    inline = phonemes.phonemize("Good [[ˈnaɪt]], [[ˈdʒeɪn]].", "en-US")
+    assert inline == phonemes.phonemize("Good night, Jane.", "en-US")
 
 
 def test_chinese_without_its_phonemizer_says_what_to_install(monkeypatch):

@@ -167,9 +167,16 @@ def test_one_voices_frames_never_reach_anothers_decoder(piper):
         piper.vocode(piper.frames("Hello.", voice=OTHER))
 
 
-def test_brackets_in_text_are_not_taken_as_phonemes(piper):
-    tokens = [piper.acoustic.tokenize(text, Request()) for text in ("a [[knight]]", "a ((knight))")]
-    assert tokens[0] == tokens[1]
+@pytest.mark.parametrize("ipa", ["bɪɡˈɪn", " bɪˈgɪn ", "bɪ.'gɪn"])
+def test_ipa_in_double_brackets_is_said_as_the_word_is(piper, ipa):
+    texts = ("Now begin, please.", f"Now [[{ipa}]], please.", f"[[{ipa}]].", "Begin.")
+    word, inline, alone, plain = (piper.acoustic.tokenize(text, Request()) for text in texts)
+    assert (inline, alone) == (word, plain)
+
+
+def test_a_sound_that_the_voice_lacks_is_named(piper):
+    with pytest.raises(InvalidRequest, match="no phoneme 'ж'"):
+        piper.frames("Say [[ˈжa]].")
 
 
 def test_a_very_long_utterance_is_spoken_in_bounded_parts(piper):

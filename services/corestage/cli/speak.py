@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from corestage.cli import flags
+from corestage.cli import flags, speech_text
 from corestage.cli.terminal import progress_bar
 from corestage_stages import InvalidRequest
 
@@ -16,14 +16,17 @@ from corestage_stages import InvalidRequest
 def speak(
     text: Annotated[str, typer.Argument(help="What to say; - reads standard input as it comes.")],
     output: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--output",
             "-o",
             metavar="FILE",
             help="A .wav, .flac, .ogg, .mp3, .opus, .m4a or .m4b file; - streams WAV.",
         ),
-    ],
+    ] = None,
+    show_text: speech_text.ShowText = False,
+    lexicon: speech_text.Lexicon = None,
+    timings: speech_text.TimingsFile = None,
     server: flags.Server = None,
     model: flags.Model = "",
     voice: flags.Voice = "",
@@ -44,17 +47,24 @@ def speak(
 
     if reference_text is not None and not (reference or voice):
         raise InvalidRequest("--reference-text needs --reference FILE, or a stored --voice")
-    options = flags.parse_options(option)
+    options = flags.parse_options(option) | speech_text.lexicon_option(lexicon)
+    pieces = _standard_input() if text == "-" else [text]
+    if show_text:
+        speech_text.show_text(pieces, language, voice or model, options)
+        return
+    if output is None:
+        raise typer.BadParameter("give a file to write, or --show-text", param_hint="'-o'")
     if not server and voice:
         model, voice = _voice_as_model(model, voice)
     with (
+        speech_text.timings_output(timings) as on_timings,
         audio_output(output) as write,
         connect(server, "speak", model, precision) as client,
         progress_bar() as bar,
     ):
         task = bar.add_task("Speaking", total=None if text == "-" else len(text))
         for audio in client.speak(
-            _standard_input() if text == "-" else text,
+            pieces,
             model=model if server else "",
             voice=voice,
             reference=reference,
@@ -64,6 +74,7 @@ def speak(
             language=language,
             seed=seed,
             options=options,
+            on_timings=on_timings,
         ):
             write(audio)
             bar.update(task, completed=audio.span.start)

@@ -27,6 +27,7 @@ from corestage_stages import (
     Progress,
     Request,
     Text,
+    Timings,
     Unavailable,
 )
 
@@ -52,6 +53,8 @@ class Choices(TypedDict, total=False):
     timeout: float | None
     """Seconds for the whole call."""
     on_progress: Callable[[Progress], None] | None
+    on_timings: Callable[[Timings], None] | None
+    """Asks for the times of spoken words, and is given each sentence's."""
 
 
 @dataclass(frozen=True)
@@ -83,13 +86,16 @@ def channel(library: Any, server: str, api_key: str | None, tls_authority: str |
 def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
     if unknown := choices.keys() - Choices.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+    options = {key: str(value) for key, value in choices.get("options", {}).items()}
+    if choices.get("on_timings"):
+        options["timings"] = "true"
     request = Request(
         voice=choices.get("voice", ""),
         speaker=str(choices.get("speaker", "")),
         language=choices.get("language", ""),
         speed=choices.get("speed", 1.0),
         seed=choices.get("seed"),
-        options={key: str(value) for key, value in choices.get("options", {}).items()},
+        options=options,
     )
     priority = f"PRIORITY_{choices.get('priority', 'normal').upper()}"
     return request_type(CALLS[call])(
@@ -165,6 +171,8 @@ def _file_pieces(file: File) -> Iterator[Media]:
 def received(message: Any, item: Item | Event, choices: Choices) -> Output:
     if isinstance(item, Progress) and (on_progress := choices.get("on_progress")):
         on_progress(item)
+    if isinstance(item, Timings) and (on_timings := choices.get("on_timings")):
+        on_timings(item)
     if isinstance(item, Notice):
         warnings.warn(item.text, InputWarning, stacklevel=4)
     if isinstance(item, Finish) and item.reason == "length":

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
+from pathlib import Path
 from typing import Self
 
 from corestage.deployment.blocks import ImpliedVocoder, stages_of
@@ -18,6 +19,8 @@ from corestage.deployment.environment import plugin_under
 from corestage.deployment.models import plugin_for
 from corestage.deployment.options import requests_for
 from corestage.records.info import StageInfo
+from corestage.text import phonemes
+from corestage.text.lexicon import Lexicon, read_lexicon
 from corestage.wire.codec import FIELDS
 from corestage.wire.limits import Limits
 from corestage_stages import (
@@ -82,6 +85,8 @@ class Blueprint:
     pipelines: Mapping[str, PipelineConfig]
     limits: Limits
     server: ServerConfig
+    lexicons: Mapping[str, Lexicon]
+    """By pipeline, for those that have one."""
 
     @classmethod
     def of(cls, config: Config, *, logs_requests: bool = False) -> Self:
@@ -93,7 +98,7 @@ class Blueprint:
                     stages[name] = StagePlan(
                         name, stage, plugin, kind, pulled, config.server, logs_requests
                     )
-        pipelines = {}
+        pipelines, lexicons = {}, {}
         for name, pipeline in config.pipelines.items():
             with _blame(f"pipeline {name!r}"):
                 chain = _with_vocoders(pipeline.stages, stages)
@@ -101,8 +106,11 @@ class Blueprint:
                 types = [(stage, stages[stage].type) for stage in chain]
                 requests_for(types, Request(), pipeline.options)
                 pipelines[name] = pipeline.model_copy(update={"stages": chain})
+                if pipeline.lexicon:
+                    lexicons[name] = _lexicon(Path(pipeline.lexicon), [kind for _, kind in types])
         pipelines |= _implied(stages, pipelines)
-        return cls(stages, pipelines, Limits(**config.limits.model_dump()), config.server)
+        limits = Limits(**config.limits.model_dump())
+        return cls(stages, pipelines, limits, config.server, lexicons)
 
     @property
     def local_stages(self) -> list[StagePlan]:
@@ -119,6 +127,15 @@ def _plugin_of(block: StageConfig) -> Plugin:
     if block.python:
         raise InvalidRequest("a stage with a python of its own must name its plugin")
     return plugin_named(block.plugin) if block.plugin else plugin_for(block.model)
+
+
+def _lexicon(path: Path, stages: Sequence[StageType]) -> Lexicon:
+    if not (speakers := [stage for stage in stages if Sentence in stage.takes]):
+        raise InvalidRequest("it has a lexicon, but no stage that speaks")
+    lexicon = Lexicon.parse(read_lexicon(path))
+    if lexicon.has_phonemes and not all(stage.phonemes for stage in speakers):
+        raise phonemes.refusal(str(path))
+    return lexicon
 
 
 def _pull_settings(block: StageConfig, config: Config) -> dict[str, str]:

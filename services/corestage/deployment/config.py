@@ -125,6 +125,7 @@ class StageConfig(_Table):
 class PipelineConfig(_Table):
     stages: tuple[str, ...] = Field(min_length=1)
     options: _ScopedTexts = {}
+    lexicon: str | None = None
 
 
 class LimitsConfig(_Table):
@@ -181,7 +182,8 @@ def load_config(path: Path) -> Config:
 
     stages = {name: located(stage) for name, stage in config.stages.items()}
     server = config.server.model_copy(update=paths(config.server, {"jobs", *_SECURITY_FILES}))
-    return config.model_copy(update={"stages": stages, "server": server})
+    pipelines = {n: p.model_copy(update=paths(p, {"lexicon"})) for n, p in config.pipelines.items()}
+    return config.model_copy(update={"stages": stages, "server": server, "pipelines": pipelines})
 
 
 def load_preset(name: str) -> Config:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from corestage.deployment.blocks import ImpliedVocoder
+from corestage.text.pauses import PAUSE_OPTIONS
 from corestage_stages import Request, Segment, Sentence, StageType, not_found
 
 _CHOICES = ("voice", "speaker", "language", "speed")
-_OF_SPEECH = ("read_numbers", "first_clause")
+_OF_SPEECH = ("read_numbers", "first_clause", "lexicon", "timings", *PAUSE_OPTIONS)
 _OF_CONVERSATIONS = ("turn_silence", "history_tokens")
 
 

@@ -7,7 +7,19 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from corestage.records.durations import seconds_in
-from corestage_stages import Context, CorestageError, Item, Request, Session, State, Step
+from corestage_stages import (
+    Audio,
+    Context,
+    CorestageError,
+    Frames,
+    Item,
+    Request,
+    Sentence,
+    Session,
+    Span,
+    State,
+    Step,
+)
 
 _ARRIVALS = 2  # inputs held for a session beyond those in its inbox
 _UNSENT = 2  # steps whose output may wait to be sent before the session pauses
@@ -34,6 +46,7 @@ class RequestState:
         self.due = time.monotonic()
         """When its listener will run dry, or for other work, when it last stepped."""
         self._playing = False
+        self._span = Span()  # of the text that it is taken to be speaking
         self.busy = 0.0
         """Its share of the seconds that its steps took."""
 
@@ -100,7 +113,16 @@ class RequestState:
         self.due = max(self.due, time.monotonic()) + spoken
         self._playing |= spoken > 0
         if step.outputs or self.state is State.DONE:
-            self.report(step)
+            self.report(replace(step, outputs=list(map(self._with_span, step.outputs))))
+
+    def _with_span(self, item: Item) -> Item:
+        """Sound that names no text is of what the session has read since its last such sound."""
+        taken = self.context.inputs.taken
+        if not isinstance(item, Audio | Frames) or item.span.end:
+            return item
+        if isinstance(taken, Sentence | Frames) and taken.span.end != self._span.end:
+            self._span = Span(min(self._span.end, taken.span.start), taken.span.end)
+        return replace(item, span=self._span) if self._span.end else item
 
     def report(self, step: Step) -> None:
         """Hand a step to the loop. Either thread may."""

@@ -37,14 +37,15 @@ _CONTAINERS = {"mp3": "mp3", "opus": "ogg", "aac": "adts", "flac": "flac"}
 _BIT_RATE = 64_000
 _WITHOUT_DELAY = {"flush_packets": "1", "page_duration": "100000"}  # microseconds
 _UNKNOWN_SIZE = 0xFFFFFFFF
+WAV_HEADER_BYTES = 44
 
 
-def wav_header(rate: int) -> bytes:
-    """For mono 16-bit samples whose number is not yet known."""
+def wav_header(rate: int, size: int = _UNKNOWN_SIZE) -> bytes:
+    """For `size` bytes of mono 16-bit samples, which a stream does not know."""
     return (
-        struct.pack("<4sI4s", b"RIFF", _UNKNOWN_SIZE, b"WAVE")
+        struct.pack("<4sI4s", b"RIFF", min(size + WAV_HEADER_BYTES - 8, _UNKNOWN_SIZE), b"WAVE")
         + struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 1, rate, 2 * rate, 2, 16)
-        + struct.pack("<4sI", b"data", _UNKNOWN_SIZE)
+        + struct.pack("<4sI", b"data", size)
     )
 
 

@@ -15,9 +15,11 @@ from corestage.monitoring.logs import logged
 from corestage.monitoring.metrics import Metrics
 from corestage.orchestrator import audio_in, text_in
 from corestage.orchestrator.admission import Admission
+from corestage.orchestrator.speech import Speech
 from corestage.orchestrator.stage_call import StageCall
 from corestage.orchestrator.traffic import Traffic
 from corestage.server.stage import StageHandle
+from corestage.text.lexicon import Lexicon
 from corestage.v1 import stream_pb2
 from corestage.wire import codec
 from corestage.wire.credits import TEXT_WINDOW, WINDOW
@@ -35,6 +37,7 @@ from corestage_stages import (
     Segment,
     Sentence,
     Text,
+    Timings,
 )
 
 Items: TypeAlias = AsyncGenerator[Item, None]
@@ -68,6 +71,8 @@ class Chain:
     deadline: float | None
     """On the clock of `time.monotonic`."""
     prepare: Prepare
+    lexicon: Lexicon
+    """The pipeline's."""
     inner: bool = False
     """It is part of a request that is already being served, as a turn is of a conversation."""
     detached: bool = False
@@ -100,6 +105,7 @@ class Chain:
             stages = [hop.stage for hop in hops]
             place = self.admission.admitted(stages, self.priority, self.detached)
             await stack.enter_async_context(place)
+            speech = None
             for hop, following in zip(hops, [*stages[1:], None], strict=True):
                 stage, takes = hop.stage, hop.stage.plan.type.takes
                 if Audio in takes and Media not in takes:
@@ -109,12 +115,16 @@ class Chain:
                 if Segment not in takes and stage.plan.accepts(Segment):
                     items = await owned(text_in.transcripts_as_text(items))
                 if Sentence in takes:
-                    description = stage.info.description
-                    items = await owned(text_in.sentences(items, hop.request, description))
+                    speech = Speech(stage, hop.request, self.lexicon, self.traffic.limits)
+                    items = await owned(speech.sentences(items))
                 if hop.reference:
                     items = await owned(audio_in.preceded_by(hop.reference, items, rate))
                 items = await owned(_inputs_for(items, stage, emit))
                 items = await owned(self._call(hop).outputs(items))
+                if speech and Timings in stage.plan.type.gives:
+                    items = await owned(speech.holding_timings(items))
+                if speech and Audio in stage.plan.type.gives:
+                    items, speech = await owned(speech.paced(items)), None
                 if following:
                     items = await owned(_onward(items, stage, following, emit, intermediate))
             async for item in items:
@@ -183,7 +193,7 @@ async def _onward(
 ) -> Items:
     """Those of a stage's outputs that the next stage reads."""
     async for item in items:
-        if intermediate or isinstance(item, Progress | Finish | Notice):
+        if intermediate or isinstance(item, Timings | Progress | Finish | Notice):
             await emit(item, stage.name)
         rough = getattr(item, "partial", False) or getattr(item, "preview", False)
         if following.plan.accepts(type(item)) and not rough:

@@ -12,6 +12,7 @@ from corestage.orchestrator.chain import Chain, Hop
 from corestage.orchestrator.cloning import Cloning
 from corestage.orchestrator.traffic import Traffic
 from corestage.server.stage import StageHandle
+from corestage.text.lexicon import Lexicon
 from corestage.voices.speech_stages import clones, has_own_voice
 from corestage.voices.store import VoiceStore
 from corestage_stages import (
@@ -57,7 +58,7 @@ class Router:
     ) -> None:
         self.stages, self.pipelines, self.limits = stages, blueprint.pipelines, blueprint.limits
         self.admission, self.traffic = Admission(blueprint.limits), Traffic(blueprint.limits)
-        self.metrics, self.voices = Metrics(), voices
+        self.metrics, self.voices, self._lexicons = Metrics(), voices, blueprint.lexicons
         self._cloning = Cloning(voices, self._recognisers())
 
     def _recognisers(self) -> list[StageHandle]:
@@ -96,6 +97,7 @@ class Router:
             logs.request_id(request_id),
             deadline,
             self._cloning.prepare,
+            self._lexicons.get(name) or Lexicon(),
         )
 
     def choose(

@@ -16,6 +16,7 @@ _LONGEST_PHRASE = 200  # words held back while a sentence runs on
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']*$")
 _ABBREVIATION = regex.compile(r"(\p{Lu}\p{Ll}?|Mrs|Prof|\w\.\w)\.")
 _SMALL_WORD = regex.compile(r"\p{Cased}{1,3}")  # mostly articles and prepositions
+_CLOSING_MARKS = regex.compile(r"[^\s\w\p{Ps}\p{Pi}]+")
 _CLAUSE_END = regex.compile(r"[\p{Terminal_Punctuation}\p{Pd}][\p{Pe}\p{Pf}\"']*$")
 
 
@@ -65,9 +66,12 @@ def _pieces(segment: Segment) -> Iterator[_Piece]:
     """Without times of their own, words share the segment's by their length."""
     text = " " + " ".join(segment.text.split())
     whole = [_Piece(text, segment.start, segment.end)]
-    words = []
+    words: list[_Piece] = []
     for word in segment.words:
         before, found, text = text.partition(" ".join(word.text.split()) or " ")
+        if words and (marks := _CLOSING_MARKS.match(before)):
+            words[-1] = replace(words[-1], text=words[-1].text + marks[0])
+            before = before[marks.end() :]
         words.append(_Piece(before + found, word.start, word.end))
         if not found:  # these words do not spell the segment
             words = []

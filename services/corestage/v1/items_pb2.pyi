@@ -127,6 +127,28 @@ class Segment(_message.Message):
     stable: str
     def __init__(self, text: _Optional[str] = ..., start_seconds: _Optional[float] = ..., end_seconds: _Optional[float] = ..., language: _Optional[str] = ..., partial: bool = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., stable: _Optional[str] = ...) -> None: ...
 
+class TimedWord(_message.Message):
+    __slots__ = ("span", "start_seconds", "end_seconds", "text")
+    SPAN_FIELD_NUMBER: _ClassVar[int]
+    START_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    END_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    span: Span
+    start_seconds: float
+    end_seconds: float
+    text: str
+    def __init__(self, span: _Optional[_Union[Span, _Mapping]] = ..., start_seconds: _Optional[float] = ..., end_seconds: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
+
+class Timings(_message.Message):
+    __slots__ = ("words", "span", "text")
+    WORDS_FIELD_NUMBER: _ClassVar[int]
+    SPAN_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    words: _containers.RepeatedCompositeFieldContainer[TimedWord]
+    span: Span
+    text: str
+    def __init__(self, words: _Optional[_Iterable[_Union[TimedWord, _Mapping]]] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., text: _Optional[str] = ...) -> None: ...
+
 class Progress(_message.Message):
     __slots__ = ("done", "total", "unit", "remaining_seconds")
     DONE_FIELD_NUMBER: _ClassVar[int]

@@ -35,18 +35,20 @@ class SpeakRequest(_message.Message):
     def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ...) -> None: ...
 
 class SpeakResponse(_message.Message):
-    __slots__ = ("flow", "audio", "progress", "finish", "notice")
+    __slots__ = ("flow", "audio", "progress", "finish", "notice", "timings")
     FLOW_FIELD_NUMBER: _ClassVar[int]
     AUDIO_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
+    TIMINGS_FIELD_NUMBER: _ClassVar[int]
     flow: _stream_pb2.Flow
     audio: _items_pb2.Audio
     progress: _items_pb2.Progress
     finish: _items_pb2.Finish
     notice: _items_pb2.Notice
-    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ...) -> None: ...
+    timings: _items_pb2.Timings
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ..., timings: _Optional[_Union[_items_pb2.Timings, _Mapping]] = ...) -> None: ...
 
 class TranscribeRequest(_message.Message):
     __slots__ = ("start", "flow", "route", "audio", "media")
@@ -153,7 +155,7 @@ class RunRequest(_message.Message):
     def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., chat_message: _Optional[_Union[_items_pb2.ChatMessage, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ...) -> None: ...
 
 class RunResponse(_message.Message):
-    __slots__ = ("flow", "stage", "text", "frames", "audio", "media", "segment", "progress", "finish", "notice")
+    __slots__ = ("flow", "stage", "text", "frames", "audio", "media", "segment", "progress", "finish", "notice", "timings")
     FLOW_FIELD_NUMBER: _ClassVar[int]
     STAGE_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
@@ -164,6 +166,7 @@ class RunResponse(_message.Message):
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
+    TIMINGS_FIELD_NUMBER: _ClassVar[int]
     flow: _stream_pb2.Flow
     stage: str
     text: _items_pb2.Text
@@ -174,7 +177,8 @@ class RunResponse(_message.Message):
     progress: _items_pb2.Progress
     finish: _items_pb2.Finish
     notice: _items_pb2.Notice
-    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., stage: _Optional[str] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., segment: _Optional[_Union[_items_pb2.Segment, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ...) -> None: ...
+    timings: _items_pb2.Timings
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., stage: _Optional[str] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., segment: _Optional[_Union[_items_pb2.Segment, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ..., timings: _Optional[_Union[_items_pb2.Timings, _Mapping]] = ...) -> None: ...
 
 class DescribeRequest(_message.Message):
     __slots__ = ()

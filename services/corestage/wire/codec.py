@@ -30,6 +30,8 @@ from corestage_stages import (
     Sentence,
     Span,
     Text,
+    TimedWord,
+    Timings,
     Voice,
     Word,
 )
@@ -45,6 +47,7 @@ FIELDS: Mapping[type[Item | Event], str] = {
     Audio: "audio",
     Media: "media",
     Segment: "segment",
+    Timings: "timings",
     Progress: "progress",
     Finish: "finish",
     Notice: "notice",
@@ -125,7 +128,7 @@ def pack(message_type: Any, item: Item | Event, *, pcm16: bool = False, **others
 
 
 def _fields(item: Item | Event, pcm16: bool) -> dict[str, Any]:
-    def timed(part: Segment | Word) -> dict[str, Any]:
+    def timed(part: Segment | Word | TimedWord) -> dict[str, Any]:
         return {"text": part.text, "start_seconds": part.start, "end_seconds": part.end}
 
     match item:
@@ -160,6 +163,9 @@ def _fields(item: Item | Event, pcm16: bool) -> dict[str, Any]:
                 "words": words,
                 "stable": item.stable,
             }
+        case Timings():
+            words = [timed(word) | {"span": vars(word.span)} for word in item.words]
+            return {"words": words, "span": vars(item.span), "text": item.text}
         case _:
             return asdict(item)
 
@@ -195,6 +201,9 @@ def unpack(message: Any) -> Any:
             return Segment(
                 m.text, m.start_seconds, m.end_seconds, m.language, m.partial, words, m.stable
             )
+        case "timings":
+            timed = (TimedWord(_span(w), w.start_seconds, w.end_seconds, w.text) for w in m.words)
+            return Timings(tuple(timed), _span(m), m.text)
         case "notice":
             return Notice(m.text)
         case "progress":

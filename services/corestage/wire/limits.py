@@ -33,6 +33,7 @@ WYOMING_READ_AHEAD = 4  # small events. Nothing is read past a large one
 MAX_JSON_VALUES = 200_000  # in one body or event. Parsing holds up the event loop
 MAX_REPLAY_BYTES = 64 << 20  # kept for another replica: 17 minutes of audio with no word in it
 MAX_JOB_INPUT_BYTES = 64 << 20
+MAX_WHOLE_SPEECH_BYTES = 1 << 30  # on disk, for a reply that is not streamed: 6 hours of WAV
 MAX_RUNNING_JOBS = 32
 HANDSHAKE_SECONDS = 10.0  # for TLS and HTTP/2
 SMALL_BYTES = 64 << 10  # what any request may hold without drawing on `buffer_bytes`

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corestage.text.markup import strip_markup
+from corestage.text.preparation import spoken_lines
 from corestage.text.sentences import MAX_CHARACTERS, SentenceSplitter
 from corestage_stages import Text
 
@@ -72,7 +72,7 @@ def test_any_pieces_give_the_same_sentences_and_spans_cover_the_text(pieces):
         ("<table><tr><td>One</td></tr><img src=a.png>", "One"),
         ("```python\n", ""),
         ("| Name | Age |", "Name, Age"),
-        ("2 * 3 < 7, in snake_case, for <name>", "2 * 3 < 7, in snake_case, for <name>"),
+        ("2 * 3 < 7, in snake_case, for <name>", "2 * 3 < 7, in snake_case, for name"),
         ("2*3*4 is 24", "2*3*4 is 24"),
         ("-3.5°C", "-3.5°C"),
         ("1. Boil", "1. Boil"),
@@ -80,7 +80,8 @@ def test_any_pieces_give_the_same_sentences_and_spans_cover_the_text(pieces):
     ],
 )
 def test_markup_is_not_read_aloud(written, spoken):
-    assert strip_markup(written) == spoken
+    options = {"read_numbers": "false"}
+    assert " ".join(spoken_lines([written], "en", options)) == spoken
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ samples all hold the frame's value. The model's name chooses how loading goes.
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,7 @@ OPTIONS = {
     "steps": "how many a picture takes",
     "pause": "seconds that each frame takes",
     "clock": "true starts each frame's span at the time at which it was made",
+    "spanless": "true leaves the span out of frames and audio",
     "quiet": "true gives no partial transcript",
     "fatal_to": "the process that exits in place of giving its first output",
     "fault": "KIND:raise, KIND:exit, KIND:hang or KIND:cap, on that stage's third output",
@@ -88,6 +90,8 @@ class Toy(GeneratorStage):
                     yield Finish("length")
                     return
                 note("output")
+                if request.flag("spanless", False):
+                    item = replace(item, span=Span())
                 yield item
         finally:
             note("close")

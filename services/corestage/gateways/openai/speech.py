@@ -1,6 +1,9 @@
 """`/v1/audio/speech`."""
 
+import asyncio
 import base64
+import tempfile
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
@@ -13,13 +16,17 @@ from starlette.responses import Response
 from corestage.gateways.http.errors import BadParameter
 from corestage.gateways.http.replies import Events, Streamed, event_stream
 from corestage.gateways.openai.parameters import Parameters
-from corestage.media.audio_encoding import MEDIA_TYPES, encoded
+from corestage.media.audio_encoding import MEDIA_TYPES, WAV_HEADER_BYTES, encoded, wav_header
 from corestage.orchestrator.audio_in import resampled
 from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.chain import Chain
-from corestage_stages import Audio, CorestageError, Finish, Item, Text
+from corestage.orchestrator.speech import silent_if_wordless
+from corestage.transcripts.timings import fields
+from corestage.wire.limits import MAX_WHOLE_SPEECH_BYTES, SPOOL_BYTES
+from corestage_stages import Audio, CorestageError, Finish, Item, Overloaded, Text, Timings
 
 _RATE = 24_000  # OpenAI's, which clients take for granted
+_READ_BYTES = 1 << 18
 _OPENAI_VOICES = "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse"
 
 
@@ -28,8 +35,6 @@ class _CustomVoice(BaseModel):
 
 
 class _Speech(Parameters):
-    neutral = {"stream": (True, False)}  # noqa: RUF012
-
     input: str
     voice: str | _CustomVoice = ""
     instructions: str = ""
@@ -38,6 +43,8 @@ class _Speech(Parameters):
     stream_format: Literal["audio", "sse"] = "audio"
     speaker: str = ""
     language: str = ""
+    stream: bool = True
+    timings: bool = False
 
 
 async def speak(catalogue: Catalogue, http: Request) -> Response:
@@ -51,38 +58,78 @@ async def speak(catalogue: Catalogue, http: Request) -> Response:
         model = owners[0]
     if asked.instructions and not model.reads("instruction"):
         raise BadParameter("instructions", f"{model.id} cannot follow any")
+    if asked.timings and asked.stream_format != "sse":
+        raise BadParameter("timings", 'they come as events, so stream_format must be "sse"')
     request = replace(
-        asked.request(instruction=asked.instructions),
+        asked.request(instruction=asked.instructions, timings=asked.timings or None),
         voice=voice,
         speaker=asked.speaker,
         language=asked.language,
         speed=asked.speed,
     )
-    file = _file(catalogue.chain(model, request), asked)
+    timings: deque[Timings] = deque()
+    file = _file(catalogue.chain(model, request), asked, timings)
     if asked.stream_format == "sse":
-        return event_stream(_events(file))
+        return event_stream(_events(file, timings))
+    if not asked.stream:
+        return _WholeFile(file, asked.response_format)
     return Streamed(file, MEDIA_TYPES[asked.response_format])
 
 
-async def _file(chain: Chain, asked: _Speech) -> AsyncGenerator[bytes, None]:
+async def _file(
+    chain: Chain, asked: _Speech, timings: deque[Timings]
+) -> AsyncGenerator[bytes, None]:
+    """Adds to `timings` as they come."""
     async with aclosing(chain.outputs([Text(asked.input)])) as items:
-        async for data in encoded(_whole(resampled(items, _RATE)), asked.response_format, _RATE):
+        speech = _audio(resampled(silent_if_wordless(items, _RATE), _RATE), timings)
+        async for data in encoded(speech, asked.response_format, _RATE):
             yield data
 
 
-async def _whole(items: AsyncIterable[Item]) -> AsyncIterator[Audio]:
+async def _audio(items: AsyncIterable[Item], timings: deque[Timings]) -> AsyncIterator[Audio]:
     """This protocol has no other way than an error to say that the speech was cut short."""
     cut = False
     async for item in items:
         cut |= isinstance(item, Finish) and item.reason == "length"
-        if isinstance(item, Audio):
+        if isinstance(item, Timings):
+            timings.append(item)
+        elif isinstance(item, Audio):
             yield item
     if cut:
         raise CorestageError("the speech reached the model's length limit")
 
 
-async def _events(file: AsyncGenerator[bytes, None]) -> Events:
+async def _events(file: AsyncGenerator[bytes, None], timings: deque[Timings]) -> Events:
     async with aclosing(file):
         async for data in file:
+            while timings:
+                yield {"type": "speech.timings"} | fields(timings.popleft())
             yield {"type": "speech.audio.delta", "audio": base64.b64encode(data).decode()}
+    for sentence in timings:
+        yield {"type": "speech.timings"} | fields(sentence)
     yield {"type": "speech.audio.done"}
+
+
+class _WholeFile(Streamed):
+    """It is gathered on disk, and sent once its size is known."""
+
+    def __init__(self, file: AsyncGenerator[bytes, None], form: str) -> None:
+        super().__init__(self._gathered(file, form), MEDIA_TYPES[form])
+
+    async def _gathered(
+        self, file: AsyncGenerator[bytes, None], form: str
+    ) -> AsyncGenerator[bytes, None]:
+        with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
+            size = 0
+            async with aclosing(file):
+                async for data in file:
+                    if (size := size + len(data)) > MAX_WHOLE_SPEECH_BYTES:
+                        most = MAX_WHOLE_SPEECH_BYTES >> 20
+                        raise Overloaded(f"a whole file may have {most} MiB at most; stream it")
+                    await asyncio.to_thread(spool.write, data)
+            self.headers["Content-Length"] = str(size)
+            spool.seek(0)
+            if form == "wav" and (header := spool.read(WAV_HEADER_BYTES)):
+                yield wav_header(_RATE, size - len(header))
+            while data := await asyncio.to_thread(spool.read, _READ_BYTES):
+                yield data

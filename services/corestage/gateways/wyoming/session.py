@@ -22,6 +22,7 @@ from corestage.gateways.wyoming.info import describe
 from corestage.gateways.wyoming.reader import EventReader
 from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.chain import Inputs
+from corestage.orchestrator.speech import silent_if_wordless
 from corestage.transcripts.formats import joined
 from corestage.wire.limits import SMALL_BYTES, IdleTimer
 from corestage.wire.status import explain
@@ -44,6 +45,7 @@ class Session:
         self._events = EventReader(reader, catalogue.router.traffic.buffers)
         self._idle = IdleTimer(catalogue.router.limits)
         self._asked = Transcribe()  # of the audio that comes next
+        self._rate = 22_050  # of the last speech, or else of most Piper voices
 
     async def run(self) -> None:
         """Ends, and stops the work, when the client leaves. An error is told, and ends it too."""
@@ -114,8 +116,8 @@ class Session:
                 yield Text(SynthesizeChunk.from_event(event).text)
 
     async def _speak(self, asked: Synthesize | SynthesizeStart, text: Inputs) -> None:
-        if asked.text_format not in (None, "text"):
-            raise InvalidRequest(f"text_format must be text, not {asked.text_format}")
+        if asked.text_format not in (None, "text", "ssml"):
+            raise InvalidRequest(f"text_format must be text or ssml, not {asked.text_format}")
         voice = asked.voice or SynthesizeVoice()
         name = voice.name or ""
         models = self._catalogue.models(["speak"])
@@ -129,9 +131,10 @@ class Session:
         )
         begun = False
         async with aclosing(self._catalogue.chain(model, request).outputs(text)) as items:
-            async for item in items:
+            async for item in silent_if_wordless(items, self._rate):
                 if isinstance(item, Audio):
                     if not begun:
+                        self._rate = item.sample_rate
                         await self._send(AudioStart(item.sample_rate, 2, 1))
                         begun = True
                     await self._send(*_chunks(item))

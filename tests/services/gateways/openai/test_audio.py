@@ -159,7 +159,7 @@ def test_leaving_a_call_that_does_not_stream_stops_its_stage(toys, tmp_path):
     [
         ({"model": "kokoro"}, 404, None, "Available: en_US-ljspeech-medium"),
         ({"voice": "nobody"}, 400, None, "voice 'nobody' not found"),
-        ({"input": "..."}, 400, None, "nothing to say"),
+        ({"input": ""}, 400, None, "the text is empty"),
         ({"input": "a" * 1_000_001}, 413, None, "text_characters = 1000000"),
         ({"speed": 9}, 400, "speed", "less than or equal to 4"),
         ({"response_format": "ogg"}, 400, "response_format", "'mp3', 'opus'"),

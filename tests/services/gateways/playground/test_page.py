@@ -42,9 +42,9 @@ def test_typed_text_is_spoken_by_keyboard_alone(browser, starter):
         shoot(page, "speak")
         expect(page.get_by_role("button", name="Stop")).to_be_disabled()  # it has been played
         page.keyboard.press("Control+a")
-        page.keyboard.type("...")
+        page.keyboard.type("[pause:99s]")
         page.keyboard.press("Control+Enter")
-        expect(status).to_contain_text("nothing to say")
+        expect(status).to_contain_text("a pause may last 60 s")
 
 
 def test_a_stored_voice_is_offered_as_text_and_spoken(browser, tmp_path, monkeypatch):

@@ -44,6 +44,18 @@ def seconds(events):
     return sum(AudioChunk.from_event(e).seconds for e in events if e.type == "audio-chunk")
 
 
+def test_text_with_no_words_is_a_moment_of_silence(starter):
+    events = exchange(starter, Synthesize("🎉 ..."), "audio-stop")
+    assert events[0].type == "audio-start"
+    assert seconds(events) == pytest.approx(0.2)
+    assert not any(byte for event in events for byte in event.payload or b"")
+
+
+def test_ssml_is_spoken_with_its_breaks(starter):
+    text = '<speak>One <break time="9s"/> two.</speak>'
+    assert 9 < seconds(exchange(starter, Synthesize(text, text_format="ssml"), "audio-stop")) < 12
+
+
 def test_it_describes_the_loaded_models(starter):
     info = Info.from_event(*exchange(starter, Describe(), "info"))
     assert [model.name for model in info.asr[0].models] == ["openai/whisper-base"]
@@ -92,7 +104,8 @@ def test_streamed_text_is_spoken_before_it_ends_and_only_once(toys):
     ("script", "cause"),
     [
         ([Synthesize("Hello.", SynthesizeVoice(name="nobody"))], "voice 'nobody' not found"),
-        ([Synthesize("<speak/>", text_format="ssml")], "text_format"),
+        ([Synthesize("Hello.", text_format="ipa")], "text_format"),
+        ([Synthesize("")], "the text is empty"),
         ([Transcribe(language="xx"), AudioStart(16_000, 2, 1)], "language 'xx' not found"),
         ([AudioChunk(16_000, 2, 1, b"odd")], "whole samples"),
     ],
