@@ -8,6 +8,8 @@ from typing import Any
 import regex
 
 LONGEST_NUMBER = 15  # digits; a longer one is read digit by digit
+# Found in any language, where it cannot be mistaken: 3.5, 1,500.50 and 1,000,000.
+_ENGLISH_STYLE = r"\d+(?:,\d{3})*\.\d\d?(?!\.?\d)|\d{1,3}(?:,\d{3}){2,}(?!\d)"
 _SLOT = re.compile(r"\{([a-z]\w*)\}")
 _PLURAL_ENDING = re.compile(r"\((\w+)\)")
 
@@ -57,7 +59,8 @@ class Language:
     def _number_pattern(self) -> str:
         separator = self.table.get("group_marks", "[. ]")
         grouped = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+(?!\d)"
-        return rf"(?>(?:{grouped}|\d+)(?:[{self.decimal_mark}]\d+)?)"
+        native = rf"(?:{grouped}|\d+)(?:[{self.decimal_mark}]\d+)?"
+        return f"(?>{native})" if self.decimal_mark == "." else f"(?>{_ENGLISH_STYLE}|{native})"
 
     @cached_property
     def abbreviations(self) -> frozenset[str]:
@@ -96,7 +99,11 @@ class Language:
 
     def split(self, written: str) -> tuple[str, str]:
         """The digits before and after the decimal mark."""
-        whole, _, decimals = written.partition(self.decimal_mark)
+        whole, decimals = written, ""
+        if parts := re.fullmatch("(.*)([.,])([0-9]+)", written):
+            is_only_mark = parts[2] == self.decimal_mark and parts[2] not in parts[1]
+            if is_only_mark or len(parts[3]) != 3:
+                whole, decimals = parts[1], parts[3]
         return "".join(filter(str.isdecimal, whole)), decimals
 
     def number(self, written: str) -> str:
@@ -116,7 +123,7 @@ class Language:
     def agreeing(self, written: str, noun: str, before: str = "") -> str:
         """The number as it is said in front of `noun`, and after the text `before`."""
         words = self.number(written)
-        if self.decimal_mark in written:
+        if self.split(written)[1]:
             return words
         return self._corrected(words, "as_feminine" if self.is_feminine(noun) else "as_masculine")
 

@@ -46,7 +46,8 @@ def readings(text: str, language: str) -> list[Reading]:
 
 def read(text: str, language: str) -> str:
     """The sentence with its readings in place."""
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for reading in readings(text, language):
         pieces += text[position : reading.start], reading.words
         position = reading.end

@@ -67,7 +67,7 @@ RULES = {
         romans.numeral,
         signs.times,
         codes.letters,
-        measures.rate,
+        measures.bare_unit,
         signs.symbol,
     ],
     "sign": [

@@ -6,6 +6,7 @@ from corestage.text.reading.language import Language
 from corestage.text.reading.rule import Found, rule
 
 _NOT_COUNTING = r"(?![.,]\d|[%°]| (?:{plural}|{scale}|{units}(?<! in)(?!\w)))"
+_FLIGHT = "{flight}(?: is| number)?:? "
 _EMERGENCY = r"(?:911|999|112|110|111|988|000|[2-8]11|101|119|116117)"
 
 
@@ -72,21 +73,25 @@ def part_of_name(found: Found) -> str | None:
     return _in_name(found.language, found[0])
 
 
-@rule(r"[A-Z]{1,3}(?=\d)|(?<=\b[A-Z]{2}\d\d )[A-Z]{3}\b|(?<={flight} )[A-Z]{2}(?= \d)", "en de")
+@rule(
+    r"[A-Z]{1,3}(?=\d)|(?<=\b[A-Z]{2}\d\d )[A-Z]{3}\b|(?<=" + _FLIGHT + r")[A-Z]{2}(?= \d)",
+    "en de",
+)
 def letters(found: Found) -> str:
     """The letters of `UA212`, and of the plate `AB12 CDE`."""
     return found.language.letters(found[0])
 
 
 @rule(
-    r"(?<={label}\.?:? #?|{flight} [A-Z]{2} )(\d{1,4})(?:( ?)([A-Za-z])\b(?!'))?(?![\w%°]|[.,]\d)"
+    r"(?<={label}\.?:? #?|" + _FLIGHT + r"[A-Z]{2} )"
+    r"(\d{1,4})(?:( ?)([A-Za-z])\b(?!'))?(?![\w%°]|[.,]\d)"
 )
 def labelled(found: Found) -> str | None:
     """After `seat` or `room`, a letter is a letter."""
     language, letter = found.language, found[3]
     if letter and found[2] and (letter.islower() or letter == "I"):
         return language.integer(found[1]) + f" {letter}" if letter in "aI" else None
-    if found.follows(r"{flight} (?:[A-Z]{2} )?"):
+    if found.follows(_FLIGHT + "(?:[A-Z]{2} )?"):
         number = _in_name(language, found[1])
     elif language.code == "en" and found.follows("{paired} #?") and found[1][0] != "0":
         number = language.year(int(found[1]))
@@ -112,15 +117,9 @@ def dotted(found: Found) -> str | None:
     """Versions, sections and network addresses."""
     language, parts = found.language, found[0].split(".")
     is_version = found.follows("{version} ?")
-    if language.pattern("{number}").fullmatch(found[0]) and not is_version:
-        if len(parts) != 4 or not found.near(r"\bIP"):
-            return None
-    elif len(parts) == 2 and language.decimal_mark != "." and not is_version:
-        # A foreign decimal point, or a time. The rules for those come later.
-        if found.precedes(r" ?(?:Uhr|[-–] ?[\d.]+ Uhr|bis [\d.]+ Uhr|und [\d.]+ Uhr)|\.(?!\d)."):
-            return None
-        if language.code == "de" and found.precedes(r"\.") and found.follows("{dated} "):
-            return None
+    is_address = len(parts) == 4 and found.near(r"\bIP")
+    if language.pattern("{number}").fullmatch(found[0]) and not (is_version or is_address):
+        return None
     dot = language.words["dot" if len(parts) == 4 or language.code != "en" else "point"]
     return f" {dot} ".join(map(language.integer, parts))
 

@@ -114,6 +114,8 @@ def english_decade(found: Found) -> str | None:
     if not is_sure and (value == 10 or 100 <= value < 1000 or value > 2090):
         return None
     is_time = found.follows(r"{lasting} (?:{roughly} )?(?:\d+s? ?(?:[-–]|to) ?)?|[<>~=] ?")
+    if found.follows(r"\b(?i:in|for|than) ") and found.precedes(r" (?!{function_word})\p{L}"):
+        is_time = False  # "in 90s Britain"
     if not is_sure and value < 1000 and (is_time or found.precedes(" {of_time}")):
         return None
     words = found.language.year(value) if value else "noughty"

@@ -54,14 +54,14 @@ def _meant_unit(found: Found) -> str | None:
         return _ENGLISH_DOUBTS[unit](found)
     if f"near_{unit}" not in language.section("cues"):
         return unit
-    is_measured = language.decimal_mark in found["number"] or found.follows(r"(?<!\w)[-−]")
+    is_measured = language.split(found["number"])[1] or found.follows(r"(?<!\w)[-−]")
     return unit if is_measured or found.near(f"{{near_{unit}}}") else None
 
 
 def _inches(found: Found) -> str | None:
     is_sized = found.precedes(r" (?:{dimension}(?: and| by|[.,;)]|$)|[x×] ?\d|by \d+ ?in\b)")
     continues = found.follows(r"\d ?(?:ft\.?|feet|foot|in\.? (?:[x×]|by)) ")
-    ends = found.precedes(r"[.)]?$|[,)]") and found.near("{dimension}|{sized}")
+    ends = found.precedes(r"[.)]?$|[,)]") and found.near("{dimension}|measures")
     is_glued = not found["gap"] and not found.precedes(r"-?\d")
     is_sure = is_glued or is_sized or continues or ends or found[0].endswith(".")
     return "in" if is_sure else None
@@ -89,10 +89,16 @@ def _days(found: Found) -> str | None:
 _ENGLISH_DOUBTS = {"in": _inches, "m": _meters_or_minutes, "s": _seconds, "d": _days}
 
 
-@rule(r"({units})(?<=\w\w)(?=/{units}\b)", only="en de es fr")
-def rate(found: Found) -> str | None:
-    """A unit without a number, as in `speeds are in km/h`."""
-    return None if found[1] in ("in", "min") else forms_of(found.language.units[found[1]])[-1]
+@rule(UNIT, only="en de es fr")
+def bare_unit(found: Found) -> str | None:
+    """A unit that no plain number stands before, as in `140/90 mmHg` and `speeds in km/h`."""
+    follows_amount = found.after_reading and found.follows(r"[\d+] ?")
+    follows_amount = follows_amount or found.follows(r"\d {scale} ")
+    if len(found[0]) == 1 or found["unit"] in ("in", "ha"):
+        return None
+    if not (follows_amount or (found["unit"] != "min" and found.precedes(r"/{units}\b"))):
+        return None
+    return forms_of(unit_name(found.language, found["unit"], found["power"]))[-1]
 
 
 @rule(
@@ -129,9 +135,7 @@ def feet_and_inches(found: Found) -> str | None:
         return f"{language.number(found['feet'])} {foot} {language.number(found['inches'])}"
     if closes_quotation(found, found["inch_mark"] or found["foot_mark"]):
         return None
-    # The quotation may have opened in an earlier sentence.
-    ends = found.precedes(r"[.,!?]?$|,? (?:\w+ )?{said}")
-    if ends and not found.near(r"{dimension}|{sized}|\d ?[x×] ?\d|[\"'”] ?[x×]|[′″]"):
+    if found.precedes(r",? (?:\w+ )?{said}"):  # the quotation opened in an earlier sentence
         return None
     name = (language.units.get("in") or "Zoll") if found["inch_mark"] else language.units["ft"]
     if found.precedes(r"-\p{L}| (?!{function_word}|{dimension}|x )\p{L}") or describes_noun(found):

@@ -4,7 +4,7 @@ from corestage.text.reading.language import forms_of
 from corestage.text.reading.rule import Found, rule
 from corestage.text.reading.rules.measures import describes_noun
 
-_SCALE = r"(?: (?P<scale>{scale})|(?: (?=\p{L}{2}))?(?P<short>{magnitudes})(?!\w))?"
+_SCALE = r"(?: (?P<scale>{scale})|(?: (?=\p{L}{2}|.{currencies}))?(?P<short>{magnitudes})(?!\w))?"
 _NO_CENTS = r"(?:[,.][-–]{1,2})?"
 _LOW = r"(?P<low>{number})(?P<low_short>{magnitudes})?(?:[-–]| to | ?– ?| - (?=(?P=sign)))"
 

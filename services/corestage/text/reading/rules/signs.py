@@ -77,7 +77,7 @@ def per(found: Found) -> str | None:
     language = found.language
     is_counted = found.follows(r"\d \p{L}+") and (found["unit"] or found.precedes("{period}"))
     is_name = found.follows(rf"(?:{_DATE_NAME}|\b[IVX]+|\p{{L}}\d+) ?")
-    is_amount = found.after_reading and found.follows(r"\d.{0,12}") and not is_name
+    is_amount = found.after_reading and found.follows(r"\d.{0,12}|{units}") and not is_name
     if "per" not in language.words or not (is_amount or is_counted or found.follows(r"/{period}")):
         return None
     if found.follows(r"(?<!{currencies}[\d.,]*)\d ?") and not (
