@@ -80,6 +80,7 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.diffusion
 	$(BIN)/python -m corestage.bench.suite.all_reduce
 	$(BIN)/python -m corestage.bench.suite.sharing
+	$(BIN)/python -m corestage.bench.suite.narration $(PROSE)
 	$(BIN)/python -m corestage.bench.suite.engines
 	$(BIN)/python -m corestage.bench.suite.qwen3_tts_limits $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.qwen3_tts $(VENV)/qwen/bin/python $(QWEN)

@@ -51,6 +51,19 @@ def test_a_full_disk_is_named_by_the_cache_and_by_an_output_file(tmp_path):
 
 
 @needs_mounts
+@pytest.mark.parametrize("suffix", ["wav", "mp3"])
+def test_a_book_that_fills_the_disk_keeps_what_was_spoken(toys, tmp_path, suffix):
+    """The toys' passages pack into almost nothing, so the disk fills as they are joined."""
+    (book := tmp_path / "book.txt").write_text("A tide went out. " * 12)
+    (disk := tmp_path / "disk").mkdir()
+    flags = ["-i", book, "-o", disk / f"a.{suffix}", "--server", toys.address, "-Orepeat=12"]
+    command = [*on_a_small_disk(disk), *CORESTAGE, "speak", *flags]
+    kept, error = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert "The same command resumes" in kept
+    assert error == f"error: {disk}/a.{suffix}: No space left on device"
+
+
+@needs_mounts
 def test_a_job_that_fills_the_disk_fails_by_name_and_leaves_room_for_the_next(tmp_path):
     config = f'server.jobs = "{tmp_path}"\n' + toy_config(kinds=("diffusion",))
     with serve(config, prefix=on_a_small_disk(tmp_path)) as server:

@@ -47,17 +47,23 @@ def show_text(pieces: Iterable[str], language: str, voice: str, options: Mapping
         raise InvalidRequest("there is nothing to say: the text has no words")
 
 
+def timings_writer(path: Path) -> Callable[[Iterable[Timings]], Iterator[str]]:
+    from corestage.transcripts.timings import WRITERS
+
+    if not (writer := WRITERS.get(path.suffix.lower())):
+        raise not_found("timings format", path.suffix, WRITERS)
+    return writer
+
+
 @contextmanager
 def timings_output(path: Path | None) -> Iterator[Callable[[Timings], None] | None]:
     """Gives a client's `on_timings`. The file appears when the block ends."""
     from corestage.media.whole_file import draft_of
-    from corestage.transcripts.timings import WRITERS
 
     if not path:
         yield None
         return
-    if not (writer := WRITERS.get(path.suffix.lower())):
-        raise not_found("timings format", path.suffix, WRITERS)
+    writer = timings_writer(path)
     sentences: list[Timings] = []
     with draft_of(path) as draft:
         yield sentences.append

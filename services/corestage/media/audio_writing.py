@@ -68,23 +68,23 @@ def audio_file(
     """The file appears only when the block ends well. Until then it may lie in `drafts`."""
     suffix = format_of(path)
     opened = _plain if suffix in _PLAIN else _chaptered
-    with draft_of(path, folder=drafts) as draft, ExitStack() as cleanup:
-        cleanup.callback(_check_room, path)
-        add: Write | None = None
+    add: Write | None = None
 
-        def write(audio: Audio) -> None:
-            nonlocal add
-            add = add or cleanup.enter_context(
-                opened(draft, suffix, audio.sample_rate, contents or Contents())
-            )
-            add(audio)
+    def write(audio: Audio) -> None:
+        nonlocal add
+        add = add or cleanup.enter_context(
+            opened(draft, suffix, audio.sample_rate, contents or Contents())
+        )
+        add(audio)
 
-        try:
+    try:
+        with draft_of(path, folder=drafts) as draft, ExitStack() as cleanup:
+            cleanup.callback(_check_room, path)
             yield write
-        except soundfile.SoundFileError as error:
-            raise CorestageError(f"cannot write {path}: {error}") from None
-        if add is None:
-            raise CorestageError("the model made no sound for this text")
+            if add is None:
+                raise CorestageError("the model made no sound for this text")
+    except soundfile.SoundFileError as error:
+        raise CorestageError(f"cannot write {path}: {error}") from None
 
 
 @contextmanager
