@@ -41,7 +41,7 @@ def read_epub(path: Path) -> Book:
     try:
         with ZipFile(path) as file:
             return _read(_Archive(file))
-    except (BadZipFile, EOFError, NotImplementedError, ValueError, zlib.error) as error:
+    except (BadZipFile, EOFError, RuntimeError, ValueError, zlib.error) as error:
         raise InvalidRequest(f"this is not an EPUB, or it is damaged: {error}") from None
 
 
@@ -161,8 +161,9 @@ def _entries(parent: Element, file: str, depth: int) -> Iterator[_Entry]:
             yield _text(link), *_resolve(file, link.get("href", ""))
         elif (link := item.find("{*}content")) is not None:
             yield _text(item.find("{*}navLabel")), *_resolve(file, link.get("src", ""))
-        if depth > 1:
-            yield from _entries(item, file, depth - 1)
+        below = depth if link is None else depth - 1  # a label that only groups is no level
+        if below:
+            yield from _entries(item, file, below)
 
 
 def _resolve(base: str, href: str) -> tuple[str, str]:

@@ -30,7 +30,7 @@ _SPELLED = (
 )
 _ORDINAL = r"\w+(?:te[sr]|ième)|premi(?:er|ère)|primer[oa]"
 # What may follow the number is a title, and not the rest of a sentence.
-_THEN = r"(?=[ \t]*+(?:$|[\r\n]|[-.:—–)]++\s*+(?:$|[^\p{Ll}\d])|[\p{Lu}\p{Pi}\x22]))"
+_THEN = r"(?=[ \t]*+(?:$|[\r\n]|--|—|[-.:–)]++\s*+(?:$|[^\p{Ll}\d])|[\p{Lu}\p{Pi}\x22]))"
 _NUMBERED = regex.compile(
     rf"""(?=\p{{Lu}}) (?:
         (?P<word>(?i:{PARTS}|{CHAPTERS})) [ \t]+
@@ -45,8 +45,11 @@ _NAMED = regex.compile(
     r"appendix|prolog|epilog|vorwort|nachwort|préface|épilogue|prólogo|epílogo))(?:\.?$|:)"
 )
 _BARE = regex.compile(
-    rf"(?P<number>{ROMAN}|\d{{1,3}}(?=\.?$))(?:\.?[ \t]*(?:$|[\r\n])|\.\s+\p{{Lu}})"
+    rf"""(?: \p{{Lu}}{{3,}}[ ](?={ROMAN}\.[ ]) )? (?P<number> {ROMAN} | \d{{1,3}}(?=\.?$) )
+        (?: \.?[ \t]*(?:$|[\r\n]) | \.\s+\p{{Lu}} )""",
+    regex.VERBOSE,
 )
+_TITLE = regex.compile(r"(?=[\p{Lu}_])(?:[^\n\p{Ll}]{2,80}|[^\n]{1,80}[\p{L}_])")
 _PART = regex.compile(PARTS, regex.I)
 # As it stands under "CHAPTER I".
 _TITLE_LINE = regex.compile(r" *+(?:[^\n\p{Ll}]{1,80}|[^\n]{0,80}[^.\s])[ \t\r]*+\n[ \t\r]*+\n")
@@ -57,7 +60,7 @@ def read_plain(text: str) -> Book:
     start = opening.end() if (opening := _BOOK_START.search(text)) else 0
     end = closing.start() if opening and (closing := _BOOK_END.search(text, start)) else len(text)
     blocks = [_classified(block) for block in _paragraphs(text, start, end)]
-    blocks = with_chapters(_with_bare_numbers(list(_without_contents(blocks))))
+    blocks = with_chapters(_with_titles(_with_bare_numbers(list(_without_contents(blocks)))))
     return Book(blocks, _field("Title", text[:start]), _field("Author", text[:start]))
 
 
@@ -109,9 +112,13 @@ def _classified(block: Block) -> Block:
         title = Block(text[: underline.start()].rstrip(), block.start)
         return _heading(title, 1 if "=" in underline[0] else 2)
     if found := _NUMBERED.match(text) or _NAMED.match(text):
-        listed = any(map(_NUMBERED.match, map(str.strip, text.splitlines()[1:])))
-        return block if listed else _heading(block, 1 if _PART.fullmatch(found["word"]) else 2)
+        level = 1 if _PART.fullmatch(found["word"]) else 2
+        return block if _lists_chapters(text) else _heading(block, level)
     return block
+
+
+def _lists_chapters(text: str) -> bool:
+    return sum(bool(_NUMBERED.match(line.strip())) for line in text.splitlines()) > 1
 
 
 def _is_short(text: str) -> bool:
@@ -127,10 +134,12 @@ def _heading(block: Block, level: int) -> Block:
 
 def _without_contents(blocks: Sequence[Block]) -> Iterator[Block]:
     """Chapter headings with no text between them are a table of contents, until one repeats."""
-    for _, group in groupby(blocks, lambda block: block.kind):
+    for _, group in groupby(blocks, lambda b: bool(b.level) or _lists_chapters(b.text)):
         run = list(group)
         labels = [_label(block) for block in run]
-        if any(one[0] and one[0] == other[0] for one, other in pairwise(labels)):
+        in_a_row = any(one[0] and one[0] == other[0] for one, other in pairwise(labels))
+        over_a_list = run[0].level == 1 and labels[0][0] and not all(b.level for b in run)
+        if in_a_row or over_a_list:
             first = next(label for label in labels if label[0])
             again = [i for i, label in enumerate(labels) if label in (labels[0], first)]
             end = next((i for i in again if i > labels.index(first)), len(run))
@@ -154,11 +163,24 @@ def _with_bare_numbers(blocks: list[Block]) -> list[Block]:
     }
     runs: list[list[int]] = []
     for i, number in numbers.items():
-        if i + 1 in numbers or (i - 1 in numbers and number > 1):
+        if numbers.get(i + 1) == number + 1 or numbers.get(i - 1) == number - 1:  # a list
             continue
         if number == 1:
             runs.append([i])
-        elif runs and number == len(runs[-1]) + 1:
-            runs[-1].append(i)
+        elif run := next((run for run in runs[:-3:-1] if len(run) + 1 == number), None):
+            run.append(i)  # to the latest run, or to the one that it lay within
     chosen = {i for run in runs if len(run) > 1 for i in run}
     return [_heading(block, 2) if i in chosen else block for i, block in enumerate(blocks)]
+
+
+def _with_titles(blocks: list[Block]) -> list[Block]:
+    """A heading that is only a number takes a short line below it for its title."""
+    for i, (block, below) in enumerate(pairwise(blocks)):
+        found = _NUMBERED.match(block.text) or _BARE.match(block.text)
+        if not (block.chapter and found) or block.text[found.end() :].strip(".:"):
+            continue
+        if _TITLE.fullmatch(below.text) and not (_label(below)[0] or _BARE.match(below.text)):
+            title = _heading(below, block.level)
+            blocks[i] = replace(block, chapter=f"{block.chapter.rstrip('.:')}. {title.chapter}")
+            blocks[i + 1] = replace(title, chapter="")
+    return blocks

@@ -108,11 +108,23 @@ def test_a_gutenberg_text_loses_its_licence_and_its_contents_are_no_chapters(rea
     ("text", "titles"),
     [
         ("I\n\nOne.\n\nII\n\nTwo.\n\nEPILOGUE\n\nEnd.", ["I", "II", "EPILOGUE"]),
+        (
+            "I\n\nIntroduction\n\nOne.\n\nII\n\nTHE END.\n\nTwo.",
+            ["I. Introduction", "II. THE END."],
+        ),
+        (
+            "TALE I. A\n\nI.\n\nOne.\n\nII.\n\nTwo.\n\nTALE II. B\n\nMore.",
+            ["TALE I. A", "I.", "II.", "TALE II. B"],
+        ),
+        (
+            "Book 1--a start\n\nChapter 1 A\nChapter 2 B\n\nBook 1--a start\n\nOne.",
+            ["book", "Book 1--a start"],
+        ),
         ("1.\n\nOne.\n\n2.\n\nTwo.\n\n17\n\nA page.", ["1.", "2."]),
         ("I. A Start\n\nOne.\n\nII. An End\n\nTwo.", ["I. A Start", "II. An End"]),
         ("Chapter One\nIt began.\nChapter Two\nIt ended.", ["Chapter One", "Chapter Two"]),
         (
-            "BOOK I\n\nChapter 1\n\nA.\n\nBOOK II\n\nChapter 1\n\nB.",
+            "BOOK I\n\nChapter 1\n\nOne.\n\nBOOK II\n\nChapter 1\n\nTwo.",
             ["BOOK I", "Chapter 1", "BOOK II", "Chapter 1"],
         ),
         (
