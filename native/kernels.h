@@ -19,7 +19,7 @@ enum {
     CS_HALF_PANEL = CS_PANEL / 2,
     CS_TILE_ROWS = 32, /* the most that a convolution makes together */
     CS_FEW_ROWS = 4, /* up to here, a product waits for memory */
-    CS_STREAMS = 8,  /* of memory that a core reads at once: half as fast again as one */
+    CS_STREAMS = 8,  /* of memory, the most that a core reads at once */
     CS_LINE = 64,    /* bytes */
 };
 
@@ -45,6 +45,7 @@ typedef struct {
     const cs_matrix *matrix;
     cs_rows x;
     int rows, count, panels[CS_STREAMS];
+    int streams;        /* that suit this CPU. With one, its own prefetcher needs no hints */
     cs_panel_row *sums; /* [count][rows], padded to CS_ROW_PADDING */
 } cs_panel_job;
 
@@ -95,6 +96,7 @@ extern const cs_kernels cs_portable, cs_avx2, cs_avxvnni, cs_avx512bw, cs_avx512
     cs_neon, cs_i8mm;
 
 const cs_kernels *cs_kernels_at(int index);
+int cs_memory_streams(void);
 
 CS_INLINE int cs_min(int a, int b) { return a < b ? a : b; }
 CS_INLINE int cs_max(int a, int b) { return a > b ? a : b; }

@@ -22,15 +22,16 @@ static bool is_float(const cs_matrix *matrix) { return CS_TRAITS[matrix->format]
 /* The panels from `first` to `end` of output `index`. Few rows walk several parts side by side. */
 static void multiply_panels(const cs_context *c, const cs_product *op, int index, int first, int end) {
     _Alignas(64) cs_panel_row sums[2][STRIP_ROWS];
+    int streams = cs_memory_streams();
     for (int row = 0; row < c->batch->rows; row += STRIP_ROWS) {
         cs_rows x = cs_rows_from(cs_rows_of(c, op->input), row);
         cs_rows out = cs_rows_from(cs_rows_of(c, op->outputs[index]), row);
         int rows = cs_min(STRIP_ROWS, c->batch->rows - row);
-        int part = cs_ceil(end - first, rows <= CS_FEW_ROWS ? CS_STREAMS : 1);
+        int part = cs_ceil(end - first, rows <= CS_FEW_ROWS ? streams : 1);
         for (int start = first; start < first + part; start++) {
             cs_panel_job jobs[2];
             for (int i = 0; i < (op->gated ? 2 : 1); i++) {
-                jobs[i] = (cs_panel_job){op->matrices + index + i, x, rows, .sums = sums[i]};
+                jobs[i] = (cs_panel_job){op->matrices + index + i, x, rows, .streams = streams, .sums = sums[i]};
                 for (int panel = start; panel < end; panel += part) jobs[i].panels[jobs[i].count++] = panel;
                 if (is_float(jobs[i].matrix)) c->kernels->multiply_floats(jobs + i);
                 else c->kernels->multiply_integers(jobs + i);

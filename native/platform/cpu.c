@@ -1,4 +1,4 @@
-/* Which kernels this CPU can run. */
+/* Which kernels this CPU can run, and how it reads memory fastest. */
 #include <pthread.h>
 
 #include "kernels.h"
@@ -63,4 +63,15 @@ const cs_kernels *cs_kernels_at(int index) {
 const char *cs_kernel_name(int index) {
     const cs_kernels *kernels = cs_kernels_at(index);
     return kernels ? kernels->name : NULL;
+}
+
+/* An Intel core reads eight streams half as fast again as one. An AMD core is a quarter slower so. */
+int cs_memory_streams(void) {
+#if defined(CS_EMULATE)
+    return CS_STREAMS;
+#elif defined(__x86_64__)
+    return __builtin_cpu_is("intel") ? CS_STREAMS : 1;
+#else
+    return 1;
+#endif
 }

@@ -1,6 +1,6 @@
 /* Products with integer matrices.
  *
- * Few rows wait for memory, so they read several panels side by side, and unpack the weights in
+ * Few rows wait for memory, so they may read several panels side by side, and unpack the weights in
  * registers as those arrive. Many rows wait for arithmetic, so a chunk of one panel is unpacked once
  * for them all. Either way, each group's exact integer dot product is scaled and added in the same
  * order, and the results are the same.
@@ -139,17 +139,31 @@ CS_INLINE void add_group(int rows, cs_traits t, bool narrow, bool unpacked, cons
         }
 }
 
-/* Up to CS_FEW_ROWS from `row`, times the same packed groups of `count` panels. */
+/* Up to CS_FEW_ROWS, times the packed groups from `first` to `end` of one panel. */
+CS_INLINE void packed_run(int rows, cs_traits t, bool narrow, chunk *c, cs_rows x, int first, int end,
+                          cs_panel_row *out) {
+    bool hints = c->job->streams > 1;
+    vec sums[CS_FEW_ROWS][PANEL_VECS];
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < PANEL_VECS; v++) sums[r][v] = load(out[r] + v * LANES);
+    for (int g = first; g < end; g++) {
+        if (c->pace) fetch_next_chunk(t, c);
+        else if (hints) fetch_stream(group_at(t, c->packed, g), cs_group_bytes(t));
+        add_group(rows, t, narrow, false, c, x, g, sums);
+    }
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < PANEL_VECS; v++) store(out[r] + v * LANES, sums[r][v]);
+}
+
+/* The same from `row`, for the whole chunk of `count` panels. Several take turns, group by group. */
 CS_INLINE void packed_tile(int rows, cs_traits t, bool narrow, chunk *shared, const char **panels, int count, int row) {
     chunk c = *shared;
     cs_rows x = cs_rows_from(c.job->x, row);
-    vec(*sums)[PANEL_VECS] = (void *)(c.job->sums + row);
-    for (int g = 0; g < c.groups; g++)
+    int turn = count > 1 ? 1 : c.groups;
+    for (int g = 0; g < c.groups; g += turn)
         for (int i = 0; i < count; i++) {
             c.packed = panels[i];
-            if (c.pace) fetch_next_chunk(t, &c);
-            else fetch_stream(group_at(t, c.packed, g), cs_group_bytes(t));
-            add_group(rows, t, narrow, false, &c, x, g, sums + i * rows);
+            packed_run(rows, t, narrow, &c, x, g, g + turn, c.job->sums + row + i * rows);
         }
     *shared = c;
 }
