@@ -74,6 +74,7 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.speak
 	$(BIN)/python -m corestage.bench.suite.kokoro
 	$(BIN)/python -m corestage.bench.suite.voice_precision $(PROSE)
+	$(BIN)/python -m corestage.bench.suite.read_along
 	$(BIN)/python -m corestage.bench.suite.overhead
 	$(BIN)/python -m corestage.bench.suite.chat build/chat
 	$(BIN)/python -m corestage.bench.suite.perplexity $(PROSE) $(SMOLLM_GGUF)

@@ -37,6 +37,7 @@ from corestage_stages import (
 _BUILT_BY = ("corestage_kokoro_tts.split", Network.__module__, "onnxruntime")
 _MOST_PHONEMES = 400  # in one piece. The network takes 510, but hurries near that
 _MOST_ROWS = 256  # in one message
+_SOUND_LEAD = 0.04  # seconds, judged by where a hiss or a word after silence begins
 _LEAD_AT_CUTS = 3  # frames, of the silence that the model puts before each piece
 
 
@@ -130,7 +131,7 @@ class AcousticStage(GeneratorStage):
 
         ids = [token for piece in predicted for token in piece.ids]
         seconds = [float(d) / frames.FRAME_RATE for piece in predicted for d in piece.durations]
-        return time_words(sentence, ids, seconds, self._sounds, tokenize)
+        return time_words(sentence, ids, seconds, self._sounds, tokenize, _SOUND_LEAD)
 
     def _encode(self, phonemes: str) -> list[int]:
         """Without those that the model lacks, and its padding `$`."""

@@ -30,6 +30,7 @@ from corestage_stages import (
 )
 
 _FIRST_WINDOW = 112  # frames: enough for the vocoder's first two windows
+_SOUND_LEAD = 0.02  # seconds, judged by where a hiss or a word after silence begins
 _LATER_WINDOW = 1024
 
 
@@ -84,7 +85,8 @@ class _Acoustic:
     def timings(self, sentence: Sentence, utterances: list[_Drawn], rate: float) -> Timings:
         ids = [token for drawn in utterances for token in drawn.ids]
         seconds = [float(length) / rate for drawn in utterances for length in drawn.durations]
-        return time_words(sentence, ids, seconds, self.phonemizer.sounds, self.phonemizer.tokenize)
+        sounds, tokenize = self.phonemizer.sounds, self.phonemizer.tokenize
+        return time_words(sentence, ids, seconds, sounds, tokenize, _SOUND_LEAD)
 
     def flow(self, drawn: Array, speaker: int, size: int) -> Iterator[tuple[Work[Array], bool]]:
         """The work of making latents [frames, width], by window, with whether it is the last."""

@@ -6,14 +6,16 @@ phonemized alone, and the two readings are aligned.
 
 import re
 from collections.abc import Callable, Container, Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 from rapidfuzz.distance import Levenshtein
 
 from corestage_stages import Sentence, Span, TimedWord, Timings
 
-_SHORTEST_PAUSE = 0.2  # seconds. In less, the space between two words holds the sound of both
+_SHORTEST_PAUSE = 0.2  # seconds. A shorter space between words holds the start of the second
+_LONGEST_ENDING = 0.1  # seconds. A last phoneme that is longer holds the silence after it
+_SHORTEST_WORD = 0.02  # seconds
+_EARLY = 0.05  # seconds, so that a highlight does not trail the voice. Whisper's times lead too
 _UNSPACED = r"\u3001-\u30ff\u3400-\u9fff\uff01-\uff1f"  # Chinese and Japanese, with their marks
 _WORD = re.compile(rf"(?:\[\[[^\[\]]*\]\]|[^\s—–…{_UNSPACED}])+|[{_UNSPACED}]")
 
@@ -24,8 +26,12 @@ def time_words(
     seconds: Sequence[float],
     sounds: Container[int],
     tokenize: Callable[[str], Sequence[int]],
+    lead: float,
 ) -> Timings:
-    """Each of the sentence's `ids` lasts so many `seconds`. The `sounds` leave out pauses."""
+    """Each of the sentence's `ids` lasts so many `seconds`. The `sounds` leave out pauses.
+
+    A model's sound runs ahead of its durations, by `lead` seconds.
+    """
     spans = [Span(*word.span()) for word in _WORD.finditer(sentence.text)]
     alone = [
         (span, token)
@@ -44,12 +50,14 @@ def time_words(
         for (span, _), place in paired:
             places[span].append(place)
 
-    edges, end = [0.0, *accumulate(seconds)], 0.0
+    edges = [max(0, edge - lead - _EARLY) for edge in accumulate(seconds, initial=0)]
     words: list[TimedWord] = []
     for span, own in places.items():
-        start, end = (edges[own[0]], edges[own[-1] + 1]) if own else (end, end)
-        if words and start - words[-1].end < _SHORTEST_PAUSE:
-            start = (words[-1].end + start) / 2
-            words[-1] = replace(words[-1], end=start)
+        start = end = words[-1].end if words else 0.0
+        if own:
+            if not words or edges[own[0]] - start >= _SHORTEST_PAUSE:
+                start = edges[own[0]]
+            end = min(edges[own[-1] + 1], edges[own[-1]] + _LONGEST_ENDING)
+            end = max(end, start + _SHORTEST_WORD)
         words.append(TimedWord(span, start, end))
     return Timings(tuple(words), sentence.span)

@@ -141,3 +141,16 @@ def test_one_block_speaks_through_both_front_doors(acoustic):
         for speech in (mp3, list(server.client.speak(text))):
             heard = " ".join(segment.text for segment in server.client.transcribe(speech))
             assert word_errors([text], [heard]) == 0
+
+
+def test_word_times_cover_the_sound_across_cuts_and_ipa(acoustic, vocoder):
+    text = "When the kettle had boiled, [[ʃɪˈvɔːn]] poured the water over the leaves."
+    timings, *frames = frames_of(acoustic, text, options={"timings": "true"})
+    assert [text[word.span.start : word.span.end] for word in timings.words] == text.split()
+    assert sum(piece.last for piece in frames) == 2
+    samples = np.concatenate([audio.samples for audio in run_stage(vocoder, frames)])
+    loud = np.flatnonzero(np.abs(samples) > 0.02) / 24_000
+    assert timings.words[0].start == pytest.approx(loud[0], abs=0.15)
+    assert timings.words[-1].end == pytest.approx(loud[-1], abs=0.15)
+    with pytest.raises(InvalidRequest, match="no phoneme 'ж'"):
+        frames_of(acoustic, "[[ˈжa]]")
