@@ -18,11 +18,12 @@ _STYLED = regex.compile(
 _NAMED = regex.compile(r"[ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘꞯʀꜱᴛᴜᴠᴡʏᴢ\U0001f150-\U0001f169\U0001f170-\U0001f189]")
 _CIRCLED_NUMBER = regex.compile(r"[①-⑳⓪❶-➓]")
 _INVISIBLE = regex.compile(
-    r"""[\xad\u034f\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]
+    r"""[\u034f\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]
       | [\u0332\u0333\u0335\u0336\u20e3\p{Variation_Selector}\U000e0020-\U000e007f\p{Co}]""",
     regex.VERBOSE,
 )
 _HYPHEN = regex.compile(r"[\u2010\u2011]")
+_WRAPPED = regex.compile(r"\xad(?:\r?\n)?|(?<=\p{Ll}-)\r?\n(?=\p{Ll})")  # within a word
 _EXCLAMATION = regex.compile(r"[‼⁇-⁉]")
 _DECOMPOSED = regex.compile(r"\P{M}\p{M}+|[\u1100-\u11ff]+")
 _WIDE_POINT = regex.compile(r"(?<=[0-9])(?:[．：](?=[0-9])|，(?=[0-9]{3}(?![0-9])))")
@@ -41,7 +42,8 @@ def plain_characters(text: Traced) -> Traced:
 
 
 def composed(sentence: Traced) -> Traced:
-    """With accents joined to their letters, and full-width numbers made whole."""
+    """With accents joined to their letters, and words and full-width numbers made whole."""
+    sentence = sentence.sub(_WRAPPED, "")
     if sentence.text.isascii():
         return sentence
     sentence = sentence.sub(_DECOMPOSED, partial(unicodedata.normalize, "NFC"))

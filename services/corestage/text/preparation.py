@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from corestage.text import phonemes
 from corestage.text.characters import composed
 from corestage.text.lexicon import Lexicon, pronunciations
-from corestage.text.markup import strip_markup
+from corestage.text.markup import strip_markup, tidied
 from corestage.text.pauses import Pacing, Pause
 from corestage.text.reading import readings
 from corestage.text.sentences import SentenceSplitter
@@ -14,7 +14,7 @@ from corestage.text.tags import Break, TagReader
 from corestage.text.traced import Traced
 from corestage_stages import Request, Span, Text
 
-BLOCK = 2000  # characters that are prepared at a time
+BLOCK = 500  # characters that are prepared at a time
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Preparer:
             sentence = sentence.edited(pronunciations(sentence.text, self._lexicons))
         if self._numbers:
             found = readings(sentence.text, self._language)
-            sentence = sentence.edited((r.start, r.end, r.words) for r in found)
+            sentence = tidied(sentence.edited((r.start, r.end, r.words) for r in found))
         if phonemes.has_phonemes(sentence.text):
             if not self._takes_phonemes:
                 raise phonemes.refusal("the text")

@@ -43,16 +43,22 @@ _BEFORE_NUMBER = regex.compile(
 )
 _NUMBER_OR_MONTH = regex.compile(rf"[\d$£€]|(?:{_MONTHS})\b")
 _NUMBER = regex.compile(r"(?r)(?<![\w:,])\d{1,3}\Z")
-# German capitalises nouns, so only the word that follows tells "5. Januar" from "5. Danach".
-_GERMAN_OPENER = regex.compile(
-    r"""(?: D(?:er|ie|as|en|em|es|u|och|ort|eshalb) | (?:Dies|Ein|Kein|Mein|Dein|Sein|Ihr|Unser
-          |Jed|All|Viel|Welch)(?:e[mnrs]?)? | Da(?:nn|nach|bei|her|mit|von|für|zu|rum|mals)?
-        | Ich|Er|Sie|Es|Wir|Man|Und|Aber|Oder|Denn|Also|Auch|So|Nun|Jetzt|Heute|Morgen|Gestern|Hier
-        | Bitte|Ja|Nein|Nicht|Nur|Noch|Wer|Was|Wie|Wo|Wann|Warum|Wenn|Weil|Als|Ist|Sind|Hat|Hast
-        | I[mn]|A[bmn]|Auf|Aus|Bei|Beim|Bis|Für|Mit|Nach|Seit|Um|Vo[mnr]|Zu[mr]?
-    ) \b | [^\w–-]""",
+# German capitalises nouns, so only the words around it tell "5. Januar" from "5. Danach".
+_BEFORE_ORDINAL = regex.compile(
+    r"""(?ri) \b (?: des|beim|zur|ins|ans|ab|seit|bis
+        | (?:[dkms]?ein|ihr|unser|eur|jed|dies)e?[mnrs]?
+    ) [ ] \d+ \Z""",
     regex.VERBOSE,
 )
+_AFTER_ORDINAL = regex.compile(
+    rf"""[\d–-] | (?: {_MONTHS} | Januar|Jänner|Februar|März|April|Mai|Juni|Juli|August|Oktober
+        | (?:Sept|Nov|Dez)ember | Jh|OG|FC|Mal|Tag|Akt|Teil|Satz|Gang|Rang
+        | \w*(?i: jahrhundert|jahr|monat|woche|quartal|platz|preis|stock|etage|geschoss|klasse|liga
+          | runde|minute|halbzeit|spieltag|auflage|kapitel|geburtstag|advent|weltkrieg|semester)e?s?
+    ) \b""",
+    regex.VERBOSE,
+)
+_FORMULA_EDGE = regex.compile(r"\$\$|\\[\[\]]")
 _RULE = regex.compile(rf"{RULE}\r?")
 _WHOLE_WORD = regex.compile(r"\w*+\W")
 _OPERATORS = "=×÷/"  # after a factorial, or the dots of a series
@@ -119,10 +125,10 @@ class SentenceSplitter:
         # A single line break is only wrapping, unless a heading, list or table is beside it.
         if breaks := candidate[0].count("\n"):
             line = view.rfind("\n", 0, start) + 1
-            if breaks > 1 or BLOCK_MARK.match(view, line) or BLOCK_MARK.match(view, end):
+            if breaks > 1 or self._in_heading or _RULE.fullmatch(view, line, start):
                 return True
-            if self._in_heading or _RULE.fullmatch(view, line, start):
-                return True
+            if BLOCK_MARK.match(view, line) or BLOCK_MARK.match(view, end):
+                return len(_FORMULA_EDGE.findall(view, 0, start)) % 2 == 0  # or it is a sign
         if not candidate["stop"] or view[end].islower() or view[end] in _OPERATORS:
             return False
         if candidate["stop"] != ".":
@@ -133,7 +139,8 @@ class SentenceSplitter:
         if _BEFORE_NUMBER.search(view, 0, start):
             return bool(_WHOLE_WORD.match(view, end)) and not _NUMBER_OR_MONTH.match(view, end)
         if self._german and _NUMBER.search(view, 0, start):
-            return bool(_WHOLE_WORD.match(view, end) and _GERMAN_OPENER.match(view, end))
+            ordinal = _BEFORE_ORDINAL.search(view, 0, start) or _AFTER_ORDINAL.match(view, end)
+            return bool(_WHOLE_WORD.match(view, end)) and not ordinal
         return True
 
 

@@ -22,7 +22,8 @@ _MARK = regex.compile(
     r"""< (?P<closing>/)? (?P<name>[A-Za-z][A-Za-z0-9:_-]*+)
           (?: \s++ (?: (?P<key>[\w:.-]++) \s*+ = \s*+
                        (?P<value>"[^"<]*+" | '[^'<]*+' | “[^”<]*+” | (?:[^\s"'“<>/]|/[^\s<>])++)
-                     | checked | controls | disabled | hidden | open | required | selected ) )*
+                     | async | autoplay | checked | controls | defer | disabled | hidden | loop
+                     | muted | open | required | selected ) )*
           \s*+ (?P<empty>/)? >
       | <!-- (?s:.*?) --> | <\?xml [^<>]*+ > | <!(?i:doctype) [^<>]*+ > | <\| \w++ \|>
       | \[ (?i:pause) [ ]*+ : [ ]*+ (?P<pause> [^\s\[\]]*+ (?:(?<=\d)[ ]\w++)? ) [ ]*+ \]
@@ -35,15 +36,16 @@ _MARK = regex.compile(
 # Unlike [[1, 2]] or a wiki's [[link]].
 _LIKE_IPA = regex.compile(r"[ ][a-z ]+[ ]|.*[\p{InIPAExtensions}æçðøŋœθβχˈˌː].*")
 _UNSPOKEN = {
-    name: regex.compile(rf"</{name}>", regex.IGNORECASE)
+    name: regex.compile(rf"</{name} ?>", regex.IGNORECASE)
     for name in ("think", "thinking", "script", "style")
 }
 _ENCLOSING = {
     name: regex.compile(rf"([^<]*+)</{name}\s*+>", regex.IGNORECASE)
     for name in ("sub", "sup", "say-as", "phoneme")
 }
+_CLOSED_SOON = regex.compile(r"[^<.!?\n]*+[.!?]*+[ ]*+</")
 _BRACKETS = regex.compile("</?|/?>")
-_LONGEST_CLOSING = len("</thinking>")
+_LONGEST_CLOSING = len("</thinking >")
 _WITHIN_WORDS = "a abbr b code del em emphasis font i ins kbd mark small span strong sub sup u wbr"
 _BETWEEN_WORDS = "audio img lang prosody speak voice w"
 _PARAGRAPHS = "article blockquote details div ol p pre section summary table ul"
@@ -56,6 +58,8 @@ _REPLACEMENTS = {
     "hr": "\n\n***\n\n",
 }
 _LINES = ("br", "dd", "dt", "li", "s", "tr")
+_KNOWN = {*_REPLACEMENTS, *_LINES, *_ENCLOSING, "break", "think", "thinking"}
+_EXPONENT = regex.compile(r"[i-npqtxyz]")  # and not the end of an ordinal
 _SUPERSCRIPTS = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 
 
@@ -123,8 +127,16 @@ class TagReader:
     def _tag(self, tag: regex.Match[str]) -> Traced | Break:
         name = tag["name"].lower()
         opens = not tag["closing"] and not tag["empty"]
-        if self._is_a_word(tag):
+        if tag.end() == len(self._text) and not self._flush:
+            raise _TooEarly
+        following = self._text[tag.end() : tag.end() + 1]
+        if self._last == following == "`":
             return self._keep(tag.end()).sub(_BRACKETS, " ")
+        if self._is_doubtful(tag):
+            if following in " .,:;!?)>'\"":  # as in "press <Enter> now" and "List<String>"
+                return self._keep(tag.end()).sub(_BRACKETS, " ")
+            if self._last.isalnum() and following.isalnum():  # as in "x<y>z"
+                return self._keep(tag.end())
         if name == "break" and not tag["closing"]:
             self._at = tag.end()
             return Break(_break_seconds(_attributes(tag)))
@@ -144,17 +156,11 @@ class TagReader:
             new = "\u200b"  # so that a tag on a line of its own leaves no blank line behind
         return self._replace(tag.end(), new)
 
-    def _is_a_word(self, tag: regex.Match[str]) -> bool:
-        """As in "the `<div>` tag", "press <Enter> now" and "List<String>"."""
-        if tag.end() == len(self._text) and not self._flush:
-            raise _TooEarly
-        name, following = tag["name"].lower(), self._text[tag.end() : tag.end() + 1]
-        if self._last == following == "`":
-            return True
-        known = name in (*_REPLACEMENTS, *_LINES, *_ENCLOSING, "break", "think", "thinking")
-        if known or self._line_is_blank or tag[0] != f"<{tag['name']}>":
+    def _is_doubtful(self, tag: regex.Match[str]) -> bool:
+        """It is unknown and bare, stands within a line, and is not closed in its sentence."""
+        if tag["name"].lower() in _KNOWN or self._line_is_blank or tag[0] != f"<{tag['name']}>":
             return False
-        return following in " .,:;!?)>'\""
+        return not self._match(_CLOSED_SOON, tag.end())
 
     def _spoken_as(self, element: str, attributes: dict[str, str], content: str) -> str:
         content = plain_characters(Traced.at(html.unescape(content))).text
@@ -162,6 +168,8 @@ class TagReader:
             case "sub":
                 return plain_characters(Traced.at(attributes.get("alias", content))).text
             case "sup":
+                if _EXPONENT.fullmatch(content):
+                    return f"^{content}"
                 raised = content.translate(_SUPERSCRIPTS)
                 return content if any(map(str.isalpha, content)) else raised
             case "say-as":

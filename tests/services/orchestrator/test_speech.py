@@ -51,7 +51,7 @@ def test_any_model_gets_pauses(toys, spanless):
     [
         ("Say [[ həlˈoʊ ]].", {}, "takes no phonemes, and the text has IPA"),
         ("Hi.", {"options": {"lexicon": "a = /ə/"}}, "takes no phonemes, and the lexicon has"),
-        ("Hi.", {"options": {"lexicon": "/etc/hostname"}}, "lexicon line 1, '/etc/hostname'"),
+        ("Hi.", {"options": {"lexicon": "names.txt"}}, "lexicon line 1, 'names.txt'"),
         ("Hi.", {"on_timings": print}, "cannot time its words"),
     ],
 )

@@ -33,6 +33,7 @@ def said(text, language="en", **options):
         ("𝐃𝐫. 𝘞𝘩𝘰 is ℍ𝕖𝕣𝕖, ⓝⓞⓦ, ᴛᴏᴏ, n̶o̶t̶ 🅷🅸", "Dr. Who is Here, now, too, not hi"),
         ("The ＳＡＬＥ is ＄３．５０, ５％ ｶﾞｽ", "The SALE is $3.50, 5% ガス"),
         ("A ﬁne oﬃce, co\u2011op, zero\u200bwidth", "A fine office, co-op, zerowidth"),
+        ("An exam\xad\nple is well-\r\nknown", "An example is well-known"),
         ("\x1b[1;31mError.\x1b[0m \x1b(BSee\x1b[K it", "Error. / See it"),
         ("\x1b]8;;https://example.org\x1b\\The site\x1b]8;;\x07", "The site"),
         ("①② 3️⃣ ➕ 4 ✔️ Go‼️", "1 2 3 + 4 Go!!"),
@@ -53,6 +54,7 @@ def test_pasted_text_reads_like_clean_text(written, spoken):
         "Solve $a_1 * b_{2} | c$, \\(x_1*\\) and $$\\{*\\}$$",
         ">80% of [these] [pause: for effect]",
         "Then n! = 6",
+        "|x| = 5 if x<y>z",
     ],
 )
 def test_what_carries_meaning_is_left_for_the_reading(text):
@@ -70,6 +72,7 @@ def test_what_carries_meaning_is_left_for_the_reading(text):
         ("Press <kbd>Ctrl</kbd>, <Enter> or `<think>` now.", "Press Ctrl, Enter or think now."),
         ("<style>p { a: b. C }</style><!-- No. -->un<b>tie</b><|im_end|>", "untie"),
         ("<ul><li>One</li><li>Two<br>three</li></ul>", "One / Two / three"),
+        ("A <odd> b. </odd> a<sup>n</sup>, $$\nx\n+ y\n- z\n$$", "A b. a^n, $$ x + y - z $$"),
         ("<tr><td>1</td><td>2</td></tr>", "1, 2"),
         ("10<sup>3</sup>, 1<sup>st</sup>, H<sub>2</sub>O &lt;b&gt;", "10³, 1st, H2O <b>"),
         ('<sub alias="World &amp; Web">WWW</sub>.', "World & Web."),
@@ -92,6 +95,7 @@ def test_say_as_is_obeyed_even_when_numbers_are_not_read():
     [
         ("de", "Heute ist Dienstag, 5. Januar. / Er ist 25. / Danach kam sein 3. Versuch."),
         ("de", "Vom 1. - 3. Mai, also ab 1. 5. 2024, inkl. Essen."),
+        ("de", "Peter kam um 5. / Maria spielt 2. Bundesliga."),
         ("en", "He was 5. / April came."),
         ("en", "No. / See No. 4 on Sat. Jan. 5, with Jan. / She knows."),
     ],
@@ -228,7 +232,19 @@ PARTS += [
     "</sub>",
     "<!--",
 ]
-PARTS += ["-->", "[pause:1s]", "[[", "ə", "]]", "&amp", "[31m", "word " * 50, "x" * 1990]
+PARTS += [
+    "-->",
+    "[pause:1s]",
+    "[[",
+    "ə",
+    "]]",
+    "&amp",
+    "[31m",
+    "$$",
+    "# ",
+    "word " * 50,
+    "x" * 1990,
+]
 
 
 @settings(max_examples=400)
