@@ -11,7 +11,7 @@ import numpy as np
 import openai
 import pytest
 
-from corestage import AsyncClient
+from corestage import AsyncClient, InputWarning
 from corestage.deployment.blueprint import Blueprint
 from corestage.deployment.config import load_config
 from corestage_stages import InvalidRequest, Overloaded
@@ -44,6 +44,13 @@ def test_any_model_gets_pauses(toys, spanless):
         spans = [span for span, _ in groupby(audio.span for audio in chunks)]
         assert (spans[0].start, spans[-1].end) == (0, len(text))
         assert all(a.end == b.start for a, b in pairwise(spans))
+
+
+def test_pauses_inside_what_a_model_says_in_one_go_are_left_out_with_a_warning(toys):
+    text = "[pause:1s]One. [pause:9s] Two.[pause:2s]"
+    with pytest.warns(InputWarning, match="pauses are left out"):
+        chunks = list(toys.client.speak(text, options={"in_one_go": True}))
+    assert rhythm(chunks) == [("silence", 1), ("sound", 0.2), ("silence", 2)]
 
 
 @pytest.mark.parametrize(

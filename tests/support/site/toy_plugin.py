@@ -37,6 +37,7 @@ OPTIONS = {
     "pause": "seconds that each frame takes",
     "clock": "true starts each frame's span at the time at which it was made",
     "spanless": "true leaves the span out of frames and audio",
+    "in_one_go": "true says nothing until it has read every sentence",
     "quiet": "true gives no partial transcript",
     "fatal_to": "the process that exits in place of giving its first output",
     "fault": "KIND:raise, KIND:exit, KIND:hang or KIND:cap, on that stage's third output",
@@ -109,6 +110,9 @@ class Talker(Toy):
         return list(text.encode())
 
     async def outputs(self, request, inputs):
+        if request.flag("in_one_go", False):
+            words = [word async for sentence in inputs for word in sentence.text.split()]
+            yield Frames(np.full((len(words), 1), 0.5), "toy", self.model, 10)
         async for sentence in inputs:
             for word in sentence.text.split():
                 for _ in range(int(request.number("repeat", 1, 1, 1e9))):
