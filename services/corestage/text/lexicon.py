@@ -16,6 +16,7 @@ _LONGEST_LINE = 300  # characters
 _MOST_TOKENS = 16  # in one entry
 
 _SEPARATOR = regex.compile(r"\s*=\s*|\s*\t\s*")
+_CONTROL = regex.compile(r"[^\P{Cc}\t]")
 _IPA = regex.compile(r"/.*/|\[.*\]|.*[ˈˌː].*")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 _TOKEN = regex.compile(rf"(?V1) [\w--{_UNSPACED}]+ (?:['’]t\b)? | \S", regex.VERBOSE)
@@ -84,6 +85,8 @@ def pronunciations(sentence: str, lexicons: list[Lexicon]) -> Iterator[tuple[int
 def _entry(line: str) -> tuple[_Key, str]:
     if len(line) > _LONGEST_LINE:
         raise ValueError(f"a line may have {_LONGEST_LINE} characters at most")
+    if _CONTROL.search(line):
+        raise ValueError("it has a control character")
     word, *rest = _SEPARATOR.split(line, maxsplit=1)
     key, said = _key(_plain(word)), "".join(rest)
     said = phonemes.hidden(said) if _IPA.fullmatch(said) else " ".join(_plain(said).split())

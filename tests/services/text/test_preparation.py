@@ -177,11 +177,12 @@ def test_a_lexicon_is_the_same_however_it_was_saved(tmp_path):
     [
         (b"a = b\nnginx\n", "names.txt: lexicon line 2, 'nginx': write `word = respelling`"),
         (b"a = //", "line 1"),
+        (b"\x1b[32ma = b", "control character"),
         (b"a = b\na = c", "line 2.*another way"),
         (b"caf\xe9 = b", "not UTF-8"),
         (b"\n" * 500_001, "500000 characters at most"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_lexicon_is_refused_with_the_cause(tmp_path, content, cause):
     (path := tmp_path / "names.txt").write_bytes(content)
