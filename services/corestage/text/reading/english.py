@@ -4,8 +4,13 @@ import re
 
 from corestage.text.reading.language import Language
 
+_IS_LETTER = "\N{WORD JOINER}"  # follows the letter A until the reading is finished
 _PARTS = {2: ("half", "halves"), 4: ("quarter", "quarters")}
 _ARTICLE = re.compile(r"\bthe $", re.IGNORECASE)
+
+
+def plural_of(number: str) -> str:
+    return number[:-1] + "ies" if number.endswith("y") else number + "e" * number.endswith("x") + "s"
 
 
 class English(Language):
@@ -33,11 +38,18 @@ class English(Language):
         return f"oh {self.cardinal(value)}" if value < 10 else self.cardinal(value)
 
     def dated_year(self, written: str) -> str:
-        return self.year(int(written)) if len(written) == 4 else self.pair(int(written))
+        value = int(written) or 2000
+        return self.year(value) if value >= 100 else self.pair(value)
 
     def letters(self, written: str) -> str:
-        """Without the hyphen, eSpeak takes the letter A for the article."""
-        return " ".join(letter + "-" * (letter in "Aa") for letter in written)
+        return " ".join(letter + _IS_LETTER * (letter in "Aa") for letter in written)
+
+    def finished(self, words: str, right: str) -> str:
+        """eSpeak takes the letter A for the article, unless a hyphen or a comma follows it."""
+        if words.endswith(_IS_LETTER):
+            words = words[:-1] + ("," if right.isspace() else "-" * right.isalnum())
+        words = words.replace(f"{_IS_LETTER} A", ", A").replace(f"{_IS_LETTER} ", "-")
+        return words.replace(_IS_LETTER, "")
 
     def fraction(self, above: int, below: int) -> str:
         part = self.ordinal(below).removeprefix("one ")

@@ -89,6 +89,10 @@ class Language:
     def letters(self, written: str) -> str:
         return " ".join(written)
 
+    def finished(self, words: str, right: str) -> str:
+        """The last touch to a reading, which the character `right` follows."""
+        return words
+
     def join(self, words: Iterable[str]) -> str:
         return (" " if self.spaced else "").join(word for word in words if word)
 

@@ -88,10 +88,9 @@ def _fitted(words: str, left: str, right: str, language: Language) -> str:
     """The words, apart from the characters on their left and right."""
     if not language.spaced:
         return words
-    if not (right.isspace() or right.isalnum()):
-        words = words.removesuffix("-")  # see English.letters
+    words = language.finished(words, right)
     if words[:1].isalnum() and left not in _JOINS_NEXT_WORD:
         words = " " + words
-    if _STANDS_APART.match(right) and not words.endswith(" "):
+    if _STANDS_APART.match(right) and not words.endswith((" ", "-")):
         words += " "
     return words

@@ -17,7 +17,8 @@ def say_as(text: str, kind: str, language: str, format: str = "") -> str:
     text, known, say = text.strip(), language_for(language), _KINDS.get(kind.strip().lower())
     if known is None:
         return " ".join(text) if say in (_characters, _digits, _telephone) else text
-    return (say and say(text, known, format.lower())) or read(text, language)
+    words = say and say(text, known, format.lower())
+    return known.finished(words, "") if words else read(text, language)
 
 
 def _characters(text: str, language: Language, _: str) -> str:
@@ -28,7 +29,7 @@ def _characters(text: str, language: Language, _: str) -> str:
             return language.letters(character.upper())
         return language.section("characters").get(character) or language.signs.get(character, "")
 
-    return " ".join(name(c) or c for c in text if not c.isspace()).removesuffix("-")
+    return " ".join(name(c) or c for c in text if not c.isspace())
 
 
 def _digits(text: str, language: Language, _: str) -> str:

@@ -42,7 +42,9 @@ def test_an_abbreviation_leaves_the_stop_that_ends_the_sentence_and_no_other():
 
 
 def test_the_letter_a_is_marked_so_that_it_is_not_said_as_the_article():
-    assert read("Seat 9A is beside 8A.", "en") == "Seat nine A- is beside eight A."
+    assert read("9A is on AA7 at 6am, by 8A.", "en") == (
+        "nine A, is on A, A-seven at six A-M, by eight A."
+    )
 
 
 @pytest.mark.parametrize("language", ["xx", "", "others", "../en"])

@@ -28,8 +28,8 @@ def _in_name(language: Language, written: str) -> str:
 
 
 @rule(
-    r"(?<!\w)(?:\+\d{1,3}(?:[ .-]?\(\d{1,4}\))?(?:[ ./-]?\d){6,13}"
-    r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}"
+    r"(?:(?<!\w)|(?=\())(?:\+\d{1,3}(?:[ .-]?\(\d{1,4}\))?(?:[ ./-]?\d){6,13}"
+    r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[./-])\d{3}[.-]\d{4}|\d{5}-\d{3}[1-9]"
     r"|1-8\d\d(?=-)|\d{3}-\d\d-\d{4}|\d{4}(?:[ -]\d{4}){3}|97[89](?:-?\d){10}"
     r"|(?:\(0\d{1,4}\)|0\d{1,4})(?:(?: ?[/-] ?|[ .])?\d){6,10}"
     r"|(?P<local>[2-9]\d\d-\d{4}))(?!\d|,\d)"
@@ -46,7 +46,7 @@ def phone_number(found: Found) -> str | None:
     return found.language.join([plus, _in_groups(found.language, found[0])])
 
 
-@rule(r"\d{3,}(?:[ -]\d{2,})*+(?!\w)", only="en de es fr")
+@rule(r"(?:\d{3,}|\d\d(?=-\d{4}))(?:[ -]\d{2,})*+(?!\w)", only="en de es fr")
 def announced(found: Found) -> str | None:
     """A code or a phone number that the words before it announce."""
     link = r"(?:[.:]? (?:{code_link}:? ){0,4}|: ?| ?#)#?"

@@ -1,6 +1,6 @@
 """Dates, years and decades, and the short names of months and weekdays."""
 
-from corestage.text.reading.english import English
+from corestage.text.reading.english import English, plural_of
 from corestage.text.reading.rule import Found, rule
 
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])"
@@ -37,12 +37,19 @@ def year_last(found: Found) -> str | None:
         return None
     if len(found[4]) == 2 and found[2] != "/":
         in_full = len(found[1] + found[3]) == 4
-        if not (found.follows("{dated} ") or (in_full and has_stops and language.code != "en")):
+        is_dated = found.follows(r"{dated}(?<!the) ")
+        if not (is_dated or (in_full and has_stops and language.code != "en")):
             return None
     month_first = isinstance(language, English) and language.american and not has_stops
     if month > 12 or (month_first and day <= 12):
         day, month = month, day
     return _date(found, day, month, found[4])
+
+
+@rule(r"(\d\d?)-({short_months}|{month})-(\d{4}|\d\d)\b", only="en de")
+def month_by_name(found: Found) -> str | None:
+    name = found.language.section("short_months").get(found[2], found[2])
+    return _date(found, int(found[1]), found.language.months.index(name) + 1, found[3])
 
 
 @rule(r"(\d\d?)\.(\d\d?)\.(?!\d)", only="de")
@@ -95,7 +102,7 @@ def east_asian(found: Found) -> str:
 
 @rule(r"(1\d{3}|20\d\d)(?![\d%°]|[.,]\d)", only="en de")
 def year(found: Found) -> str | None:
-    counts = found.precedes(r"(?:(?: ?[-–] ?| to | bis )\d+)?[ -](?:{plural}|{scale}|{units}\b)")
+    counts = found.precedes(r"(?:(?: ?[-–] ?| to | bis )\d+)?[ -](?:{plural}|{scale}|{units}(?<!in)\b)")
     if counts and not found.follows(rf"(?:{{year_cue}}|{_ANY_MONTH}(?: {_DAY}{_TH},?)?) "):
         return None
     if found.follows(r"[=+×*÷] ?|\d\.") or found.precedes(" ?[=+×*÷]"):
@@ -118,8 +125,7 @@ def english_decade(found: Found) -> str | None:
         is_time = False  # "in 90s Britain"
     if not is_sure and value < 1000 and (is_time or found.precedes(" {of_time}")):
         return None
-    words = found.language.year(value) if value else "noughty"
-    return words[:-1] + "ies" if words.endswith("y") else words + "s"
+    return plural_of(found.language.year(value)) if value else "two thousands"
 
 
 @rule(r"(\d{1,4})-?(er[n]?|ger)\b", only="de")

@@ -114,11 +114,11 @@ def _link(found: Found, first: int, second: int) -> str:
         return "divided"
     if first > second and (found.near("{pressure}") or found.precedes(" ?mm ?Hg")):
         return "pressure"
+    if first <= second and found.follows("{label} "):
+        return "page_of"
+    if (first <= second or second == 10) and found.near("{score}"):
+        return "out_of"
     if first <= second:
-        if found.follows("{label} "):
-            return "page_of"
-        if found.near("{score}"):
-            return "out_of"
         if found.follows("(?:{dated}|{weekday},?) ") or found.precedes(" vision"):
             return ""
         is_share = first + second != 100 and first != second and found.precedes(" {plural}")

@@ -18,7 +18,7 @@ def describes_noun(found: Found) -> bool:
         and found.follows(
             r"{determiner} (?:(?!{function_word})\p{Ll}+,? )?(?:[\d.]+(?:-| ?[x×] ?))?"
         )
-        and found.precedes(r" (?!{function_word})\p{L}")
+        and found.precedes(r" (?!{function_word}|{verb}|\p{Ll}{3,}ed\b)\p{L}")
     )
 
 
@@ -48,6 +48,8 @@ def _meant_unit(found: Found) -> str | None:
     language, unit = found.language, found["unit"]
     if found["power"] or found.precedes(r"/{units}\b"):
         return unit
+    if len(unit) == 1 and unit.isalpha() and found.follows(r"\b\p{Lu}-"):  # B-29s
+        return None
     if len(unit) == 1 and unit.isalpha() and found.precedes(r"-\p{Lu}|\. ?\p{L}\.|&"):
         return None
     if language.code == "en" and unit in _ENGLISH_DOUBTS:

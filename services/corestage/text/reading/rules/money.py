@@ -6,7 +6,11 @@ from corestage.text.reading.rules.measures import describes_noun
 
 _SCALE = r"(?: (?P<scale>{scale})|(?: (?=\p{L}{2}|.{currencies}))?(?P<short>{magnitudes})(?!\w))?"
 _NO_CENTS = r"(?:[,.][-–]{1,2})?"
-_LOW = r"(?P<low>{number})(?P<low_short>{magnitudes})?(?:[-–]| to | ?– ?| - (?=(?P=sign)))"
+# The start of a range that shares its sign or its scale with the end: "$5-10", "$2 to 3 million".
+_LOW = (
+    r"(?P<low>{number})(?P<low_short>{magnitudes})?"
+    r"(?:[-–]|(?: to | [-–] )(?={number}(?: {scale}|{magnitudes}\b)))"
+)
 
 
 @rule(

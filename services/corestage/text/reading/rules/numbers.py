@@ -1,5 +1,6 @@
 """Numbers that no other rule has a claim to."""
 
+from corestage.text.reading.english import plural_of
 from corestage.text.reading.rule import Found, rule
 
 
@@ -20,6 +21,13 @@ def left_to_the_model(found: Found) -> str | None:
     is_ours = language.pattern(r"{number}|\d+/\d+").fullmatch(found[0])
     is_time = "time" in language.words and language.pattern(r"\d\d?:\d\d").fullmatch(found[0])
     return None if has_rules or is_ours or is_time else found[0]
+
+
+@rule(r"(\d{1,4})'?s\b", only="en")
+def plural(found: Found) -> str:
+    """`two 7s`, and `747s`."""
+    words = found.language.year(int(found[1]))
+    return plural_of(words)
 
 
 @rule(r"(?<![^ (<>=~])\.(\d+)(?!\.\d)", only="en")

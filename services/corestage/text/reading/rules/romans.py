@@ -8,7 +8,7 @@ from corestage.text.reading.rule import Found, rule
 
 _WELL_FORMED = re.compile("M{0,3}(C[MD]|D?C{0,3})(X[CL]|L?X{0,3})(I[XV]|V?I{0,3})")
 _VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100, "D": 500, "M": 1000}
-_EARLIER = r"(?:[IVXL]+(?: ?[-–/&] ?|, |,? (?:and|or|to|und|bis|et|y) ))*"
+_EARLIER = r"(?:[IVXL]+(?: ?[-–/&] ?|, |,? (?:and|or|to|through|und|bis|et|y) ))*"
 
 
 def roman_value(written: str) -> int:
@@ -27,7 +27,7 @@ def century(found: Found) -> str | None:
     return "première" if found[0].endswith("re") else found.language.ordinal(value)
 
 
-@rule(r"([IVXLCDM]+|[ivx]{2,})\b(?!-\p{Ll}|\.\p{L}|&)(\.(?= )|\.$)?", only="en de es fr it pt")
+@rule(r"([IVXLCDM]+|[ivx]{2,})\b(?!-\p{Ll}|\.\p{L}|&)(\.(?=[ ,]|$))?", only="en de es fr it pt")
 def numeral(found: Found) -> str | None:
     written, value = found[1], roman_value(found[1].upper())
     if not value or (found.follows(r"[\d'./]") and not found.follows(r"[IVX]/")):
@@ -49,7 +49,10 @@ def numeral(found: Found) -> str | None:
 
 def _ruler(found: Found, value: int) -> str | None:
     language, written = found.language, found[1]
-    if value > 39 or not found.follows(r"(?=\p{Lu}){ruler} (?:\p{Lu}\p{Ll}+ (?=II|IV))?"):
+    is_named = found.follows(r"(?=\p{Lu}){ruler} (?:\p{Lu}\p{Ll}+ (?=II|IV))?")
+    if language.code == "de" and found[2] and found.precedes(r",| \p{Ll}"):  # an ordinal's stop
+        is_named = found.follows(r"\p{Lu}\p{Ll}+(?<!{numbered}) ") and (is_named or value > 1)
+    if value > 39 or not is_named:
         return None
     if language.code == "en":
         is_titled = found.follows(r"(?:{royal} |^|, (?:and |but )?|\b(?:of|under|by) )\w+ ")
@@ -75,11 +78,12 @@ def _is_number(found: Found, written: str) -> bool:
         if written == "I" and found.language.code == "en":
             return _is_no_pronoun(found)
         return written[0] in "IVX" or (len(written) > 1 and written not in ("CD", "DC", "MD", "MC"))
-    if found.follows("^") and found[2] and set(written) <= set("IVX") and len(written) > 1:
+    is_heading = found.follows("^") and (found[2] or found.precedes(r"$|:| [-–—]"))
+    if is_heading and set(written) <= set("IVX") and len(written) > 1:
         return True
     if written == "IV":
-        is_titled = found.follows(r"(?<!^)\b\p{Lu}\p{L}+ |^(?=\p{Lu})\w+ (?=IV\W*$)")
-        return (is_titled or found.follows(r"\b\p{Lu}\w+ ")) and not found.precedes(" {medical}")
+        is_titled = found.follows(r"\b(?!{function_word})\p{Lu}\w+ ")
+        return is_titled and not found.precedes(" {medical}")
     if written in ("XX", "XXX"):
         return False
     return len(written) > 1 and set(written) <= set("IVX")

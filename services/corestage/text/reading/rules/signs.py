@@ -18,7 +18,7 @@ def _in_sum(found: Found) -> bool:
 
 
 @rule(
-    r"(?<![^\s(\[=<>~≈:/*×^，、：\p{Han}\p{Hiragana}])[-–−](?={currencies}?\.?\d)|−|(?<=\d[-–])-(?=\d)"
+    r"(?<![^\s(\[=<>~≈:/*×^，、：\p{Han}\p{Hiragana}])[-–−](?={currencies}?\.?\d)(?!\d\d?:\d\d)|−|(?<=\d[-–])-(?=\d)"
 )
 def minus(found: Found) -> str | None:
     """Only a dash that touches its number, and nothing on its left, is a minus."""
@@ -49,7 +49,7 @@ def dash(found: Found) -> str | None:
 
 
 def _is_range(found: Found) -> bool:
-    if found.follows(r"(?:{serial}\.?:? #?|\p{L}-?|#|(?<![\d,.:])0)\d+"):
+    if found.follows(r"(?:{serial}\.?:? #?|\p{L}-?|#|(?<![\d,.:])0|\d\.\d+\.)\d+"):
         return False
     if found.follows(r"(?<![:.\d])\d+-\d+") or found.precedes(r"\d+-\d"):  # 4-4-2
         return found.follows(r"\d{4}-\d\d-\d\d ?") and found.precedes(r" ?\d{4}-\d\d-")
@@ -62,7 +62,7 @@ def _is_range(found: Found) -> bool:
         return True
     # With spaces around it, the dash may part a label from an amount: "Day 1 - 20 degrees".
     if found.follows(r"(?:\d:\d\d|\d ?(?i:[ap]\.?m)\.?|Uhr) "):
-        return found.precedes(r" \d\d?(?:[:.]\d\d| ?(?i:[ap]\.?m)\b| Uhr)")
+        return found.precedes(r" ?\d\d?(?:[:.]\d\d| ?(?i:[ap]\.?m)\b| Uhr)")
     if found.follows(r"{month} \d+(?:st|nd|rd|th)? "):
         return found.precedes(r" \d\d?(?:st|nd|rd|th|\W*$|,| {function_word})")
     if found.follows(r"(?:{label}|{numbered})(?<!s)\.? \d+\w? ") or not all(pair):
@@ -163,6 +163,8 @@ def symbol(found: Found) -> str | None:
         return forms_of(language.currencies[sign][0])[0 if is_name else -1]
     if sign in ("<", ">", "−") or (sign.isalpha() and found.precedes(r"\p{L}{2}")):
         return None
+    if sign == "=" and found.precedes(r"[)(D](?: |$)"):  # a smiley
+        return ""
     if sign == "~" and not found.precedes(rf" ?{_AMOUNT}"):
         return None
     if sign in ("→", "->", "=>") and found.follows("^"):
