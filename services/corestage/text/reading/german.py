@@ -16,7 +16,7 @@ _STRONG_ENDINGS = {
 }
 # An earlier number of the same phrase, as in "vom 3. bis 5. Mai" or "am Montag, 5. Mai".
 _SAME_PHRASE = r"(?:{weekday},? |\d+\.(?: {month})?(?: ?[-–/] ?|, | und | oder | bis ))*"
-_LISTED = r"\d+ (?:\p{Ll}+ )?\p{Lu}\p{L}*(?:,| und| oder) "  # an earlier item of the same list
+_LISTED = r"\d+ (?:\p{Ll}+ )?\p{Lu}[\p{L}-]*(?:,| und| oder) "  # an earlier item of the same list
 
 
 class German(Language):

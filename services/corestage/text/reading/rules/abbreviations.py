@@ -33,5 +33,6 @@ def _is_title(found: Found) -> bool:
     if found.follows(r"\d(?:st|nd|rd|th)? (?:\p{Lu}\p{L}*\.? ){0,3}"):  # a house number
         return found.precedes(" {saint}")
     if found[1].startswith("St"):
-        return found.precedes(" {saint}") or found.follows(r"^{function_word} ")
+        opens = found.follows(r"^\w+ ") and not found.precedes(" {on_street}")
+        return opens or found.precedes(" {saint}")
     return True

@@ -58,7 +58,8 @@ def announced(found: Found) -> str | None:
     is_code = found.follows(rf"{{code}}{link}") and not re.fullmatch(r"(19|20)\d\d", found[0])
     is_code = is_code or found.follows(rf"{{secret}}{link}")
     if is_long and not is_code:
-        is_code = found.follows(rf"(?:{{phone}}|{{reference}}){link}|#")
+        is_code = found.follows(rf"(?:{{phone}}(?: \p{{Lu}}+)?|{{reference}}){link}|#")
+        is_code = is_code or found.precedes(r" is (?:your|the|my) (?:\w+ ){0,2}(?:{code}|{secret})")
     is_postcode = len(found[0]) == 5 and found.follows("{before_postcode}")
     if is_postcode or (is_code and found.precedes(_NOT_COUNTING)):
         return _in_groups(found.language, found[0])
@@ -83,7 +84,7 @@ def letters(found: Found) -> str:
 
 
 @rule(
-    r"(?<={label}\.?:? #?|" + _FLIGHT + r"[A-Z]{2} )"
+    r"(?<={label}\.?:? #?|" + _FLIGHT + r"[A-Z][A-Z\d] )"
     r"(\d{1,4})(?:( ?)([A-Za-z])\b(?!'))?(?![\w%°]|[.,]\d)"
 )
 def labelled(found: Found) -> str | None:
@@ -91,7 +92,7 @@ def labelled(found: Found) -> str | None:
     language, letter = found.language, found[3]
     if letter and found[2] and (letter.islower() or letter == "I"):
         return language.integer(found[1]) + f" {letter}" if letter in "aI" else None
-    if found.follows(_FLIGHT + "(?:[A-Z]{2} )?"):
+    if found.follows(_FLIGHT + r"(?:[A-Z][A-Z\d] )?"):
         number = _in_name(language, found[1])
     elif language.code == "en" and found.follows("{paired} #?") and found[1][0] != "0":
         number = language.year(int(found[1]))

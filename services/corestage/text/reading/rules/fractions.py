@@ -43,7 +43,7 @@ def _is_fraction(found: Found, above: int, below: int) -> bool:
     if found["unit"] or found["noun"] or found["inches"] or found["th"]:
         return True
     if found.precedes(" {of_whole}"):
-        return below <= 10 or below in (*_USUAL_DENOMINATORS, 100, 1000) or above == 1
+        return below <= 20 or below in (*_USUAL_DENOMINATORS, 100, 1000) or above == 1
     is_other = found.follows("(?:{dated}|{weekday},?|{label}) ") or found.near("{score}")
     is_other = is_other or found.precedes(" (?:time|Takt)\\b|-Takt")
     is_reduced = above % 2 == 1 or below % 2 == 1
@@ -104,7 +104,8 @@ def slashed_pair(found: Found) -> str | None:
     is_date = max(values[:2]) <= 31 and found.follows("(?:{dated}|{weekday},?) ")
     if is_date:
         return " ".join(map(language.cardinal, values))
-    is_pair = first == second or sum(values) == 100 or found.precedes(" (?:vision|time)\\b|-Takt")
+    is_pair = first == second or sum(values) == 100 or found.precedes(" time\\b|-Takt")
+    is_pair = is_pair or (first == 20 and found.near("vision|eyesight"))
     return (" " if is_pair else f" {language.words['slash']} ").join(words)
 
 

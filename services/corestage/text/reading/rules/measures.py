@@ -57,15 +57,16 @@ def _meant_unit(found: Found) -> str | None:
     if f"near_{unit}" not in language.section("cues"):
         return unit
     is_measured = language.split(found["number"])[1] or found.follows(r"(?<!\w)[-−]")
-    return unit if is_measured or found.near(f"{{near_{unit}}}") else None
+    has_cue = found.near(f"{{near_{unit}}}") and not found.near("{lettered}")
+    return unit if is_measured or has_cue else None
 
 
 def _inches(found: Found) -> str | None:
-    is_sized = found.precedes(r" (?:{dimension}(?: and| by|[.,;)]|$)|[x×] ?\d|by \d+ ?in\b)")
+    is_sized = found.precedes(r" (?:{sized}(?: and| by|[.,;)]|$)|[x×] ?\d|by \d+ ?in\b)")
     continues = found.follows(r"\d ?(?:ft\.?|feet|foot|in\.? (?:[x×]|by)) ")
-    ends = found.precedes(r"[.)]?$|[,)]") and found.near("{dimension}|measures")
+    is_measured = found.follows(r"{extent}(?::| is| of| was) ") and found.precedes(r"$|[.,)]")
     is_glued = not found["gap"] and not found.precedes(r"-?\d")
-    is_sure = is_glued or is_sized or continues or ends or found[0].endswith(".")
+    is_sure = is_glued or is_sized or continues or is_measured or found[0].endswith(".")
     return "in" if is_sure else None
 
 
@@ -122,11 +123,13 @@ def closes_quotation(found: Found, mark: str) -> bool:
         opening, closing = r'(?<![^\s(\[—])"(?=\S)|[“„]', r'(?<=[^\s\d(\[—])["”]|(?<=\S)“'
     else:
         return False
-    return len(re.findall(opening, found.before)) > len(re.findall(closing, found.before))
+    is_open = len(re.findall(opening, found.before)) > len(re.findall(closing, found.before))
+    closes_later = found.precedes(rf"[^{mark[0]}“‘]*[^\s\d(]{mark[0]}(?!\w)")
+    return is_open and not closes_later
 
 
 @rule(
-    rf"(?P<feet>\d{{1,2}}){_FEET}[ -]?(?P<inches>(?:1[01]|\d)(?:\.\d)?)(?!\d){_INCHES}?"
+    rf"(?P<feet>\d{{1,2}})(?:{_FEET}[ -]?|ft)(?P<inches>(?:1[01]|\d)(?:\.\d)?)(?!\d)(?:{_INCHES}|in\b)?"
     rf"|(?P<number>{{number}})(?:(?P<inch_mark>{_INCHES})|(?P<foot_mark>{_FEET}))(?![^\Wx])",
     only="en de",
 )

@@ -40,7 +40,8 @@ def magnitude(found: Found) -> str | None:
     """`5M users` are five million, but `3M`, `4k` and `10k` are said as they are written."""
     language, mark = found.language, found[3]
     if len(mark) == 1:
-        counts = found.precedes(r"\+? (?:\p{Ll}+ )?{counted}")
+        counts = found.precedes(r"(?:[-–][\d.]+\w)?\+? (?:(?!{function_word})\p{Ll}+ )?{counted}")
+        counts = counts and found[0].lower() not in ("4k", "8k", "401k")
         is_rounded = "." in found[1] and mark in "kM" and not found[2]
         if not (counts or is_rounded or found.follows("{population} (?:of |is |to )?")):
             return None
@@ -66,7 +67,7 @@ def with_counter(found: Found) -> str | None:
     return "스무" if found[1] == "20" else str(native)
 
 
-@rule(r"1(?= ((?:(?!{function_word})\p{Ll}+e[mnrs]? ){0,2}\p{Lu}[\p{L}-]*)| bis \d)", only="de")
+@rule(r"1(?= ((?:(?!{function_word})\p{Ll}+e[mnrs]? ){0,2}\p{Lu}[\p{L}-]*)|(?: bis |[-–])\d+ \p{Lu}|x\b|-\p{L})", only="de")
 def german_one(found: Found) -> str | None:
     if found.follows(r"{label} |\d[-–:/]"):
         return None

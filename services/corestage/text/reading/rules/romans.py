@@ -59,6 +59,7 @@ def _ruler(found: Found, value: int) -> str | None:
         is_word = written == "I" and not (is_titled or found.precedes(r"$|[,;)]|'s| of "))
         is_initial = len(written) == 1 and found[2] and found.precedes(r" \p{Lu}")
         is_pronoun = written == "I" and found.precedes(r"'[mdlv]| {after_pronoun}")
+        is_pronoun = is_pronoun and not found.follows(r"(?:^|[;,] ){royal} \w+ ")
         if is_word or is_initial or is_pronoun:
             return None
         return f"the {language.ordinal(value).title()}"

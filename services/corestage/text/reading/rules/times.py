@@ -55,7 +55,8 @@ def english_clock(found: Found) -> str | None:
         return _with_seconds_and_zone(found, words, half_day)
     if found["mark"] == ".":
         is_amount = found.precedes(r" ?(?:{units}(?<! in)(?!\w)|{plural}|{scale}|percent|per\b)")
-        if is_amount or minute % 5 or not found.follows(r"{appointment}.{0,30} {at_time} "):
+        is_appointed = found.follows(r"{appointment}.{0,30} {at_time} ")
+        if is_amount or minute % 5 or not (is_appointed or found.precedes(" {of_clock}")):
             return None
     elif not found["mark"] or found.near("{ratio}"):
         return None
