@@ -25,10 +25,11 @@ _ABBREVIATION = regex.compile(
     r"""(?r) (?<![\w.]) (?:
           Mr|Mrs|Ms|Messrs|Dr|Dra|Prof|Sr|Sra|Srta|Jr|St|Mt|Ft|Gen|Gov|Sen|Rep|Pres|Rev|Hon
         | Adm|Capt|Cmdr|Col|Cpl|Lt|Maj|Pvt|Sgt|Mme|Mlle|Hr|Fr|Hl|Dipl|Ing
-        | vs|cf|ca|approx|incl|bzw|bzgl|evtl|ggf|inkl|sog|vgl|zzgl|Mio|Mrd
+        | Amb|Assoc|Asst|Atty|Brig|Cdr|Cpt|Det|Insp|Supt|MM|Pr|[Aa]v|Avda|Avv|[Ss]ig|[Dd]ott|prof
+        | vs|cf|ca|approx|incl|bzw|bzgl|evtl|ggf|inkl|sog|vgl|zzgl|Mio|Mrd|např|tzv
         | \p{L}\p{M}* | (?:\p{L}{1,2}\.)+\p{L} | ft|lb|oz
         | (?<= ^[ \t]* (?:\#+[ ])? [*_]* | \b(?i:(?<!\bI[ ])am|vom|zum|im|der|den|dem|die|das)[ ] )
-          \d{1,3}
+          (?: \d{1,3} | [IVX]{2,4} )
     ) \Z""",
     regex.VERBOSE | regex.MULTILINE,
 )
@@ -37,7 +38,7 @@ _MONTHS = "Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sep|Sept|Oct|Nov|Dec|Okt|Dez"
 _BEFORE_NUMBER = regex.compile(
     rf"""(?r) \b (?i: {_MONTHS} | Mon|Tue|Tues|Wed|Thu|Thur|Thurs|Fri|Sat|Sun|Mo|Di|Mi|Do|Sa|So
         | No|Nos|Nr|Fig|Figs|Vol|pp|Ch|Chap|Sec|Art|Eq|Apt|Ste|Rm|Tel|ext|est|min|max
-        | Abs|Abb|Bd|Kap|Str|env|pág|núm
+        | Abs|Abb|Bd|Kap|\w*Str|env|pág|núm
     ) \Z""",
     regex.VERBOSE,
 )

@@ -10,13 +10,15 @@ _ARTICLE = re.compile(r"\bthe $", re.IGNORECASE)
 
 
 def plural_of(number: str) -> str:
-    return number[:-1] + "ies" if number.endswith("y") else number + "e" * number.endswith("x") + "s"
+    return (
+        number[:-1] + "ies" if number.endswith("y") else number + "e" * number.endswith("x") + "s"
+    )
 
 
 class English(Language):
     @property
     def american(self) -> bool:
-        return self.region in ("", "US", "CA", "PH")
+        return not self.region  # the table lists only the regions that differ
 
     def cardinal(self, value: int) -> str:
         return self._regional(super().cardinal(value))

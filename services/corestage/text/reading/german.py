@@ -65,7 +65,9 @@ class German(Language):
     def ordinal_for(self, value: int, noun: str, before: str) -> str:
         """The ordinal with the ending that it takes in front of `noun`."""
         stem, gender = self.ordinal(value), self.gender(noun)
-        if self._ends(before, r"(?:{inflected_article}|\bder \p{Ll}+en) (?:\p{Ll}+en )?" + _SAME_PHRASE):
+        if self._ends(
+            before, r"(?:{inflected_article}|\bder \p{Ll}+en) (?:\p{Ll}+en )?" + _SAME_PHRASE
+        ):
             return stem + "n"
         if self._ends(before, r"\b(?i:der) " + _SAME_PHRASE):
             return stem + "n" * (gender != "m" or self._ends(before, "{dative} der "))

@@ -181,3 +181,12 @@ KINDS = [
 @given(jumbles, st.sampled_from(KINDS), st.sampled_from(LANGUAGES), st.text("dmy", max_size=3))
 def test_say_as_takes_any_text(text, kind, language, format):
     assert words(say_as(text, kind, language, format)) or not re.search("[0-9]", text)
+
+
+def test_the_manual_shows_what_is_said():
+    page = (HERE.parents[3] / "docs/reading.md").read_text()
+    rows = re.findall(r"^\| (.+) \| `(.+)` \| (.+) \|$", page, re.MULTILINE)
+    assert len(rows) > 20
+    for kind, written, spoken in rows:
+        named = re.match(r"`(\w+)`", kind)
+        assert words(say_as(written, named[1] if named else "", "en", "dmy")) == words(spoken)

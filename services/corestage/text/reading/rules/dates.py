@@ -102,7 +102,9 @@ def east_asian(found: Found) -> str:
 
 @rule(r"(1\d{3}|20\d\d)(?![\d%°]|[.,]\d)", only="en de")
 def year(found: Found) -> str | None:
-    counts = found.precedes(r"(?:(?: ?[-–] ?| to | bis )\d+)?[ -](?:{plural}|{scale}|{units}(?<!in)\b)")
+    counts = found.precedes(
+        r"(?:(?: ?[-–] ?| to | bis )\d+)?[ -](?:{plural}|{scale}|{units}(?<!in)\b)"
+    )
     if counts and not found.follows(rf"(?:{{year_cue}}|{_ANY_MONTH}(?: {_DAY}{_TH},?)?) "):
         return None
     if found.follows(r"[=+×*÷] ?|\d\.") or found.precedes(" ?[=+×*÷]"):

@@ -129,7 +129,8 @@ def closes_quotation(found: Found, mark: str) -> bool:
 
 
 @rule(
-    rf"(?P<feet>\d{{1,2}})(?:{_FEET}[ -]?|ft)(?P<inches>(?:1[01]|\d)(?:\.\d)?)(?!\d)(?:{_INCHES}|in\b)?"
+    rf"(?P<feet>\d{{1,2}})(?:{_FEET}[ -]?|ft)"
+    rf"(?P<inches>(?:1[01]|\d)(?:\.\d)?)(?!\d)(?:{_INCHES}|in\b)?"
     rf"|(?P<number>{{number}})(?:(?P<inch_mark>{_INCHES})|(?P<foot_mark>{_FEET}))(?![^\Wx])",
     only="en de",
 )

@@ -67,7 +67,11 @@ def with_counter(found: Found) -> str | None:
     return "스무" if found[1] == "20" else str(native)
 
 
-@rule(r"1(?= ((?:(?!{function_word})\p{Ll}+e[mnrs]? ){0,2}\p{Lu}[\p{L}-]*)|(?: bis |[-–])\d+ \p{Lu}|x\b|-\p{L})", only="de")
+@rule(
+    r"1(?= ((?:(?!{function_word})\p{Ll}+e[mnrs]? ){0,2}\p{Lu}[\p{L}-]*)"
+    r"|(?: bis |[-–])\d+ \p{Lu}|x\b|-\p{L})",
+    only="de",
+)
 def german_one(found: Found) -> str | None:
     if found.follows(r"{label} |\d[-–:/]"):
         return None

@@ -71,7 +71,10 @@ def _is_range(found: Found) -> bool:
     return (len(first), first) <= (len(last), last)
 
 
-@rule(rf"/ ?(?:(?!in ){UNIT}|(?P<noun>{{rate_nouns}})\b|(?=\p{{L}}{{3}}|\d+ ?(?:{{units}}|{{magnitudes}})\b))")
+@rule(
+    rf"/ ?(?:(?!in ){UNIT}|(?P<noun>{{rate_nouns}})\b"
+    r"|(?=\p{L}{3}|\d+ ?(?:{units}|{magnitudes})\b))"
+)
 def per(found: Found) -> str | None:
     """The slash of `$15/month` and `3 mm/h`."""
     language = found.language
