@@ -38,7 +38,7 @@ def show_text(pieces: Iterable[str], language: str, voice: str, options: Mapping
 
     named = _LOCALE.search(voice)
     usual = "-".join(named.groups()) if named else "en"
-    language = Request(language=language).base_language or usual
+    language = language.strip().lower() if Request(language=language).base_language else usual
     said = False
     for line in spoken_lines(pieces, language, options):
         print(line, flush=True)

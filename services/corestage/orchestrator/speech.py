@@ -155,7 +155,9 @@ class Speech:
         request, voices = self._request, self._stage.info.description.voices
         names = (request.voice, leading_voice(request.voice))
         chosen = (voice for voice in voices if voice.name in names or not request.voice)
-        return request.base_language or next((voice.language for voice in chosen), "") or "en"
+        if request.base_language:
+            return request.language.strip().lower()  # with its region, which orders a date
+        return next((voice.language for voice in chosen), "") or "en"
 
 
 def silence(seconds: float, rate: int, span: Span) -> Iterator[Audio]:

@@ -63,6 +63,8 @@ def test_speech_starts_before_the_text_has_ended(toys):
 def test_numbers_are_read_in_the_voices_language_unless_turned_off(toys):
     assert word_lengths(toys.client.speak("8")) == [len("eight")]
     assert word_lengths(toys.client.speak("8", voice="uwe")) == [len("acht")]
+    british = toys.client.speak("101", language="en-GB")
+    assert word_lengths(british) == [len(word) for word in ("one", "hundred", "and", "one")]
     assert word_lengths(toys.client.speak("8", options={"read_numbers": False})) == [1]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-LONGEST_NUMBER = 15  # digits; a longer one is read digit by digit
+_LONGEST_NUMBER = 15  # digits; a longer one is read digit by digit
 # Found in any language, where it cannot be mistaken: 3.5, 1,500.50 and 1,000,000.
 _ENGLISH_STYLE = r"\d+(?:,\d{3})*\.\d\d?(?!\.?\d)|\d{1,3}(?:,\d{3}){2,}(?!\d)"
 _SLOT = re.compile(r"\{([a-z]\w*)\}")
@@ -97,7 +97,7 @@ class Language:
         return (" " if self.spaced else "").join(word for word in words if word)
 
     def integer(self, written: str) -> str:
-        if len(written) > LONGEST_NUMBER or written.startswith("0"):
+        if len(written) > _LONGEST_NUMBER or written.startswith("0"):
             return self.digits(written)
         return self.cardinal(int(written))
 

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Callable
 
-from corestage.text.reading.language import LONGEST_NUMBER, Language
+from corestage.text.reading.language import Language
 from corestage.text.reading.languages import language_for
 from corestage.text.reading.rules.dates import is_date
 from corestage.text.reading.rules.romans import roman_value
 from corestage.text.reading.scan import read
-
-_INTEGER = rf"[0-9]{{1,{LONGEST_NUMBER}}}"
 
 
 def say_as(text: str, kind: str, language: str, format: str = "") -> str:
@@ -51,7 +49,7 @@ def _cardinal(text: str, language: Language, _: str) -> str | None:
 
 
 def _ordinal(text: str, language: Language, _: str) -> str | None:
-    found = re.fullmatch(rf"({_INTEGER})\D{{0,3}}", re.sub(r"[,. ](?=[0-9]{3})", "", text))
+    found = re.fullmatch(r"([0-9]{1,12})\D{0,3}", re.sub(r"[,. ](?=[0-9]{3})", "", text))
     value = int(found[1]) if found else roman_value(text)
     return language.ordinal(value) if value and language.table.get("ordinals") else None
 

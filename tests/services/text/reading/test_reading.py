@@ -52,29 +52,8 @@ def test_a_language_without_a_table_keeps_its_text(language):
     assert readings("21 km", language) == []
 
 
-PLAIN = [
-    "sun",
-    "sat",
-    "wed",
-    "mar",
-    "may",
-    "march",
-    "in",
-    "no",
-    "am",
-    "min",
-    "sec",
-    "fig",
-    "art",
-    "us",
-    "it",
-    "mix",
-    "did",
-    "I",
-    "a",
-    "second",
-    "miles",
-]
+PLAIN = ["sun", "sat", "wed", "mar", "may", "march", "in", "no", "am", "min", "sec", "fig", "art"]
+PLAIN += ["us", "it", "mix", "did", "I", "a", "second", "miles", "xx"]
 PIECES = [*"0123456789", *"$€£%°<>=+-–−/:.,'\"#&@~^×½²()\\{}_ ", "1", "12", "000", "1999", "٣"]
 PIECES += [" ", " ", "km", "m", "s", "h", "pm", "st", "er", "e", "II", "IV", "A", "T", "Z", "x"]
 PIECES += ["March ", "Mai", "Jan", "Mon", "St.", "Uhr", "seat ", "call ", "\\frac", "年", "개"]
@@ -154,6 +133,7 @@ def test_rules_see_a_bounded_window_so_time_is_linear(piece, monkeypatch):
         ("+1 555-12", "telephone", "en", "", "plus one, five five five, one two"),
         ("$4.05", "currency", "en", "", "four dollars and five cents"),
         ("12 in", "unit", "en", "", "twelve inches"),
+        ("1000000000000", "ordinal", "es", "", "un billón"),
         ("3 cats", "ordinal", "en", "", "three cats"),
         ("5 km", "whisper", "en", "", "five kilometers"),
         ("12", "digits", "xx", "", "1 2"),
@@ -163,18 +143,8 @@ def test_say_as_reads_a_text_as_the_kind_it_is_told(text, kind, language, format
     assert words(say_as(text, kind, language, format)) == words(spoken)
 
 
-KINDS = [
-    "characters",
-    "digits",
-    "cardinal",
-    "ordinal",
-    "fraction",
-    "date",
-    "time",
-    "telephone",
-    "currency",
-    "unit",
-]
+KINDS = ["characters", "digits", "cardinal", "ordinal", "fraction", "date", "time", "telephone"]
+KINDS += ["currency", "unit"]
 
 
 @settings(max_examples=500, derandomize=True, deadline=None)

@@ -5,7 +5,7 @@ import re
 from corestage.text.reading.language import Language
 from corestage.text.reading.rule import Found, rule
 
-_TOKEN = re.compile(r"\\[A-Za-z]+|\\.|[0-9]+(?:(?:\.|\{,\}|,(?=[0-9]{3}))[0-9]+)*|[^\W\d_]+|\S")
+_TOKEN = re.compile(r"\\[A-Za-z]+|\\\D|[0-9]+(?:(?:\.|\{,\}|,(?=[0-9]{3}))[0-9]+)*|[^\W\d_]+|\S")
 _TEXT = {"text", "textbf", "textit", "textrm", "mathrm", "operatorname", "mbox"}
 _UNSPOKEN = {"left", "right", "big", "Big", "bigg", "quad", "qquad", "displaystyle", "limits"}
 _UNSPOKEN |= {"mathbf", "mathbb", "mathcal", "mathit", "boldsymbol", "boxed", ",", ";", "!", " "}

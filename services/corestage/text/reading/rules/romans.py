@@ -34,7 +34,7 @@ def numeral(found: Found) -> str | None:
         return None
     stop = "." if found[2] and not found.precedes("$") else ""
     if written.islower():
-        is_item = found.follows(r"\(|^") and found.precedes(r"\)| ") and found[0] != "vi"
+        is_item = found.follows(r"\(|^") and (found.precedes(r"\)") or stop)
         is_number = is_item or found.follows("{numbered} ") or written in ("ii", "iii")
         return found.language.cardinal(value) + stop if is_number else None
     if words := _ruler(found, value):
