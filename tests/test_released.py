@@ -32,7 +32,8 @@ PLUGIN_NAMES = """
     API_VERSION Audio Context CorestageError DeadlineExceeded Description Finish Frames
     GeneratorStage Inbox InvalidRequest Item Kind Media Message Notice Overloaded Priority
     Progress PublishedVoice Request Samples Segment Sentence Session Span Stage StageSpec StageType
-    State Step Steps Text Unauthenticated Unavailable Voice Word hookimpl not_found run_stage
+    State Step Steps Text TimedWord Timings Unauthenticated Unavailable Voice Word hookimpl
+    not_found run_stage
 """
 
 

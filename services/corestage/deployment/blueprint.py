@@ -34,6 +34,7 @@ from corestage_stages import (
     StageSpec,
     StageType,
     Text,
+    Timings,
     not_found,
 )
 from corestage_stages.discovery import Plugin, plugin_named
@@ -187,7 +188,7 @@ def _check_chain(names: Sequence[str], stages: Mapping[str, StagePlan]) -> None:
         passed = [item for item in giver.type.gives if taker.accepts(item)]
         if not passed:
             gives, takes = (
-                " or ".join(FIELDS[item] for item in items)
+                " or ".join(FIELDS[item] for item in items if item is not Timings)
                 for items in (giver.type.gives, taker.type.takes)
             )
             raise InvalidRequest(f"{giver.name!r} gives {gives}, but {taker.name!r} takes {takes}")
