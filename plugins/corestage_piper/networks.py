@@ -57,14 +57,14 @@ class Networks:
 
     def prior_in_sections(self) -> Callable[[Mapping[str, Array]], Work[dict[str, Array]]]:
         """The same results, a little later. A section is loaded when it is first run."""
-        names = sorted(path.stem for path in self._folder.glob("prior-*.onnx"))
-        section = cache(self._graph)
+        paths = sorted(self._folder.glob("prior-*.onnx"))
+        section = cache(partial(Network, spec=self._spec, arena=False))  # each would keep 30 MB
 
         def run(inputs: Mapping[str, Array]) -> Work[dict[str, Array]]:
             values = dict(inputs)
-            for name in names:
+            for path in paths:
                 yield
-                values |= section(name)(values)
+                values |= section(path)(values)
             return values
 
         return run

@@ -19,13 +19,15 @@ def onnx_runtime() -> ModuleType:
 
 
 class Network:
-    def __init__(self, path: Path, spec: StageSpec) -> None:
+    def __init__(self, path: Path, spec: StageSpec, arena: bool = True) -> None:
+        """With an `arena`, it keeps the most memory that any call has needed."""
         ort = onnx_runtime()
         options = ort.SessionOptions()
         options.intra_op_num_threads = spec.threads
         options.log_severity_level = 3
         # Shapes change from call to call, so a memory plan made for one is wasted on the next.
         options.enable_mem_pattern = False
+        options.enable_cpu_mem_arena = arena
         # Threads may spin between the operators of a call, but never once it has returned.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if spec.shares_cores:

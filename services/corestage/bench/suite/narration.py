@@ -98,6 +98,7 @@ def main() -> None:
         def spoken() -> int:
             return sum(1 for _ in Path(f"{output}.parts").glob("passage-*"))
 
+        watch.first_audio(0)  # the first request is slower than any other
         seconds, kept = 0.0, []
         for kill_at in (0.4 * different, np.inf):
             watch.at_rest()
