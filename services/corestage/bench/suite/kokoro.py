@@ -1,7 +1,7 @@
 """Long sentences through the running stack, beside kokoro-onnx on the same voice."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ class Peer:
 
 def main() -> None:
     with serve(kokoro.config()) as server:
-        contenders = {
+        contenders: dict[str, Callable[[str], dict[str, Any]]] = {
             **{f"kokoro-onnx, {precision}": Peer(graph) for precision, graph in GRAPHS.items()},
             OURS: lambda text: time_stream(server.client.speak(text, voice=VOICE)),
         }

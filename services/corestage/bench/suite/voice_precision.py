@@ -19,7 +19,7 @@ from corestage.bench.suite.measuring import THREADS, speech_data
 from corestage.bench.suite.report import Report, reporting
 from corestage.bench.words import character_errors, word_errors
 from corestage_runtime.audio.mel import mel_filters, power_spectra
-from corestage_stages import Request, Samples, Sentence, StageSpec, run_stage
+from corestage_stages import Audio, Request, Samples, Sentence, StageSpec, run_stage
 from tests.support import kokoro
 from tests.support.speech import RATE, recordings
 from tests.support.whisper import SMALL, text_of, transcribe, whisper
@@ -43,7 +43,8 @@ class Voice:
         """Piper's timing is held still, so that the frames of two seeds can be compared."""
         request = Request(language=language, seed=seed, options={"noise_w": "0"})
         frames = run_stage(self._ar, [Sentence(text)], request)
-        chunks = list(run_stage(self._vocoder, list(frames), request))
+        items = run_stage(self._vocoder, list(frames), request)
+        chunks = [item for item in items if isinstance(item, Audio)]
         samples = np.concatenate([chunk.samples for chunk in chunks])
         return np.asarray(soxr.resample(samples, chunks[0].sample_rate, RATE))
 
