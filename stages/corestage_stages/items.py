@@ -116,6 +116,7 @@ class Word:
     start: float
     end: float
     confidence: float
+    speaker: str = ""
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,8 @@ class Segment:
     words: tuple[Word, ...] = ()
     stable: str = ""
     """Of a partial segment: the start of `text` that later guesses and the final will keep."""
+    speaker: str = ""
+    """Who says it; empty unless speakers were told apart."""
 
 
 @dataclass(frozen=True)

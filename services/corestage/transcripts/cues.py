@@ -34,11 +34,18 @@ class _Piece:
     text: str
     start: float
     end: float
+    speaker: str
 
     @property
     def ends_sentence(self) -> bool:
         word = self.text.strip()
         return bool(_SENTENCE_END.search(word)) and not _ABBREVIATION.fullmatch(word)
+
+
+def label(speaker: str) -> str:
+    """What stands before a speaker's words: their name, on one line."""
+    name = " ".join(speaker.split())
+    return f"{name}: " if name else ""
 
 
 def cues(segments: Iterable[Segment]) -> Iterator[Cue]:
@@ -65,14 +72,14 @@ def live_cues(segments: Iterable[Segment]) -> Iterator[Cue]:
 def _pieces(segment: Segment) -> Iterator[_Piece]:
     """Without times of their own, words share the segment's by their length."""
     text = " " + " ".join(segment.text.split())
-    whole = [_Piece(text, segment.start, segment.end)]
+    whole = [_Piece(text, segment.start, segment.end, segment.speaker)]
     words: list[_Piece] = []
     for word in segment.words:
         before, found, text = text.partition(" ".join(word.text.split()) or " ")
         if words and (marks := _CLOSING_MARKS.match(before)):
             words[-1] = replace(words[-1], text=words[-1].text + marks[0])
             before = before[marks.end() :]
-        words.append(_Piece(before + found, word.start, word.end))
+        words.append(_Piece(before + found, word.start, word.end, segment.speaker))
         if not found:  # these words do not spell the segment
             words = []
             break
@@ -82,7 +89,7 @@ def _pieces(segment: Segment) -> Iterator[_Piece]:
         parts = [part for run in regex.findall(r" ?\S+", piece.text) for part in _chopped(run)]
         at, pace = piece.start, (piece.end - piece.start) / max(1, len(piece.text))
         for part in parts:
-            yield _Piece(part, at, at := at + pace * len(part))
+            yield _Piece(part, at, at := at + pace * len(part), segment.speaker)
 
 
 def _chopped(run: str) -> list[str]:
@@ -90,11 +97,12 @@ def _chopped(run: str) -> list[str]:
 
 
 def _phrases(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
-    """A phrase ends at a pause, or with a sentence once it lasts long enough to read."""
+    """A phrase ends at a pause, a new speaker, or a sentence that lasts long enough to read."""
     phrase: list[_Piece] = []
     for piece in pieces:
         if phrase and (
             piece.start - phrase[-1].end >= _PAUSE
+            or piece.speaker != phrase[-1].speaker
             or (phrase[-1].ends_sentence and piece.start - phrase[0].start >= _SHORTEST)
             or len(phrase) == _LONGEST_PHRASE
         ):
@@ -116,15 +124,20 @@ def _split(phrase: Sequence[_Piece]) -> Iterator[Cue]:
 
 
 def _lines(phrase: Sequence[_Piece]) -> tuple[str, ...]:
-    """One line or two; none if it does not fit."""
+    """One line or two, which begin with the speaker's name; none if it does not fit."""
+    name = label(phrase[0].speaker)
+    if cell_len(name) > WIDTH:
+        name = label(chop_cells(name, WIDTH - 2)[0])
 
     def at(cut: int) -> tuple[str, ...]:
-        return tuple(filter(None, (_text(phrase[:cut]), _text(phrase[cut:]))))
+        return tuple(filter(None, ((name + _text(phrase[:cut])).strip(), _text(phrase[cut:]))))
 
     if cell_len(_text(phrase)) > 2 * WIDTH + 1:
         return ()
+    if cell_len(whole := name + _text(phrase)) <= WIDTH:
+        return (whole,)
     fitting = [cut for cut in range(len(phrase)) if max(map(cell_len, at(cut))) <= WIDTH]
-    return at(0 if 0 in fitting else _best_cut(phrase, fitting)) if fitting else ()
+    return at(_best_cut(phrase, fitting)) if fitting else ()
 
 
 def _best_cut(phrase: Sequence[_Piece], cuts: Iterable[int]) -> int:

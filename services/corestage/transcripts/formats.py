@@ -7,8 +7,8 @@ from typing import Any
 
 import regex
 
-from corestage.transcripts.cues import Cue
-from corestage_stages import Segment
+from corestage.transcripts.cues import Cue, label
+from corestage_stages import Segment, Word
 
 # SRT has no escapes. An invisible word joiner keeps players from reading a tag, style or time.
 _SRT_MARKUP = regex.compile(r"<|\{|\\|--(?=>)")
@@ -26,7 +26,7 @@ def joined(texts: Iterable[str]) -> str:
 
 
 def text(segments: Iterable[Segment], prefix: str = "") -> Iterator[str]:
-    return (f"{prefix}{segment.text}\n" for segment in _finals(segments))
+    return (f"{prefix}{label(segment.speaker)}{segment.text}\n" for segment in _finals(segments))
 
 
 def srt(cues: Iterable[Cue]) -> Iterator[str]:
@@ -70,12 +70,19 @@ def _finals(segments: Iterable[Segment]) -> Iterator[Segment]:
 
 def _fields(segment: Segment) -> dict[str, Any]:
     fields = {"start": round(segment.start, 3), "end": round(segment.end, 3), "text": segment.text}
-    words = [
-        {key: round(value, 3) if key != "text" else value for key, value in vars(word).items()}
-        for word in segment.words
-    ]
-    known = {"language": segment.language, "words": words}
+    words = list(map(_word_fields, segment.words))
+    known = {"speaker": segment.speaker, "language": segment.language, "words": words}
     return fields | {key: value for key, value in known.items() if value}
+
+
+def _word_fields(word: Word) -> dict[str, Any]:
+    fields = {
+        "text": word.text,
+        "start": round(word.start, 3),
+        "end": round(word.end, 3),
+        "confidence": round(word.confidence, 3),
+    }
+    return fields | ({"speaker": word.speaker} if word.speaker else {})
 
 
 def _line(record: dict[str, Any]) -> str:

@@ -98,19 +98,21 @@ class Media(_message.Message):
     def __init__(self, data: _Optional[bytes] = ..., mime_type: _Optional[str] = ..., more: bool = ..., preview: bool = ...) -> None: ...
 
 class Word(_message.Message):
-    __slots__ = ("text", "start_seconds", "end_seconds", "confidence")
+    __slots__ = ("text", "start_seconds", "end_seconds", "confidence", "speaker")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     START_SECONDS_FIELD_NUMBER: _ClassVar[int]
     END_SECONDS_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    SPEAKER_FIELD_NUMBER: _ClassVar[int]
     text: str
     start_seconds: float
     end_seconds: float
     confidence: float
-    def __init__(self, text: _Optional[str] = ..., start_seconds: _Optional[float] = ..., end_seconds: _Optional[float] = ..., confidence: _Optional[float] = ...) -> None: ...
+    speaker: str
+    def __init__(self, text: _Optional[str] = ..., start_seconds: _Optional[float] = ..., end_seconds: _Optional[float] = ..., confidence: _Optional[float] = ..., speaker: _Optional[str] = ...) -> None: ...
 
 class Segment(_message.Message):
-    __slots__ = ("text", "start_seconds", "end_seconds", "language", "partial", "words", "stable")
+    __slots__ = ("text", "start_seconds", "end_seconds", "language", "partial", "words", "stable", "speaker")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     START_SECONDS_FIELD_NUMBER: _ClassVar[int]
     END_SECONDS_FIELD_NUMBER: _ClassVar[int]
@@ -118,6 +120,7 @@ class Segment(_message.Message):
     PARTIAL_FIELD_NUMBER: _ClassVar[int]
     WORDS_FIELD_NUMBER: _ClassVar[int]
     STABLE_FIELD_NUMBER: _ClassVar[int]
+    SPEAKER_FIELD_NUMBER: _ClassVar[int]
     text: str
     start_seconds: float
     end_seconds: float
@@ -125,7 +128,8 @@ class Segment(_message.Message):
     partial: bool
     words: _containers.RepeatedCompositeFieldContainer[Word]
     stable: str
-    def __init__(self, text: _Optional[str] = ..., start_seconds: _Optional[float] = ..., end_seconds: _Optional[float] = ..., language: _Optional[str] = ..., partial: bool = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., stable: _Optional[str] = ...) -> None: ...
+    speaker: str
+    def __init__(self, text: _Optional[str] = ..., start_seconds: _Optional[float] = ..., end_seconds: _Optional[float] = ..., language: _Optional[str] = ..., partial: bool = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., stable: _Optional[str] = ..., speaker: _Optional[str] = ...) -> None: ...
 
 class TimedWord(_message.Message):
     __slots__ = ("span", "start_seconds", "end_seconds", "text")

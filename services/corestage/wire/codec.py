@@ -156,12 +156,15 @@ def _fields(item: Item | Event, pcm16: bool) -> dict[str, Any]:
                 "gain": item.gain,
             }
         case Segment():
-            words = [timed(word) | {"confidence": word.confidence} for word in item.words]
+            words = [
+                timed(w) | {"confidence": w.confidence, "speaker": w.speaker} for w in item.words
+            ]
             return timed(item) | {
                 "language": item.language,
                 "partial": item.partial,
                 "words": words,
                 "stable": item.stable,
+                "speaker": item.speaker,
             }
         case Timings():
             words = [timed(word) | {"span": vars(word.span)} for word in item.words]
@@ -195,12 +198,7 @@ def unpack(message: Any) -> Any:
         case "media":
             return Media(m.data, m.mime_type, m.more, m.preview)
         case "segment":
-            words = tuple(
-                Word(w.text, w.start_seconds, w.end_seconds, w.confidence) for w in m.words
-            )
-            return Segment(
-                m.text, m.start_seconds, m.end_seconds, m.language, m.partial, words, m.stable
-            )
+            return _segment(m)
         case "timings":
             timed = (TimedWord(_span(w), w.start_seconds, w.end_seconds, w.text) for w in m.words)
             return Timings(tuple(timed), _span(m), m.text)
@@ -218,6 +216,15 @@ def unpack(message: Any) -> Any:
         case "finish":
             return Finish(m.reason, m.input_tokens, m.output_tokens)
     return None
+
+
+def _segment(m: pb.Segment) -> Segment:
+    words = tuple(
+        Word(w.text, w.start_seconds, w.end_seconds, w.confidence, w.speaker) for w in m.words
+    )
+    return Segment(
+        m.text, m.start_seconds, m.end_seconds, m.language, m.partial, words, m.stable, m.speaker
+    )
 
 
 def _frames(m: pb.Frames) -> Frames:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import pairwise
 
 import av
@@ -110,6 +111,35 @@ def test_ffmpeg_reads_the_times_and_finds_no_markup(kind, tmp_path):
         assert [(p.pts, p.duration) for p in packets] == [(60_000, 2000), (3_725_500, 1500)]
         (event,) = packets[1].decode()
     assert event.ass.decode().replace("\u2060", "").endswith(",," + " ".join(tricky.split()))
+
+
+def said_by(speaker, segment):
+    words = tuple(replace(word, speaker=speaker) for word in segment.words)
+    return replace(segment, speaker=speaker, words=words)
+
+
+def test_every_format_names_the_speakers_and_no_cue_holds_two():
+    segments = [said_by("Ann", spoken("and so")), said_by("Bo", spoken("it goes", 0.6))]
+    assert shown(*segments) == ["Ann: and so", "Bo: it goes"]
+    assert "".join(formats.text(segments)) == "Ann: and so\nBo: it goes\n"
+    last = json.loads(next(formats.json_record(segments, "a.wav")))["segments"][-1]
+    assert [last["speaker"], *(word["speaker"] for word in last["words"])] == ["Bo"] * 3
+
+
+@given(
+    st.text("a 好\n", max_size=80), st.lists(st.text("ab.", min_size=1, max_size=60), min_size=1)
+)
+def test_a_name_counts_towards_a_cues_width(name, words):
+    for cue in cues([said_by(name, spoken(" ".join(words)))]):
+        assert 1 <= len(cue.lines) <= 2
+        assert all(0 < cell_len(line) <= 42 and "\n" not in line for line in cue.lines)
+
+
+def test_a_speakers_name_stays_text():
+    segments = [said_by("<b>\n\n--> &", spoken("Hi"))]
+    assert "".join(formats.text(segments)) == "<b> --> &: Hi\n"
+    assert "".join(formats.vtt(cues(segments))).endswith("\n&lt;b&gt; --&gt; &amp;: Hi\n\n")
+    assert "".join(formats.srt(cues(segments))).endswith("\n<\u2060b> --\u2060> &: Hi\n\n")
 
 
 def test_no_speech_is_still_a_valid_vtt_file():
