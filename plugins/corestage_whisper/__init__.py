@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from corestage_runtime import model_files
-from corestage_runtime.declarations import KERNEL_SETTINGS
+from corestage_runtime.declarations import KERNEL_SETTINGS, RECOGNITION_OPTIONS
 from corestage_stages import Audio, Description, Segment, Stage, StageSpec, StageType, hookimpl
 
 _OPTIONS = {
@@ -15,14 +15,8 @@ _OPTIONS = {
     "fallback": "false keeps a repetitive or doubtful reading, without sampling others",
     "timestamps": "false decodes each window as one segment, which drops speech more often",
     "word_timestamps": "false leaves out the words' times and confidences",
-    "vad": "false also decodes what does not sound like speech, such as singing",
-    "condition_on_previous_text": "true prompts each window with the text before it",
-    "batch_size": "how many of a recording's windows are decoded together; 4 by default",
     "kept_padding": "false encodes the whole 30 s window, as the publisher does",
-    "live": "true gives partial results, and a final one at each pause",
-    "partials": "when live, false gives only the final results",
-    "pause": "seconds of silence that end an utterance; 0.6 when live, else 2",
-    "max_lag": "when live, speech is skipped if recognition falls this many seconds behind; 30",
+    **RECOGNITION_OPTIONS,
 }
 
 

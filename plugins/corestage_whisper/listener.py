@@ -8,12 +8,12 @@ import numpy as np
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.lockstep import Script
+from corestage_runtime.recognition.windows import Window
 from corestage_whisper.encoder import Encoded
 from corestage_whisper.model import Whisper
 from corestage_whisper.options import Options
 from corestage_whisper.rules import Rules, log_total
 from corestage_whisper.search import NOTHING, Hypothesis, Search
-from corestage_whisper.windows import Window
 
 # The thresholds and schedule of the Whisper paper, section 4.5.
 _LOW_LOG_PROBABILITY = -1.0
@@ -135,7 +135,7 @@ class Listener:
     def _carry_over(self, heard: Heard, trusted: bool) -> None:
         """A doubtful text is forgotten with all before it, as prompts pass loops on."""
         self._language = heard.language
-        if self.options.condition_on_previous_text:
+        if self.options.windows.condition_on_previous_text:
             text = [token for token in heard.hypothesis.tokens if token < self.model.vocabulary.end]
             self._earlier = [*self._earlier, *text][-self.prompt_room :] if trusted else ()
 

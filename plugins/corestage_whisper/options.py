@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from corestage_runtime.recognition.options import WindowOptions
 from corestage_stages import InvalidRequest, Request, not_found
 from corestage_whisper.vocabulary import Vocabulary
 
@@ -23,14 +24,8 @@ class Options:
     seed: int
     timestamps: bool
     word_timestamps: bool
-    vad: bool
-    condition_on_previous_text: bool
-    batch_size: int
     kept_padding: bool
-    live: bool
-    partials: bool
-    pause: float
-    max_lag: float
+    windows: WindowOptions
 
     @classmethod
     def of(cls, request: Request, vocabulary: Vocabulary) -> Self:
@@ -43,7 +38,7 @@ class Options:
             raise InvalidRequest("this model knows only English, so it cannot translate")
         if len(prompt := request.options.get("prompt", "").strip()) > _LONGEST_PROMPT:
             raise InvalidRequest(f"a prompt may have {_LONGEST_PROMPT} characters at most")
-        live = request.flag("live", default=False)
+        windows = WindowOptions.of(request)
         return cls(
             language=language if vocabulary.language_ids else "en",
             task=task,
@@ -52,14 +47,8 @@ class Options:
             temperature=request.number("temperature", 0, 0, 1),
             fallback=request.flag("fallback", default=True),
             seed=request.seed or 0,
-            timestamps=request.flag("timestamps", default=True) and not live,
+            timestamps=request.flag("timestamps", default=True) and not windows.live,
             word_timestamps=request.flag("word_timestamps", default=True),
-            vad=request.flag("vad", default=True),
-            condition_on_previous_text=request.flag("condition_on_previous_text", default=False),
-            batch_size=request.integer("batch_size", 4, 1, 16),
             kept_padding=request.flag("kept_padding", default=True),
-            live=live,
-            partials=request.flag("partials", default=True),
-            pause=request.number("pause", 0.6 if live else 2, 0.1, 10),
-            max_lag=request.number("max_lag", 30, 1, 86_400),
+            windows=windows,
         )

@@ -1,14 +1,14 @@
 """The `asr` stage."""
 
 from corestage_runtime.decoding.lockstep import LockstepStage, Script
+from corestage_runtime.recognition.session import recognise
 from corestage_stages import Audio, Context, Description, Notice, Request, StageSpec, run_stage
 from corestage_whisper.babble import babble
 from corestage_whisper.features import SAMPLE_RATE
 from corestage_whisper.listener import Listener
-from corestage_whisper.live import Live
 from corestage_whisper.model import Whisper
 from corestage_whisper.options import Options
-from corestage_whisper.recording import transcribe
+from corestage_whisper.recogniser import WhisperRecogniser
 
 
 class WhisperStage(LockstepStage):
@@ -27,7 +27,4 @@ class WhisperStage(LockstepStage):
         listener = Listener(self.model, options)
         if len(options.prompt) > listener.prompt_room:
             yield Notice(f"only the prompt's last {listener.prompt_room} tokens are used")
-        if options.live:
-            yield from Live(listener, context).run()
-        else:
-            yield from transcribe(listener, context)
+        yield from recognise(WhisperRecogniser(listener), request, context)

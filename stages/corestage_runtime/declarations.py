@@ -29,6 +29,15 @@ RENDERING_OPTIONS = {
     "guidance_scale": "the default is the publisher's",
     "format": "png, jpeg or webp; for video, mp4",
 }
+RECOGNITION_OPTIONS = {
+    "vad": "false also decodes what does not sound like speech, such as singing",
+    "condition_on_previous_text": "true prompts each window with the text before it",
+    "batch_size": "how many of a recording's windows are decoded together; 4 by default",
+    "live": "true gives partial results, and a final one at each pause",
+    "partials": "when live, false gives only the final results",
+    "pause": "seconds of silence that end an utterance; 0.6 when live, else 2",
+    "max_lag": "when live, speech is skipped if recognition falls this many seconds behind; 30",
+}
 KERNEL_SETTINGS = {
     "kernels": "amx, avx512bf16, avx512, avx512bw, avxvnni, avx2, i8mm, neon or portable; "
     "by default, the fastest"

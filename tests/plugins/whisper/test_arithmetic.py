@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from corestage_runtime.recognition.windows import Window
 from corestage_stages import InvalidRequest
 from corestage_whisper.alignment import warp
 from corestage_whisper.babble import babble
@@ -13,7 +14,6 @@ from corestage_whisper.features import log_mel
 from corestage_whisper.listener import Listener
 from corestage_whisper.options import Options
 from corestage_whisper.padding import positions_for
-from corestage_whisper.windows import Window
 from tests.support.speech import read, recordings
 from tests.support.stepping import finish
 from tests.support.whisper import TINY, load, random_checkpoint, request, transcribe, whisper

@@ -7,10 +7,11 @@ import pytest
 
 from corestage.bench.words import word_errors
 from corestage_runtime.decoding.lockstep import LockstepStage
+from corestage_runtime.recognition.live import Live
 from corestage_stages import Notice, Priority, Segment, run_stage
 from corestage_whisper.listener import Listener
-from corestage_whisper.live import Live
 from corestage_whisper.options import Options
+from corestage_whisper.recogniser import WhisperRecogniser
 from tests.support.speech import RATE, joined, read, recordings, silence
 from tests.support.whisper import TINY, pieces, request, text_of, whisper
 
@@ -32,7 +33,9 @@ class Room(LockstepStage):
 
         listener.hear = slowly
         self.context = context
-        return Live(listener, context, lambda: self.now).run()
+        return Live(
+            WhisperRecogniser(listener), listener.options.windows, context, lambda: self.now
+        ).run()
 
     def listen(self, samples, **options):
         """Each output, with the time at which it came."""

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from corestage.bench.words import word_errors, words
+from corestage_runtime.recognition.windows import Cutter
 from corestage_stages import Context, Finish, InvalidRequest, Notice, Priority, run_stage
-from corestage_whisper import listener, recording
+from corestage_whisper import listener, recogniser
 from corestage_whisper.babble import babble
 from corestage_whisper.encoder import Encoder
 from corestage_whisper.features import POSITIONS
 from corestage_whisper.search import Hypothesis, Search
 from corestage_whisper.segments import segments
-from corestage_whisper.windows import Cutter
 from tests.support.speech import RATE, joined, noise, read, recordings, silence
 from tests.support.stepping import run_together
 from tests.support.whisper import TINY, pieces, request, text_of, transcribe, whisper, words_of
@@ -285,7 +285,7 @@ def test_a_number_that_is_timed_too_early_is_not_heard_twice(jfk, monkeypatch):
         *before, last = yield from segments(listener, heard)
         return [*before, replace(last, text="in 1961.", end=last.start + 0.1)]
 
-    monkeypatch.setattr(recording, "segments", hurried)
+    monkeypatch.setattr(recogniser, "segments", hurried)
     assert text_of(transcribe(whisper(TINY), jfk[: 3 * RATE])) == "in 1961."
 
 

@@ -2,20 +2,20 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from corestage_runtime.decoding.lockstep import Script, next_input
-from corestage_stages import Context, Finish, Notice, Priority, Segment, State
-from corestage_whisper.listener import Heard, Listener
-from corestage_whisper.search import NOTHING, Hypothesis
-from corestage_whisper.segments import segments
-from corestage_whisper.windows import LIVE_SEARCH, LONGEST, Cutter, Window
+from corestage_runtime.recognition.options import WindowOptions
+from corestage_runtime.recognition.recogniser import Hints, Recogniser, followed_by
+from corestage_runtime.recognition.stable import joined, settled, starting_with
+from corestage_runtime.recognition.windows import LIVE_SEARCH, LONGEST, Cutter, Window
+from corestage_stages import Context, Finish, Item, Notice, Priority, Segment, State
 
 _INTERVAL = 0.5  # seconds of new audio for each partial result, at least
 _FRESH = 0.3  # seconds off the speaker's pace, beyond which a partial result would be stale
 _REPORTED = 4.0  # seconds off that pace, at which the client is told
-_UNSETTLED = 2  # words at the end of a draft, which more audio often changes
+_NOTHING = Segment("", 0, 0)
 
 
 class Pace:
@@ -49,22 +49,24 @@ class Pace:
 class _Draft:
     """What is known of the utterance under way."""
 
-    latest: Hypothesis = NOTHING
-    stable: Hypothesis = NOTHING
-    """The words on which two drafts in a row agreed. Every later result is made to start so."""
-    language: str = ""
-    """Fixed with the first stable word."""
+    latest: Segment = _NOTHING
+    stable: Segment = _NOTHING
+    """Every later result starts with its text."""
     due: float = 0.0
     """The length of utterance, in seconds, at which the next is made."""
 
 
 class Live:
     def __init__(
-        self, listener: Listener, context: Context, clock: Callable[[], float] = time.monotonic
+        self,
+        recogniser: Recogniser,
+        options: WindowOptions,
+        context: Context,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        self._recogniser, self._options = recogniser, options
         self._context, self._priority = context, context.priority
-        self._listener, self._options = listener, listener.options
-        self._vocabulary = listener.model.vocabulary
+        self._previous = ""
         self._pace, self._draft = Pace(clock), _Draft()
         self._shown: Segment | None = None
         self._said_behind = self._said_ahead = False
@@ -105,47 +107,42 @@ class Live:
         if window.brief or not window.speech[-4:].any():  # too early, or a final may be near
             return
         self._pace.worked()
-        heard = yield from self._hear(window, draft=True)
-        stable, latest = draft.stable, heard.hypothesis
-        # A window that fills up is cut near its end, and must hold all that is stable.
-        if latest.complete and len(window.speech) < LONGEST - LIVE_SEARCH:
-            for word in self._vocabulary.words(latest.tokens, heard.language)[:-_UNSETTLED]:
-                agreed = latest.tokens[: word.stop + 1] == draft.latest.tokens[: word.stop + 1]
-                if agreed and word.stop > len(stable.tokens):
-                    stable = latest[: word.stop]
+        items = yield from self._hear(window, draft=True)
+        stable, latest = draft.stable, draft.stable
+        found = [item for item in items if isinstance(item, Segment)]
+        if found and not any(isinstance(item, Finish) for item in items):
+            latest = starting_with(stable, joined(found))
+            # A window that fills up is cut near its end, and must hold all that is stable.
+            if len(window.speech) < LONGEST - LIVE_SEARCH:
+                stable = max(stable, settled(draft.latest, latest), key=lambda s: len(s.text))
         # Drafts take half of the time at most, so that a final seldom waits for one.
         due = window.seconds + max(_INTERVAL, 2 * self._pace.worked())
-        self._draft = _Draft(latest, stable, heard.language if stable.tokens else "", due)
-        if (
-            guess := self._segment(window, latest if latest.complete else stable, heard.language)
-        ).text:
-            self._shown = guess
-            yield guess
+        self._draft = _Draft(latest, stable, due)
+        if latest.text:
+            end = window.start + window.seconds
+            self._shown = Segment(
+                latest.text, window.start, end, latest.language, partial=True, stable=stable.text
+            )
+            yield self._shown
 
     def _finish(self, window: Window) -> Script[None]:
         self._pace.worked()
+        items: Sequence[Item]
         if (lag := self._pace.overdue) > self._options.max_lag:
             span = f"{window.start:.1f} s to {window.start + window.seconds:.1f} s"
-            yield Notice(f"overloaded: recognition is {lag:.0f} s behind, so it skipped {span}")
-            found = []
+            items = [Notice(f"overloaded: recognition is {lag:.0f} s behind, so it skipped {span}")]
         else:
-            heard = yield from self._hear(window, draft=False)
-            found = yield from segments(self._listener, heard)
-            if not heard.hypothesis.complete:
-                yield Finish("length", output_tokens=len(heard.hypothesis.tokens))
-        if found:
-            yield found[0]
-        elif self._shown:  # a partial needs a final to replace it
-            yield replace(self._shown, text=self._shown.stable, partial=False, stable="")
+            items = yield from self._hear(window, draft=False)
+        yield from (item for item in items if not isinstance(item, Segment))
+        finals, stable = [item for item in items if isinstance(item, Segment)], self._draft.stable
+        if finals and not finals[0].text.startswith(stable.text):
+            finals = [starting_with(stable, joined(finals))]
+        elif self._shown and not finals:  # a partial needs a final to replace it
+            finals = [replace(self._shown, text=stable.text, partial=False, stable="")]
+        yield from finals
+        self._previous = followed_by(self._previous, finals)
         self._draft, self._shown = _Draft(), None
 
-    def _hear(self, window: Window, draft: bool) -> Script[Heard]:
-        start, language = self._draft.stable, self._draft.language
-        return self._listener.hear(window, start=start, language=language, draft=draft)
-
-    def _segment(self, window: Window, text: Hypothesis, language: str) -> Segment:
-        shown, stable = (
-            self._vocabulary.decode(h.tokens).strip() for h in (text, self._draft.stable)
-        )
-        end = window.start + window.seconds
-        return Segment(shown, window.start, end, language, partial=True, stable=stable)
+    def _hear(self, window: Window, draft: bool) -> Script[Sequence[Item]]:
+        stable = self._draft.stable
+        return self._recogniser(window, Hints(self._previous, stable.text, stable.language, draft))

@@ -10,12 +10,13 @@ from corestage_runtime.arrays import Array
 from corestage_runtime.audio.segmenter import PER_SECOND, Segmenter, Sensitivity
 from corestage_runtime.audio.voice_activity import FRAME
 from corestage_stages import Samples
-from corestage_whisper.features import SAMPLE_RATE, WINDOW
 
+SAMPLE_RATE = 16_000
+WINDOW = 30 * SAMPLE_RATE  # samples, at most
 LONGEST = WINDOW // FRAME  # frames
 LIVE_SEARCH = 94  # frames (3 s) at the end of a full live window, in which it is cut
 _SEARCH = LONGEST // 3  # the same, when nothing in the window has been shown yet
-_SPEECH = 0.25  # Silero's probability. Low, as Whisper has its own check and a missed word is lost
+_SPEECH = 0.25  # Silero's probability. Low, as a missed word is lost
 _FEWEST = 3  # frames of speech that are worth decoding
 _BRIEF = 8  # frames of speech (0.25 s) below which a breath or a click is as likely as a word
 _MARGIN = 12  # frames (0.4 s) kept on either side of speech
@@ -26,8 +27,9 @@ class Window:
     first: int
     """Its first sample in the stream."""
     samples: Samples
+    """At most `WINDOW` of them, none beyond 1 or -1."""
     speech: Array
-    """For each frame, whether someone speaks."""
+    """For each frame of 32 ms, whether someone speaks."""
 
     @property
     def start(self) -> float:

@@ -1,0 +1,1 @@
+"""Long and live audio for any recogniser that can transcribe one window."""
