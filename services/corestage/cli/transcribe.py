@@ -2,15 +2,18 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from enum import StrEnum
+from itertools import tee
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
 from corestage.cli import flags
+from corestage.cli.recordings import Format, Recording, is_folder, plan
 from corestage.cli.terminal import complain, live_caption, progress_bar
 from corestage.media.whole_file import draft_of, is_stream
 from corestage_stages import InvalidRequest, Overloaded, Progress, Segment
@@ -20,29 +23,39 @@ if TYPE_CHECKING:
     from corestage.client.calls import Choices
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    SRT = "srt"
-    VTT = "vtt"
-
-    @property
-    def suffix(self) -> str:
-        return ".txt" if self is Format.TEXT else f".{self}"
+class Channels(StrEnum):
+    MIX = "mix"
+    SPLIT = "split"
 
 
 def transcribe(
     files: Annotated[
-        list[str] | None, typer.Argument(help="Audio or video files; - is standard input.")
+        list[str] | None,
+        typer.Argument(help="Audio or video files, or folders of them; - is standard input."),
     ] = None,
-    output_format: Annotated[
-        Format | None, typer.Option("--format", help="[default: by -o's suffix, else text]")
+    output_formats: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format",
+            metavar="[text|json|srt|vtt]",
+            help="One, or with --output-dir several.  [default: by -o's suffix, else text]",
+        ),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here.")
     ] = None,
     output_dir: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Write a file here for each recording.")
+    ] = None,
+    skip_existing: Annotated[
+        bool, typer.Option("--skip-existing", help="Leave transcripts that exist as they are.")
+    ] = False,
+    channels: Annotated[
+        Channels | None, typer.Option(help="split makes each channel a speaker.  [default: mix]")
+    ] = None,
+    track: Annotated[
+        int | None,
+        typer.Option(min=1, help="The sound track, from 1.  [default: the file's own choice]"),
     ] = None,
     live: Annotated[
         bool, typer.Option("--live", help="Listen to the microphone, or to raw audio on a pipe.")
@@ -64,14 +77,26 @@ def transcribe(
     from corestage.cli.connection import connect
 
     names = files or []
-    suffixes = {kind.suffix: kind for kind in Format}
-    kind = output_format or suffixes.get(output.suffix.lower() if output else "", Format.TEXT)
+    kinds = _formats(output_formats, output)
     if live and (names not in ([], ["-"]) or output_dir):
         raise InvalidRequest("--live reads a microphone or standard input, and writes one output")
+    if live and (skip_existing or track or channels is Channels.SPLIT):
+        raise InvalidRequest("--skip-existing, --track and --channels split are not for --live")
     if not (live or names):
         raise typer.BadParameter("name the recordings, or pass --live")
-    targets = _targets(names or ["-"], kind, output, output_dir)
-    options = flags.parse_options(option, task=task, prompt=prompt, beam_size=beam_size)
+    if skip_existing and not (output or output_dir):
+        raise InvalidRequest("--skip-existing needs -o or --output-dir")
+    failures: list[Exception] = []
+
+    def fail(error: Exception, name: str = "") -> None:
+        complain(error, name)
+        failures.append(error)
+
+    recordings = plan(names or ["-"], kinds, output, output_dir, fail)
+    several = len(names) > 1 or any(map(is_folder, names))
+    options = flags.parse_options(
+        option, task=task, prompt=prompt, beam_size=beam_size, channels=channels, track=track
+    )
     choices: Choices = {
         "model": model if server else "",
         "language": language,
@@ -81,48 +106,62 @@ def transcribe(
     }
     if names and not any(name == "-" or os.path.exists(name) for name in names):
         os.stat(names[0])  # says why, before a model is loaded for nothing
-    failed = False
+    if skip_existing and not (recordings := _unfinished(recordings)):
+        raise typer.Exit(bool(failures))
+    if output_dir:
+        output_dir.mkdir(parents=True, exist_ok=True)
     with connect(server, "transcribe", model, precision) as client:
         if live:
-            return _listen(client, choices, kind, targets[0][1], sample_rate, bool(names))
-        if len(targets) > 1:
+            target = recordings[0].targets[kinds[0]]
+            return _listen(client, choices, kinds[0], target, sample_rate, bool(names))
+        if len(recordings) > 1:
             list(client.transcribe([], **choices))  # a wrong option fails here, and only once
-        for name, target in targets:
+        for recording in recordings:
             try:
-                _transcribe(client, name, choices, kind, target, len(names) > 1 and not target)
+                with _warnings_about(recording.name) if several else nullcontext():
+                    _transcribe(client, recording, choices, several, make_folders=bool(output_dir))
             except BrokenPipeError:
                 raise
             except (InvalidRequest, Overloaded, OSError) as error:
-                complain(error, name)
-                failed = True
-    raise typer.Exit(failed)
+                fail(error, recording.name)
+    raise typer.Exit(bool(failures))
 
 
-def _targets(
-    names: list[str], kind: Format, file: Path | None, folder: Path | None
-) -> list[tuple[str, Path | None]]:
-    """Each recording with the file that its transcript goes to, or None for standard output."""
-    file = None if file == Path("-") else file
-    if file and folder:
-        raise InvalidRequest("give -o or --output-dir, not both")
-    if len(names) > 1 and not folder and (file or kind in (Format.SRT, Format.VTT)):
-        raise InvalidRequest("several recordings need a file each: give --output-dir FOLDER")
-    if not folder:
-        if file and any(file.resolve() == Path(name).resolve() for name in names):
-            raise InvalidRequest(f"{file} is the recording itself")
-        return [(name, file) for name in names]
-    taken: dict[Path | None, str] = {}
-    for name in names:
-        target = folder / f"{'stdin' if name == '-' else Path(name).stem}{kind.suffix}"
-        if taken.setdefault(target, name) != name:
-            raise InvalidRequest(f"{taken[target]} and {name} would both be written to {target}")
-    folder.mkdir(parents=True, exist_ok=True)
-    return [(name, target) for target, name in taken.items()]
+def _formats(given: list[str] | None, output: Path | None) -> list[Format]:
+    if not given:
+        suffixes = {kind.suffix: kind for kind in Format}
+        return [suffixes.get(output.suffix.lower() if output else "", Format.TEXT)]
+    names = dict.fromkeys(name.strip() for name in ",".join(given).split(","))
+    for name in names.keys() - set(Format):
+        raise typer.BadParameter(
+            f"{name!r} is not one of {', '.join(Format)}", param_hint="--format"
+        )
+    return list(map(Format, names))
+
+
+def _unfinished(recordings: list[Recording]) -> list[Recording]:
+    left = [each for each in map(Recording.without_existing, recordings) if each.targets]
+    if skipped := len(recordings) - len(left):
+        print(f"skipped {skipped} recording(s) whose transcripts exist", file=sys.stderr)
+    return left
+
+
+@contextmanager
+def _warnings_about(name: str) -> Iterator[None]:
+    show = warnings.showwarning
+
+    def show_named(message: Warning | str, *details: Any, **more: Any) -> None:
+        show(f"{name}: {message}", *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_named
+        yield
 
 
 def _transcribe(
-    client: "Client", name: str, choices: "Choices", kind: Format, target: Path | None, headed: bool
+    client: "Client", recording: Recording, choices: "Choices", several: bool, make_folders: bool
 ) -> None:
+    name = recording.name
     with ExitStack() as cleanup:
         # Standard input is read unbuffered, so that no lock on it is held at exit.
         source = sys.stdin.fileno() if name == "-" else name
@@ -138,9 +177,15 @@ def _transcribe(
                 bar.update(task, completed=segment.end)
                 yield segment
 
-        segments = client.transcribe(file, **(choices | {"on_progress": show_length}))
-        with _opened(target) as out:
-            for piece in _written(shown(segments), kind, name, headed):
+        outputs = {}
+        for kind, target in recording.targets.items():
+            if target and make_folders:
+                target.parent.mkdir(parents=True, exist_ok=True)
+            outputs[kind] = cleanup.enter_context(_opened(target))
+        segments = shown(client.transcribe(file, **(choices | {"on_progress": show_length})))
+        for (kind, out), copy in zip(outputs.items(), tee(segments, len(outputs)), strict=True):
+            headed = several and not recording.targets[kind]
+            for piece in _written(copy, kind, name, headed):
                 print(piece, end="", file=out, flush=True)
 
 

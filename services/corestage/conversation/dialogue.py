@@ -10,6 +10,7 @@ from functools import partial
 from corestage.conversation.history import History
 from corestage.conversation.turn import Conversation, Turn
 from corestage.conversation.turn_detection import Began, Cue, Ended, Stretch, TurnDetector
+from corestage.media.samples import Limiter
 from corestage.orchestrator import audio_in
 from corestage.orchestrator.chain import Chain, Hop
 from corestage.records.events import Event, Played, SpeechStarted
@@ -66,9 +67,10 @@ class _Dialogue:
             await self._answering
 
     async def _audio(self, inputs: AsyncIterable[Audio | Played]) -> AsyncIterator[Audio]:
+        limiter = Limiter()
         async for item in inputs:
             if isinstance(item, Audio):
-                yield item
+                yield Audio(limiter.limit(item.samples, item.sample_rate), item.sample_rate)
             elif item.turn == self._previous.number:
                 self._previous.played(item.seconds)
 

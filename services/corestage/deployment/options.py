@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from corestage.deployment.blocks import ImpliedVocoder
 from corestage.text.pauses import PAUSE_OPTIONS
-from corestage_stages import Request, Segment, Sentence, StageType, not_found
+from corestage_stages import Media, Request, Segment, Sentence, StageType, not_found
 
 _CHOICES = ("voice", "speaker", "language", "speed")
 _OF_SPEECH = ("read_numbers", "first_clause", "lexicon", "timings", *PAUSE_OPTIONS)
+_OF_FILES = ("channels", "track")
 _OF_CONVERSATIONS = ("turn_silence", "history_tokens")
 
 
@@ -57,4 +58,6 @@ def _read_by(stage: StageType) -> set[str]:
         keys.update(_OF_SPEECH)
     if Segment in stage.gives:
         keys.update(_OF_CONVERSATIONS)
+    if stage.kind == "asr" and Media not in stage.takes:
+        keys.update(_OF_FILES)
     return keys

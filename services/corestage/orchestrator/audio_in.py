@@ -1,70 +1,53 @@
 """Prepare a stream of audio for the stage that hears it."""
 
 import asyncio
-import tempfile
 from collections.abc import AsyncGenerator, AsyncIterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
-from typing import IO, cast
+from dataclasses import dataclass, replace
 
 import numpy as np
 import soxr
 
-from corestage.wire.limits import SPOOL_BYTES, Limits
-from corestage_stages import Audio, InvalidRequest, Item, Media, Progress, Text
+from corestage.media.samples import Limiter
+from corestage.orchestrator.upload import Upload, gathered
+from corestage.wire.limits import Limits
+from corestage_stages import Audio, Item, Progress, Text
 
 _BRIEF = 1.0  # seconds of audio that take less time to resample than to hand to a thread
 
 
-async def decoded(items: AsyncIterable[Item], limits: Limits) -> AsyncGenerator[Item, None]:
-    """Each file among `items` as audio. It is gathered first, as its index may be at its end."""
-    heard = 0.0  # seconds
-    with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as file:
-        async for item in items:
-            if not isinstance(item, Media):
-                yield item
-                continue
-            await asyncio.to_thread(file.write, item.data)
-            if not item.more:
-                async with aclosing(_decode(file)) as outputs:
+async def decoded(
+    items: AsyncIterable[Item], limits: Limits, track: int = 0
+) -> AsyncGenerator[Item, None]:
+    """Each file among `items` as audio, and all audio within full scale."""
+    length, limiter = Length(limits), Limiter()
+    async with aclosing(gathered(items)) as inputs:
+        async for item in inputs:
+            if isinstance(item, Upload):
+                async with aclosing(item.audio(track)) as outputs:
                     async for output in outputs:
-                        heard += output.seconds if isinstance(output, Audio) else 0
-                        promised = output.total if isinstance(output, Progress) else 0
-                        if max(heard, promised) > limits.audio_seconds:
-                            raise limits.exceeded("audio_seconds")
+                        length.count(output)
                         yield output
-                file.seek(0)
-                await asyncio.to_thread(file.truncate)
-        if file.tell():
-            raise InvalidRequest(
-                "the input ended in the middle of a file: the last piece has `more`"
-            )
+            elif isinstance(item, Audio):
+                yield replace(item, samples=limiter.limit(item.samples, item.sample_rate))
+            else:
+                yield item
+    for notice in limiter.notices():
+        yield notice
 
 
-async def _decode(file: IO[bytes]) -> AsyncGenerator[Item, None]:
-    from corestage.media.audio_files import read_audio  # FFmpeg is slow to load
+@dataclass
+class Length:
+    """Refuses decoded sound that is past `audio_seconds`, or that promises to be."""
 
-    source, thread = _Interruptible(file), ThreadPoolExecutor(1, "decode")
-    outputs = read_audio(cast(IO[bytes], source))
-    try:
-        while (item := await asyncio.wrap_future(thread.submit(next, outputs, None))) is not None:
-            yield item
-    finally:
-        source.interrupted = True
-        closed = thread.submit(outputs.close)  # after the block under way
-        thread.shutdown(wait=False)
-        await asyncio.shield(asyncio.wrap_future(closed))
+    limits: Limits
+    seconds: float = 0
 
-
-class _Interruptible:
-    """A file that can be made to end early, for a decoder that is searching it for sound."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.interrupted = file, False
-        self.seek, self.tell = file.seek, file.tell
-
-    def read(self, size: int = -1) -> bytes:
-        return b"" if self.interrupted else self._file.read(size)
+    def count(self, item: Item) -> None:
+        self.seconds += item.seconds if isinstance(item, Audio) else 0
+        promised = item.total if isinstance(item, Progress) else 0
+        if max(self.seconds, promised) > self.limits.audio_seconds:
+            raise self.limits.exceeded("audio_seconds")
 
 
 async def resampled(items: AsyncIterable[Item], rate: int) -> AsyncGenerator[Item, None]:

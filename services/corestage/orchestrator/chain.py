@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from corestage.monitoring.logs import logged
 from corestage.monitoring.metrics import Metrics
-from corestage.orchestrator import audio_in, text_in
+from corestage.orchestrator import audio_in, channels, text_in
 from corestage.orchestrator.admission import Admission
 from corestage.orchestrator.speech import Speech
 from corestage.orchestrator.stage_call import StageCall
@@ -96,10 +96,7 @@ class Chain:
 
     async def _flow(self, items: AsyncIterable[Item], emit: Emit, intermediate: bool) -> None:
         async with AsyncExitStack() as stack:
-
-            async def owned(items: Items) -> Items:
-                return await stack.enter_async_context(aclosing(items))
-
+            owned = partial(_owned, stack)
             # Before admission, as this may need a place in one of the same stages.
             hops, items = await self.prepare(self, items, emit, stack)
             stages = [hop.stage for hop in hops]
@@ -108,8 +105,16 @@ class Chain:
             speech = None
             for hop, following in zip(hops, [*stages[1:], None], strict=True):
                 stage, takes = hop.stage, hop.stage.plan.type.takes
+                files = channels.FileOptions.of(hop.request, stage.plan.type)
+                if files.split and following and Audio in following.plan.type.takes:
+                    raise InvalidRequest("give channels=split or speakers, not both")
+                if files.split:
+                    items = await owned(self._by_channel(hop, items, files.track, emit))
+                    if following:
+                        items = await owned(_onward(items, stage, following, emit, intermediate))
+                    continue
                 if Audio in takes and Media not in takes:
-                    items = await owned(audio_in.decoded(items, self.traffic.limits))
+                    items = await owned(audio_in.decoded(items, self.traffic.limits, files.track))
                 if rate := stage.info.description.input_sample_rate:
                     items = await owned(audio_in.resampled(items, rate))
                 if Segment not in takes and stage.plan.accepts(Segment):
@@ -155,6 +160,17 @@ class Chain:
                 room.release()
                 yield item
 
+    def _by_channel(self, hop: Hop, items: AsyncIterable[Item], track: int, emit: Emit) -> Items:
+        async def recognised(sound: AsyncIterable[Item]) -> Items:
+            async with AsyncExitStack() as stack:
+                if rate := hop.stage.info.description.input_sample_rate:
+                    sound = await _owned(stack, audio_in.resampled(sound, rate))
+                sound = await _owned(stack, _inputs_for(sound, hop.stage, emit))
+                async for item in await _owned(stack, self._call(hop).outputs(sound)):
+                    yield item
+
+        return channels.transcribed(items, track, self.traffic.limits, recognised)
+
     def _call(self, hop: Hop) -> StageCall:
         declared = hop.stage.plan.type
         own = {key: value for key, value in hop.request.options.items() if key in declared.options}
@@ -166,6 +182,10 @@ class Chain:
             accepts=[codec.BATCH, *codec.newer_items()],
         )
         return StageCall(hop.stage, start, self.deadline, self.metrics, self.admission.review)
+
+
+async def _owned(stack: AsyncExitStack, items: Items) -> Items:
+    return await stack.enter_async_context(aclosing(items))
 
 
 async def _each(items: Iterable[Item]) -> Items:

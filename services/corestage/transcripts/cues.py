@@ -1,5 +1,6 @@
 """Regroup a transcript's words into subtitles that can be read in the time that they show."""
 
+from bisect import insort
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ LONGEST = 7.0  # seconds
 WIDTH = 42  # columns in each of two lines; a Chinese or Japanese character takes two
 _SHORTEST = 1.0  # seconds, where the next cue leaves the time
 _PAUSE = 0.8  # seconds of silence that no cue spans
+_LONGEST_SEGMENT = 60.0  # seconds within which another speaker's cue may still fall
 _LONGEST_PHRASE = 200  # words held back while a sentence runs on
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']*$")
 _ABBREVIATION = regex.compile(r"(\p{Lu}\p{Ll}?|Mrs|Prof|\w\.\w)\.")
@@ -25,6 +27,7 @@ class Cue:
     start: float
     end: float
     lines: tuple[str, ...]
+    speaker: str = ""
 
 
 @dataclass(frozen=True)
@@ -49,16 +52,29 @@ def label(speaker: str) -> str:
 
 
 def cues(segments: Iterable[Segment]) -> Iterator[Cue]:
-    """In order, and never overlapping. Each comes once the one after it is known."""
+    """In order, and overlapping only where two people speak at once."""
     pieces = (piece for s in segments if not s.partial for piece in _pieces(s))
-    held = None
-    for cue in (cue for phrase in _phrases(pieces) for cue in _split(phrase)):
-        if held:
+    held, spoken_until = None, 0.0
+    for cue in _by_start(cue for phrase in _phrases(pieces) for cue in _split(phrase)):
+        if held and cue.speaker != held.speaker and cue.start < spoken_until:
+            yield held
+        elif held:
             cue = replace(cue, start=max(cue.start, held.start + 0.01))
             yield replace(held, end=min(held.end, cue.start))
+        spoken_until = cue.end
         held = replace(cue, end=min(max(cue.end, cue.start + _SHORTEST), cue.start + LONGEST))
     if held:
         yield held
+
+
+def _by_start(cues: Iterable[Cue]) -> Iterator[Cue]:
+    """A reply can fall in the middle of the segment before it, so speakers' cues are held back."""
+    waiting: list[Cue] = []
+    for cue in cues:
+        insort(waiting, cue, key=lambda each: each.start)
+        while waiting and (not cue.speaker or waiting[0].start < cue.start - _LONGEST_SEGMENT):
+            yield waiting.pop(0)
+    yield from waiting
 
 
 def live_cues(segments: Iterable[Segment]) -> Iterator[Cue]:
@@ -66,7 +82,7 @@ def live_cues(segments: Iterable[Segment]) -> Iterator[Cue]:
     reached = 0.0
     for cue in (cue for segment in segments for cue in cues([segment])):
         start = max(cue.start, reached)
-        yield Cue(start, reached := max(cue.end, start + 0.01), cue.lines)
+        yield replace(cue, start=start, end=(reached := max(cue.end, start + 0.01)))
 
 
 def _pieces(segment: Segment) -> Iterator[_Piece]:
@@ -116,7 +132,7 @@ def _phrases(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
 def _split(phrase: Sequence[_Piece]) -> Iterator[Cue]:
     start, end = phrase[0].start, phrase[-1].end
     if (lines := _lines(phrase)) and (end - start <= LONGEST or len(phrase) == 1):
-        yield Cue(start, end, lines)
+        yield Cue(start, end, lines, phrase[0].speaker)
     else:
         cut = _best_cut(phrase, range(1, len(phrase)))
         yield from _split(phrase[:cut])

@@ -34,8 +34,6 @@ def read_recording(file: IO[bytes]) -> Audio:
     recording = Audio(np.concatenate(parts), rate)
     if recording.seconds < SHORTEST:
         raise InvalidRequest(f"{_LIMITS}, and this one lasts {recording.seconds:.3g} s")
-    if not np.isfinite(recording.samples).all():
-        raise InvalidRequest("the recording has samples that are not numbers")
     if not recording.samples.any():
         raise InvalidRequest("the recording is silent")
     return recording

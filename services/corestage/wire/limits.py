@@ -35,6 +35,7 @@ MAX_REPLAY_BYTES = 64 << 20  # kept for another replica: 17 minutes of audio wit
 MAX_JOB_INPUT_BYTES = 64 << 20
 MAX_WHOLE_SPEECH_BYTES = 1 << 30  # on disk, for a reply that is not streamed: 6 hours of WAV
 MAX_RUNNING_JOBS = 32
+MAX_SPLIT_CHANNELS = 16  # each is a session in the stage
 HANDSHAKE_SECONDS = 10.0  # for TLS and HTTP/2
 SMALL_BYTES = 64 << 10  # what any request may hold without drawing on `buffer_bytes`
 SPOOL_BYTES = SMALL_BYTES  # of an uploaded file, beyond which it is kept on disk

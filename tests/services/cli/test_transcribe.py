@@ -9,6 +9,7 @@ import select
 import signal
 import subprocess
 import threading
+from itertools import groupby
 
 import av
 import numpy as np
@@ -19,6 +20,7 @@ import soxr
 from corestage.bench.words import words
 from corestage.client import InputWarning
 from corestage_stages import Audio
+from tests.support.media import wav
 from tests.support.servers import CORESTAGE, corestage
 from tests.support.speech import RATE, joined, read, recordings, silence
 from tests.support.whisper import pieces, text_of, words_of
@@ -68,6 +70,32 @@ def test_a_video_whose_sound_starts_late_keeps_its_clock(starter, jfk):
     videos = (encoded(jfk, "matroska", "flac", RATE, video=True, delay=d) for d in (0, 4))
     prompt, late = (words_of(starter.client.transcribe(video))[-1].start for video in videos)
     assert late - prompt == pytest.approx(4, abs=0.2)
+
+
+def test_a_call_is_told_in_turns_by_channel(starter, jfk, question, tmp_path):
+    asked = soxr.resample(question.samples, question.sample_rate, RATE)
+    left = np.concatenate([asked, silence(13), asked])
+    right = np.concatenate([np.zeros_like(asked), silence(1), jfk])
+    (tmp_path / "call.wav").write_bytes(wav(left, np.pad(right, (0, len(left) - len(right)))))
+    how = ["--channels=split", "--format=json", "--server", starter.address]
+    segments = json.loads(corestage("transcribe", tmp_path / "call.wav", *how).stdout)["segments"]
+    turns = [
+        (speaker, words(" ".join(segment["text"] for segment in turn)))
+        for speaker, turn in groupby(segments, lambda segment: segment["speaker"])
+    ]
+    assert [speaker for speaker, _ in turns] == ["Channel 1", "Channel 2", "Channel 1"]
+    assert turns[1][1] == SAID
+    assert all("capital of france" in text for _, text in turns[::2])
+    assert all(word["speaker"] == s["speaker"] for s in segments for word in s["words"])
+
+
+@pytest.mark.parametrize(("gain", "stray"), [(1, 1e30), (32767, 0)])
+def test_raw_floats_out_of_range_are_still_understood(starter, question, gain, stray):
+    samples = question.samples * np.float32(gain)
+    samples[5000] = stray
+    with pytest.warns(InputWarning, match="out of range|turned down"):
+        heard = text_of(starter.client.transcribe(Audio(samples, question.sample_rate)))
+    assert "capital of France" in heard
 
 
 def test_a_thank_you_that_was_spoken_survives(starter):

@@ -15,6 +15,7 @@ import soundfile
 from corestage.conversation.dialogue import _Dialogue
 from corestage.conversation.turn_detection import TurnDetector
 from corestage.orchestrator import audio_in
+from corestage.orchestrator.upload import _Reader
 from corestage.wire.limits import Limits
 from corestage_stages import Audio, Media
 from tests.support.servers import wait_for
@@ -23,7 +24,7 @@ from tests.support.servers import wait_for
 def test_cancelling_an_upload_neither_joins_nor_awaits_a_decoder_that_searches_for_sound():
     soundfile.write(mp3 := io.BytesIO(), np.zeros(16_000, np.float32), 16_000, format="MP3")
     searching, loop_ran, reads = threading.Event(), threading.Event(), []
-    read = audio_in._Interruptible.read
+    read = _Reader.read
 
     def held_read(file, size):
         """Once among the zeros, it goes on only after the loop has shown that it runs."""
@@ -48,7 +49,7 @@ def test_cancelling_an_upload_neither_joins_nor_awaits_a_decoder_that_searches_f
         loop_ran.set()
         await asyncio.wait([decoding])
 
-    with patch.object(audio_in._Interruptible, "read", held_read):
+    with patch.object(_Reader, "read", held_read):
         asyncio.run(run())
     assert all(reads)
     assert len(reads) < 20  # of the thousand that the rest of the file would take

@@ -144,3 +144,10 @@ def test_a_speakers_name_stays_text():
 
 def test_no_speech_is_still_a_valid_vtt_file():
     assert "".join(formats.vtt([])) == "WEBVTT\n\n"
+
+
+def test_a_reply_within_anothers_segment_gets_a_cue_in_its_place():
+    long = Segment("One two three four five. Six seven eight nine ten.", 0, 12, speaker="A")
+    reply = Segment("Yes.", 3, 4, speaker="B")
+    first, second = cues([long])
+    assert list(cues([long, reply])) == [first, *cues([reply]), second]

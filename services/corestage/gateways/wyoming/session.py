@@ -20,6 +20,7 @@ from wyoming.tts import (
 from corestage.gateways.connections import Connection
 from corestage.gateways.wyoming.info import describe
 from corestage.gateways.wyoming.reader import EventReader
+from corestage.media.samples import Downmix
 from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.chain import Inputs
 from corestage.orchestrator.speech import silent_if_wordless
@@ -102,11 +103,11 @@ class Session:
         await self._send(Transcript(joined(s.text for s in finals), asked.context, language))
 
     async def _audio(self, event: Event) -> AsyncIterator[Audio]:
-        converter = AudioChunkConverter(width=2)
+        converter, downmix = AudioChunkConverter(width=2), Downmix()
         while event.type != "audio-stop":
             if event.type == "audio-chunk":
                 chunk = converter.convert(AudioChunk.from_event(event))
-                yield Audio.from_pcm16(chunk.audio, chunk.rate, chunk.channels)
+                yield downmix.mix_pcm16(chunk.audio, chunk.rate, chunk.channels)
             event = await self._events.next()
 
     async def _text(self) -> AsyncIterator[Text]:

@@ -13,6 +13,7 @@ import soundfile
 
 from corestage.media.audio_files import read_audio
 from corestage_stages import Audio
+from tests.support import media
 from tests.support.servers import Journal, wait_for
 from tests.support.speech import recordings
 
@@ -189,3 +190,14 @@ def test_refusals_have_openais_shape(starter, changes, status, param, cause):
 def test_a_bad_transcription_names_its_cause(starter, wav, changes, cause):
     with pytest.raises(openai.BadRequestError, match=cause):
         starter.openai.audio.transcriptions.create(**{"model": "whisper-1", "file": wav} | changes)
+
+
+def test_a_form_can_ask_for_channels_to_be_split(toys):
+    reply = toys.openai.audio.transcriptions.create(
+        model="whisper-1",
+        file=media.wav(media.tone(1), media.tone(1)),
+        response_format="srt",
+        extra_body={"options": {"channels": "split"}},
+    )
+    assert "Channel 1: heard it" in reply
+    assert "Channel 2: heard it" in reply

@@ -65,9 +65,10 @@ def test_it_describes_the_loaded_models(starter):
     assert info.tts[0].voices[0].languages[0].startswith("en")
 
 
-@pytest.mark.parametrize("channels", [1, 2])
-def test_it_transcribes_one_request_after_another(starter, question, channels):
-    data, rate = np.frombuffer(question.pcm16(), "<i2").repeat(channels), question.sample_rate
+@pytest.mark.parametrize("signs", [[1], [1, 1], [1, -1]], ids=["mono", "stereo", "inverted"])
+def test_it_transcribes_one_request_after_another(starter, question, signs):
+    data = np.outer(np.frombuffer(question.pcm16(), "<i2"), signs).astype("<i2")
+    rate, channels = question.sample_rate, len(signs)
     chunks = [
         AudioChunk(rate, 2, channels, part.tobytes()) for part in np.split(data, [2000, 9000])
     ]
