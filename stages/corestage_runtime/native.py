@@ -30,7 +30,7 @@ LANES = 16
 
 _CACHE_LINE = 64
 _WITH_BFLOAT16 = ("amx", "avx512bf16")
-_SPIN_MICROSECONDS = {True: 30, False: 300}  # by whether other stages share the cores
+_SPIN_MICROSECONDS = {True: 100, False: 300}  # by whether other stages share the cores
 
 
 def kernel_names() -> list[str]:
