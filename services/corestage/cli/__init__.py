@@ -1,5 +1,6 @@
 """The `corestage` command. Each subcommand imports what it needs, so that help is quick."""
 
+import io
 import logging
 import os
 import signal
@@ -72,6 +73,8 @@ def main() -> None:
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # we fork only to start programs
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a service's locale may be plain ASCII
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("corestage").setLevel(logging.INFO)
     show_warnings()
