@@ -78,7 +78,7 @@ typedef struct {
  * CS_QUANTIZE must follow a product that adds, and attention whose heads are not whole groups. */
 
 typedef enum {
-    CS_IDENTITY, CS_GELU, CS_GELU_TANH, CS_SILU,
+    CS_IDENTITY, CS_GELU, CS_GELU_TANH, CS_SILU, CS_RELU, CS_SIGMOID,
     /* Only for convolutions: */
     CS_LEAKY_RELU,
     CS_SNAKE,      /* x + gain * sin(frequency * x)^2 */
@@ -88,13 +88,14 @@ typedef enum {
 /* Operations */
 
 /* outputs[i] = activation(input * matrices[i] + bias), or is increased by that if `adds`.
- * If `gated`, there is one output: the first matrix's activated result times the second's. */
+ * If `gated`, there is one output: the first matrix's activated result times the second's.
+ * If `halved`, so is the result, as for a residual half step. */
 typedef struct {
     cs_buffer input, outputs[CS_MAX_MATRICES];
     cs_matrix matrices[CS_MAX_MATRICES];
     int count;
     cs_activation activation;
-    bool gated, adds;
+    bool gated, adds, halved;
 } cs_product;
 
 /* RMSNorm of each `size` numbers in a row, or LayerNorm if there is a bias. */
@@ -124,6 +125,9 @@ typedef struct {
     cs_kv_layer kv;
 } cs_kv_store;
 
+/* With a `distance_bias`, positions are relative, as in Transformer-XL. The rows are then the cache's
+ * last positions, and `distances` has a key for each offset from a row to a position that it sees, with
+ * offset 0 at half its length. A score is scale * (query * key + (query + bias) * the offset's key). */
 typedef struct {
     cs_buffer queries, output;
     cs_kv_layer kv;
@@ -131,7 +135,20 @@ typedef struct {
     float scale;
     bool causal; /* the rows are the cache's last positions, and see no later ones */
     int window;  /* how many positions a causal row sees, itself included; 0 for all */
+    cs_kv_layer distances;      /* with the heads and format of `kv` */
+    const float *distance_bias; /* as wide as the queries; or NULL */
 } cs_attention;
+
+/* output = activation(bias + each channel's own convolution), with zeros around each sequence, or
+ * around the batch if it has none. A row of the output is [columns][channels], and one of the input
+ * [stride][stride * columns][inputs]. So a signal has one column, and a picture a line in each row. */
+typedef struct {
+    cs_buffer input, output;
+    const float *weights, *bias; /* [taps][taps_across][channels], centred; and [channels] */
+    int channels, inputs;        /* a multiple of 16; and the same, or 1 that they all read */
+    int taps, taps_across, stride;
+    cs_activation activation; /* one that a product could have */
+} cs_depthwise;
 
 /* A run of rows is from_points (weights * (to_points x)), where x is the rows that the run reads. */
 typedef struct {
@@ -162,7 +179,7 @@ typedef struct {
 } cs_convolution;
 
 typedef enum {
-    CS_PRODUCT, CS_NORM, CS_QUANTIZE, CS_ROTARY, CS_KV_STORE, CS_ATTENTION, CS_CONVOLUTION
+    CS_PRODUCT, CS_NORM, CS_QUANTIZE, CS_ROTARY, CS_KV_STORE, CS_ATTENTION, CS_CONVOLUTION, CS_DEPTHWISE
 } cs_op_kind;
 
 typedef struct {
@@ -175,6 +192,7 @@ typedef struct {
         cs_kv_store kv_store;
         cs_attention attention;
         cs_convolution convolution;
+        cs_depthwise depthwise;
     };
 } cs_op;
 
@@ -188,7 +206,7 @@ typedef struct {
 
 /* Neighbouring sequences that have the same pages share one read of them. */
 typedef struct {
-    cs_kv_cache caches[2]; /* its own, and that of cross-attention */
+    cs_kv_cache caches[2]; /* its own, and that of cross-attention or of distances */
     float *scores;         /* [watched heads][rows][length], before the softmax; or NULL */
     int rows;
 } cs_sequence;

@@ -50,7 +50,7 @@ typedef struct {
 } cs_panel_job;
 
 /* Queries that read the same head of the same cache. */
-typedef struct {
+typedef struct cs_attention_job {
     const cs_kv_cache *cache;
     cs_format format;
     size_t offset; /* of the head's keys in a page */
@@ -58,6 +58,8 @@ typedef struct {
     int first[CS_QUERIES], end[CS_QUERIES]; /* the positions that each sees; both only rise */
     int prefetch_first, prefetch_end;       /* the positions that this thread will read */
     float *scores[CS_QUERIES];              /* or NULL */
+    /* The same queries over the keys of distances, where `first` is that of position 0; or NULL. */
+    const struct cs_attention_job *distances;
     _Alignas(64) float queries[CS_QUERIES * CS_MAX_HEAD_SIZE]; /* as prepare_query leaves them */
 } cs_attention_job;
 
@@ -90,6 +92,8 @@ typedef struct {
     void (*merge)(const cs_mixture *part, int count, int size, cs_mixture *total);
     void (*convolve)(const cs_convolution_job *job);
     void (*convolve_runs)(const cs_convolution_job *job);
+    /* One `row` of the output, from a sequence that has `rows` from x on. */
+    void (*convolve_depthwise)(const cs_depthwise *op, const float *x, int rows, int row, float *out);
 } cs_kernels;
 
 extern const cs_kernels cs_portable, cs_avx2, cs_avxvnni, cs_avx512bw, cs_avx512, cs_avx512bf16, cs_amx,

@@ -13,6 +13,7 @@ bool cs_run(cs_pool *pool, const cs_op *ops, int count, const cs_batch *batch) {
         case CS_KV_STORE: cs_run_kv_store(&c, &op->kv_store); break;
         case CS_ATTENTION: done = cs_run_attention(&c, &op->attention); break;
         case CS_CONVOLUTION: done = cs_run_convolution(&c, &op->convolution); break;
+        case CS_DEPTHWISE: cs_run_depthwise(&c, &op->depthwise); break;
         }
         if (!done) return false;
     }

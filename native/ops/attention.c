@@ -48,7 +48,29 @@ static cs_mixture *mixture_of(const job *j, int unit, int block) {
     return (cs_mixture *)(j->mixtures + ((size_t)unit * j->blocks + block) * j->mixture_bytes);
 }
 
-static void describe(const job *j, int unit, cs_attention_job *work) {
+static void describe_distances(const job *j, int unit, cs_attention_job *work) {
+    const cs_attention *op = j->op;
+    span queries = span_of(j, unit);
+    const cs_sequence *s = j->owners[queries.first / j->group].sequence;
+    memset(work, 0, offsetof(cs_attention_job, queries));
+    work->cache = s->caches + op->distances.cache;
+    work->format = op->distances.format;
+    work->offset = cs_head_offset(op->distances, unit / j->span_count);
+    work->count = queries.count;
+    work->size = op->distances.head_size;
+    for (int i = 0; i < queries.count; i++) {
+        int row = (queries.first + i) / j->group, start = head_of(j, unit, queries.first + i) * work->size;
+        int position = s->caches[op->kv.cache].length - s->rows + j->owners[row].offset;
+        const float *query = cs_rows_from(cs_rows_of(j->c, op->queries), row).floats + start;
+        float biased[CS_MAX_HEAD_SIZE];
+        for (int k = 0; k < work->size; k++) biased[k] = query[k] + op->distance_bias[start + k];
+        work->first[i] = work->cache->length / 2 - position;
+        j->c->kernels->prepare_query(work, i, biased, op->scale);
+    }
+}
+
+/* `distances` is room for the work's own, if the operation has them. */
+static void describe(const job *j, int unit, cs_attention_job *work, cs_attention_job *distances) {
     const cs_attention *op = j->op;
     span queries = span_of(j, unit);
     cs_rows x = cs_rows_of(j->c, op->queries);
@@ -57,6 +79,8 @@ static void describe(const job *j, int unit, cs_attention_job *work) {
     work->offset = cs_head_offset(op->kv, unit / j->span_count);
     work->count = queries.count;
     work->size = op->kv.head_size;
+    work->distances = op->distance_bias ? distances : NULL;
+    if (work->distances) describe_distances(j, unit, distances);
     for (int i = 0; i < queries.count; i++) {
         int row = (queries.first + i) / j->group, head = head_of(j, unit, queries.first + i);
         const cs_sequence *s = j->owners[row].sequence;
@@ -93,9 +117,9 @@ static void plan_prefetch(cs_attention_job *work, int first, int end) {
 
 static void whole_task(const void *argument, int unit) {
     const job *j = argument;
-    cs_attention_job work;
+    cs_attention_job work, distances;
     _Alignas(64) cs_mixture total;
-    describe(j, unit, &work);
+    describe(j, unit, &work, &distances);
     clear(&total, &work);
     plan_prefetch(&work, first_block(&work), end_block(&work));
     for (int block = first_block(&work); block < end_block(&work); block++) j->c->kernels->attend(&work, block, &total);
@@ -105,8 +129,8 @@ static void whole_task(const void *argument, int unit) {
 static void part_task(const void *argument, int index) {
     const job *j = argument;
     int unit = index / j->parts, part = index % j->parts;
-    cs_attention_job work;
-    describe(j, unit, &work);
+    cs_attention_job work, distances;
+    describe(j, unit, &work, &distances);
     int count = end_block(&work) - first_block(&work);
     int first = first_block(&work) + part * count / j->parts, end = first_block(&work) + (part + 1) * count / j->parts;
     plan_prefetch(&work, first, end);
@@ -118,9 +142,9 @@ static void part_task(const void *argument, int index) {
 
 static void merge_task(const void *argument, int unit) {
     const job *j = argument;
-    cs_attention_job work;
+    cs_attention_job work, distances;
     _Alignas(64) cs_mixture total;
-    describe(j, unit, &work);
+    describe(j, unit, &work, &distances);
     clear(&total, &work);
     for (int block = first_block(&work); block < end_block(&work); block++)
         j->c->kernels->merge(mixture_of(j, unit, block), work.count, work.size, &total);
@@ -129,7 +153,8 @@ static void merge_task(const void *argument, int unit) {
 
 static bool shares_cache(const cs_attention *op, const cs_sequence *a, const cs_sequence *b) {
     const cs_kv_cache *x = a->caches + op->kv.cache, *y = b->caches + op->kv.cache;
-    return !op->causal && x->pages == y->pages && x->length == y->length && x->bias == y->bias;
+    if (op->causal || op->distance_bias) return false;
+    return x->pages == y->pages && x->length == y->length && x->bias == y->bias;
 }
 
 static void cut_spans(job *j) {

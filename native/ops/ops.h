@@ -25,6 +25,7 @@ void cs_run_product(const cs_context *c, const cs_product *op);
 void cs_run_norm(const cs_context *c, const cs_norm *op);
 void cs_run_quantize(const cs_context *c, const cs_buffer *op);
 void cs_run_rotary(const cs_context *c, const cs_rotary *op);
+void cs_run_depthwise(const cs_context *c, const cs_depthwise *op);
 void cs_run_kv_store(const cs_context *c, const cs_kv_store *op);
 
 /* These give false when out of memory. */

@@ -1,4 +1,4 @@
-/* The operations that take each row by itself: norms, quantising and rotary embeddings. */
+/* The operations that make each row by itself: norms, quantising, rotary embeddings and depthwise convolutions. */
 #include "ops/ops.h"
 
 enum { TASK_ROWS = 8 };
@@ -40,6 +40,18 @@ static void rotate_row(const cs_context *c, const void *argument, int row) {
     float *x = cs_rows_from(cs_rows_of(c, op->x), row).floats;
     for (int i = 0; i < op->x.width; i += op->head_size) c->kernels->rotate(angles, op->angles.width / 2, x + i);
 }
+
+static void convolve_row(const cs_context *c, const void *argument, int row) {
+    const cs_depthwise *op = argument;
+    int first = 0, rows = c->batch->rows; /* of the row's sequence */
+    for (int i = 0; i < c->batch->sequence_count; i++, first += rows)
+        if (row < first + (rows = c->batch->sequences[i].rows)) break;
+    const float *x = cs_rows_from(cs_rows_of(c, op->input), first).floats;
+    c->kernels->convolve_depthwise(op, x, rows, row - first, cs_rows_from(cs_rows_of(c, op->output), row).floats);
+    quantize_row(c, &op->output, row);
+}
+
+void cs_run_depthwise(const cs_context *c, const cs_depthwise *op) { for_each_row(c, op, convolve_row); }
 
 void cs_run_quantize(const cs_context *c, const cs_buffer *op) { for_each_row(c, op, quantize_row); }
 

@@ -74,5 +74,6 @@ void check_products(void);
 void check_rowwise(void);
 void check_attention(void);
 void check_convolutions(void);
+void check_depthwise(void);
 
 #endif

@@ -10,7 +10,7 @@ typedef struct {
     struct {
         int rows, length; /* a length of 0 shares the cache of the sequence before */
     } sequences[MAX_SEQUENCES];
-    bool causal, biased, watched, quantizes;
+    bool causal, biased, watched, quantizes, relative;
     int window;
     int hidden; /* how many of the first positions have a hugely negative bias */
 } variant;
@@ -31,6 +31,8 @@ static const variant VARIANTS[] = {
     {64, 2, 1, {{1, 270}, {3, 0}, {2, 0}, {1, 31}, {2, 0}}, .biased = true, .watched = true},
     {16, 1, 2, {{1, 770}}, .biased = true},
     {32, 1, 1, {{2, 300}}, .biased = true, .hidden = 260},
+    {32, 2, 1, {{37, 37}, {3, 300}}, .causal = true, .relative = true},
+    {16, 1, 3, {{13, 270}}, .causal = true, .relative = true, .window = 20},
 };
 
 typedef struct {
@@ -42,8 +44,8 @@ typedef struct {
 typedef struct {
     variant v;
     cs_kv_layer kv;
-    history histories[MAX_SEQUENCES];
-    float *queries;
+    history histories[MAX_SEQUENCES], distances;
+    float *queries, *distance_bias;
     int32_t *watched;
     int rows, query_width, longest;
     int width; /* of a row of results: the output, then [WATCHED][longest] scores if there are any */
@@ -64,15 +66,22 @@ static float as_stored(cs_format format, float x) {
 }
 
 /* One head of one row, which sees the positions up to `end`. `scores` may be NULL. */
-static void attend(const inputs *in, const history *h, const float *query, int kv_head, int end, estimate *out,
+static void attend(const inputs *in, const history *h, const float *query, int head, int end, estimate *out,
                    estimate *scores) {
-    int size = in->v.size, first = in->v.window ? max(end - in->v.window, 0) : 0;
+    int size = in->v.size, kv_head = head / in->v.group, first = in->v.window ? max(end - in->v.window, 0) : 0;
     double mass = 0, score_error = 0, sums[CS_MAX_HEAD_SIZE] = {0}, magnitudes[CS_MAX_HEAD_SIZE] = {0};
     for (int position = first; position < end; position++) {
         int at = (position * in->v.heads + kv_head) * size;
         double sum = 0, magnitude = 0;
         for (int i = 0; i < size; i++) {
             double term = (double)SCALE * query[i] * as_stored(in->kv.format, h->keys[at + i]);
+            sum += term;
+            magnitude += fabs(term);
+        }
+        int distance = in->distances.length / 2 + position - (end - 1); /* relative variants are causal */
+        for (int i = 0; in->v.relative && i < size; i++) {
+            float key = as_stored(in->kv.format, in->distances.keys[(distance * in->v.heads + kv_head) * size + i]);
+            double term = (double)SCALE * (query[i] + in->distance_bias[head * size + i]) * key;
             sum += term;
             magnitude += fabs(term);
         }
@@ -109,7 +118,7 @@ static estimate *reference(const inputs *in) {
                 int place = in->watched ? in->watched[head] : -1;
                 estimate *scores = place < 0 ? NULL : out + in->query_width + place * in->longest;
                 int end = v->causal ? h->length - later : h->length;
-                attend(in, h, query, head / v->group, end, out + head * v->size, scores);
+                attend(in, h, query, head, end, out + head * v->size, scores);
             }
     return expected;
 }
@@ -119,19 +128,24 @@ static cs_op store_op(const inputs *in) {
     return (cs_op){CS_KV_STORE, .kv_store = {{.floats = 1, .width = width}, {.floats = 2, .width = width}, in->kv}};
 }
 
-/* Spoil every page, and then store the positions that come before the rows. */
-static void start_caches(const inputs *in, cs_pool *pool) {
+/* Spoil every page, and then store the first `rows` positions. */
+static void start_cache(const inputs *in, cs_pool *pool, const history *h, int rows) {
     cs_op op = store_op(in);
-    for (int s = 0, width = op.kv_store.keys.width; s < MAX_SEQUENCES; s++) {
-        const history *h = in->histories + s;
-        if (!in->v.sequences[s].length) continue;
-        for (int i = 0; i < pages_for(h->length); i++) memset(h->pages[i], 0xFF, page_bytes(in->kv));
-        cs_sequence sequence = {.rows = in->v.causal ? h->length - in->v.sequences[s].rows : h->length};
-        sequence.caches[in->kv.cache] = (cs_kv_cache){h->pages, NULL, sequence.rows};
-        void *slots[] = {NULL, copy_rows(h->keys, 0, sequence.rows, width),
-                         copy_rows(h->values, 0, sequence.rows, width)};
-        run_ops(pool, &op, 1, (cs_batch){slots, &sequence, 1, sequence.rows});
+    int width = op.kv_store.keys.width;
+    for (int i = 0; i < pages_for(h->length); i++) memset(h->pages[i], 0xFF, page_bytes(in->kv));
+    cs_sequence sequence = {.rows = rows};
+    sequence.caches[in->kv.cache] = (cs_kv_cache){h->pages, NULL, rows};
+    void *slots[] = {NULL, copy_rows(h->keys, 0, rows, width), copy_rows(h->values, 0, rows, width)};
+    run_ops(pool, &op, 1, (cs_batch){slots, &sequence, 1, rows});
+}
+
+/* With the positions that come before the rows. */
+static void start_caches(const inputs *in, cs_pool *pool) {
+    for (int s = 0; s < MAX_SEQUENCES; s++) {
+        int length = in->v.sequences[s].length;
+        if (length) start_cache(in, pool, in->histories + s, in->v.causal ? length - in->v.sequences[s].rows : length);
     }
+    if (in->v.relative) start_cache(in, pool, &in->distances, in->distances.length);
 }
 
 /* A sequence's next `rows`, after which it has `later` more. */
@@ -146,6 +160,7 @@ static cs_sequence next_rows(const inputs *in, const history *h, int rows, int l
     }
     cs_sequence sequence = {.rows = rows};
     sequence.caches[in->kv.cache] = cache;
+    if (in->v.relative) sequence.caches[1] = (cs_kv_cache){in->distances.pages, NULL, in->distances.length};
     if (in->watched) sequence.scores = allocate(WATCHED * rows * cache.length * sizeof(float));
     return sequence;
 }
@@ -188,7 +203,8 @@ static float *run(const void *argument, cs_pool *pool, int first, int rows) {
     cs_buffer queries = {.floats = QUERIES, .width = in->query_width};
     cs_buffer output = {OUT, v->quantizes ? QUANTIZED_OUT : 0, in->query_width, false};
     cs_op store = store_op(in);
-    cs_op op = {CS_ATTENTION, .attention = {queries, output, in->kv, in->watched, SCALE, v->causal, v->window}};
+    cs_op op = {CS_ATTENTION, .attention = {queries, output, in->kv, in->watched, SCALE, v->causal, v->window,
+                                            {1, LAYER, v->heads, v->size, in->kv.format}, in->distance_bias}};
     cs_batch batch = {slots, copy_of(sequences, count * sizeof *sequences), count, rows};
     if (v->causal) run_ops(pool, &store, 1, batch);
     run_ops(pool, &op, 1, batch);
@@ -219,6 +235,12 @@ static void check_variant(int index, cs_format format) {
     }
     in.queries = random_floats(in.rows * in.query_width, 24 / sqrtf(v->size)); /* scores deviate by 2 */
     for (int i = 0; i < in.rows * in.query_width; i++) in.queries[i] = as_stored(format, in.queries[i]);
+    if (v->relative) { /* in eighths, so that a query with its bias is exact in bfloat16 too */
+        in.distances = random_history(&in, 2 * in.longest - 1);
+        in.distance_bias = random_floats(in.query_width, 8);
+        for (int i = 0; i < in.query_width; i++) in.distance_bias[i] = rintf(in.distance_bias[i]) / 8;
+        for (int i = 0; i < in.rows * in.query_width; i++) in.queries[i] = rintf(8 * in.queries[i]) / 8;
+    }
     if (v->watched) {
         in.watched = allocate(heads * sizeof *in.watched);
         for (int head = 0; head < heads; head++) in.watched[head] = head == heads - 1 ? 0 : head == 0 ? 1 : -1;

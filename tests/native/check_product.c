@@ -5,7 +5,7 @@ typedef struct {
     int rows, inputs, outputs[CS_MAX_MATRICES];
     cs_format formats[CS_MAX_MATRICES];
     cs_activation activation;
-    bool narrow, biased, gated, adds, quantizes;
+    bool narrow, biased, gated, adds, halved, quantizes;
 } variant;
 
 /* 130 rows are more than a strip, and over 512 inputs more than a chunk of groups. */
@@ -35,6 +35,9 @@ static const variant VARIANTS[] = {
     {17, 32, {64, 32}, {CS_INT8, CS_INT5}, CS_GELU, .narrow = true, .quantizes = true},
     {130, 32, {64, 64}, {CS_INT8, CS_INT4}, CS_SILU, .gated = true, .quantizes = true},
     {9, 32, {83, 83}, {CS_FLOAT16, CS_INT8}, CS_GELU_TANH, .biased = true, .gated = true, .adds = true},
+    {17, 32, {37}, {CS_INT8}, CS_RELU, .biased = true},
+    {17, 32, {64, 64}, {CS_INT8, CS_FLOAT32}, CS_SIGMOID, .biased = true, .gated = true},
+    {17, 32, {37}, {CS_INT4}, .biased = true, .adds = true, .halved = true},
 };
 
 typedef struct {
@@ -78,6 +81,7 @@ static estimate *reference(const inputs *in) {
             for (int o = 0; o < v->outputs[i]; o++) {
                 estimate y = activated(v->activation, dot(in, i, row, o));
                 if (v->gated) y = times(y, dot(in, 1, row, o));
+                if (v->halved) y = times(y, (estimate){.value = 0.5});
                 *next++ = v->adds ? plus(y, in->before[i][row * v->outputs[i] + o]) : y;
             }
     return expected;
@@ -96,7 +100,7 @@ static float *run(const void *argument, cs_pool *pool, int first, int rows) {
     void *slots[SLOTS] = {[X] = copy_rows(in->x, first, rows, v->inputs)};
     if (has_integers(in)) slots[QUANTIZED_X] = quantized_slot(rows, v->inputs);
     cs_product product = {{X, QUANTIZED_X, v->inputs, v->narrow}, .count = in->count, .activation = v->activation,
-                          .gated = v->gated, .adds = v->adds};
+                          .gated = v->gated, .adds = v->adds, .halved = v->halved};
     for (int i = 0; i < in->count; i++) product.matrices[i] = in->matrices[i].matrix;
     for (int i = 0; i < in->results; i++) {
         product.outputs[i] = (cs_buffer){OUT + i, 0, v->outputs[i], v->narrow};

@@ -18,13 +18,15 @@ estimate times(estimate a, estimate b) {
     return (estimate){.value = value, .error = inherited + ROUNDING * fabs(value)};
 }
 
-/* Each is x times a gate from 0 to 1, which a series gives to 8 roundings. No slope exceeds 1.13. */
+/* Each is a gate from 0 to 1, or x times one, which a series gives to 8 roundings. No slope exceeds 1.13. */
 estimate activated(cs_activation kind, estimate y) {
     double x = y.value, gate;
     switch (kind) {
     case CS_GELU: gate = erfc(-x / sqrt(2)) / 2; break;
     case CS_GELU_TANH: gate = (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2; break;
     case CS_SILU: gate = 1 / (1 + exp(-x)); break;
+    case CS_RELU: return (estimate){.value = fmax(x, 0), .error = y.error};
+    case CS_SIGMOID: return (estimate){.value = 1 / (1 + exp(-x)), .error = y.error / 4 + 8 * ROUNDING};
     default: return y;
     }
     return (estimate){.value = x * gate, .error = 1.13 * y.error + 8 * ROUNDING * fabs(x)};

@@ -10,7 +10,8 @@
 #include "convolution_inputs.h"
 #include "convolution.h"
 #include "winograd.h"
+#include "depthwise.h"
 
 #define CS_KERNELS(name)                                                                     \
     {name, multiply_integers, multiply_floats, finish_panels, quantize, normalize, rotate,   \
-     prepare_query, attend, merge, convolve, convolve_runs}
+     prepare_query, attend, merge, convolve, convolve_runs, convolve_depthwise}

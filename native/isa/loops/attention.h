@@ -68,6 +68,25 @@ static void score(block_pass *p) {
     }
 }
 
+/* Neighbouring queries meet nearly the same distances, so all are scored together, and each adds its own. */
+static void add_distances(const block_pass *p) {
+    _Alignas(64) float scores[CS_QUERIES][SCORE_STRIDE];
+    const cs_attention_job *job = p->job, *distances = job->distances;
+    int lowest = INT32_MAX, highest = 0, from[CS_QUERIES], to[CS_QUERIES];
+    for (int q = 0; q < job->count; q++) {
+        from[q] = distances->first[q] + cs_max(job->first[q], p->start);
+        to[q] = distances->first[q] + cs_min(job->end[q], p->start + p->end);
+        if (from[q] < to[q]) lowest = cs_min(lowest, from[q]), highest = cs_max(highest, to[q]);
+    }
+    for (int start = lowest / CS_PAGE * CS_PAGE; start < highest; start += CS_BLOCK) {
+        score(&(block_pass){distances, start, 0, cs_min(cs_ceil(highest - start, STEP) * STEP, CS_BLOCK), scores, 0});
+        for (int q = 0; q < job->count; q++) {
+            int shift = distances->first[q] + p->start, end = cs_min(to[q], start + CS_BLOCK);
+            for (int i = cs_max(from[q], start); i < end; i++) p->scores[q][i - shift] += scores[q][i - start];
+        }
+    }
+}
+
 /* Bias and mask one query's scores. Gives the top one. */
 CS_INLINE float mask(const block_pass *p, int q) {
     const cs_attention_job *job = p->job;
@@ -145,6 +164,7 @@ static void attend(const cs_attention_job *job, int block, cs_mixture *all) {
     block_pass p = {job, start, first, end, scores, 0};
     for (int share = 0; job->prefetch_first == start && share < 2 * CS_BLOCK_PAGES; share++) prefetch_share(job, start, share);
     score(&p);
+    if (job->distances) add_distances(&p);
     memset(&part, 0, offsetof(cs_mixture, mixed));
     for (int q = 0; q < job->count; q++) part.top[q] = mask(&p, q);
     for (int q = 0; q < job->count; q++) part.mass[q] = weigh(&p, q, part.top[q]);

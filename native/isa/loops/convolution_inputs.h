@@ -44,6 +44,8 @@ CS_INLINE void activate_panel(cs_activation kind, const cs_convolution *c, const
         case CS_GELU: y[v] = gelu(y[v]); break;
         case CS_GELU_TANH: y[v] = gelu_tanh(y[v]); break;
         case CS_SILU: y[v] = times_sigmoid(y[v], y[v]); break;
+        case CS_RELU: y[v] = larger(y[v], (vec){0}); break;
+        case CS_SIGMOID: y[v] = sigmoid(y[v]); break;
         case CS_LEAKY_RELU: y[v] = larger(y[v], y[v] * c->slope); break;
         case CS_SNAKE: y[v] += load(c->gain + at) * sine_squared(y[v] * load(c->frequency + at)); break;
         case CS_GATED_TANH: y[v] = gated_tanh(y[v], gates[v]); break;

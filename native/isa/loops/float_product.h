@@ -56,6 +56,8 @@ CS_INLINE void finish_panel(const cs_product *op, const cs_panel_job *job, int i
     if (op->gated) add_bias(job[1].matrix, column, rows, up);
     for (int r = 0; op->gated && r < rows; r++)
         for (int i = 0; i < CS_PANEL; i += LANES) store(y[r] + i, load(y[r] + i) * load(up[r] + i));
+    for (int r = 0; op->halved && r < rows; r++)
+        for (int i = 0; i < CS_PANEL; i += LANES) store(y[r] + i, load(y[r] + i) * 0.5f);
     for (int r = 0; out.quantized && r < rows; r++) quantize_group(y[r], out, r, column);
     for (int r = 0; out.floats && r < rows; r++) {
         float *to = out.floats + (size_t)r * out.width + column;

@@ -62,8 +62,15 @@ CS_INLINE vec times_sigmoid(vec y, vec z) {
 
 CS_INLINE vec gelu_tanh(vec y) { return times_sigmoid(y, y * (1.595769122f + 0.071354816f * y * y)); }
 
+CS_INLINE vec sigmoid(vec y) {
+    vec small = exp_nonpositive((vec)((words)y | 1u << 31));
+    return larger(small, -to_floats(y >= 0)) / (1 + small); /* a true lane is -1 */
+}
+
 static void activate(cs_activation kind, float *x, int size) {
     for (int i = 0; kind == CS_GELU && i < size; i += LANES) store(x + i, gelu(load(x + i)));
     for (int i = 0; kind == CS_GELU_TANH && i < size; i += LANES) store(x + i, gelu_tanh(load(x + i)));
     for (int i = 0; kind == CS_SILU && i < size; i += LANES) store(x + i, times_sigmoid(load(x + i), load(x + i)));
+    for (int i = 0; kind == CS_RELU && i < size; i += LANES) store(x + i, larger(load(x + i), (vec){0}));
+    for (int i = 0; kind == CS_SIGMOID && i < size; i += LANES) store(x + i, sigmoid(load(x + i)));
 }

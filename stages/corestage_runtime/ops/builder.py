@@ -5,7 +5,7 @@ and a product writes no floats that nothing reads.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -19,7 +19,7 @@ from corestage_runtime.weights.formats import FORMATS
 from corestage_runtime.weights.matrices import Matrix
 from corestage_stages import InvalidRequest
 
-Activation = Literal["identity", "gelu", "gelu_tanh", "silu"]
+Activation = Literal["identity", "gelu", "gelu_tanh", "silu", "relu", "sigmoid"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,17 @@ class KVLayer:
 
     cache: int
     layer: int
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Transformer-XL's relative positions: a key for each offset from a row to one that it sees.
+
+    Offset 0 is at half the cache's length. The queries meet these keys with `bias` added.
+    """
+
+    keys: KVLayer
+    bias: Array
 
 
 class Builder:
@@ -81,6 +92,11 @@ class Builder:
         self._product(x, [matrix], [output], activation, adds=add_to is not None)
         return output
 
+    def add_half(self, x: Buffer, matrix: Matrix, to: Buffer) -> None:
+        """A residual half step: to += matrix x / 2"""
+        output = self._output(matrix.outputs, to)
+        self._product(x, [matrix], [output], "identity", adds=True, halved=True)
+
     def linears(self, x: Buffer, *matrices: Matrix) -> list[Buffer]:
         """Several products of the same input, which the threads share as one."""
         _require(len(matrices) <= lib.CS_MAX_MATRICES, "too many products at once")
@@ -111,6 +127,45 @@ class Builder:
         self._add("norm", input=x, output=output, **fields, **sizes)
         return output
 
+    def depthwise(
+        self,
+        x: Buffer,
+        weight: Array,
+        bias: Array,
+        activation: Activation = "identity",
+        *,
+        stride: int = 1,
+        one_input: bool = False,
+        out: Buffer | None = None,
+    ) -> Buffer:
+        """Each channel's own convolution over a sequence: `weight` is [channels, taps, across].
+
+        A row is [columns, channels], and one of x is [stride, stride * columns, channels]. With
+        `one_input`, x has a single channel, which every filter reads.
+        """
+        channels, taps, across = weight.shape
+        inputs = 1 if one_input else channels
+        columns, rest = divmod(x.width, stride * stride * inputs)
+        fits = not rest and channels % LANES == 0 and bias.shape == (channels,)
+        _require(fits and taps % 2 == across % 2 == 1, f"no {weight.shape} filters fit {x.width}")
+        output = self._output(columns * channels, out)
+        _require(x is not output, "a convolution cannot write over its input")
+        x.floats = output.floats = True
+        self._add(
+            "depthwise",
+            input=x,
+            output=output,
+            weights=np.require(weight.transpose(1, 2, 0), np.float32, ["C", "A"]),
+            bias=np.require(bias, np.float32, ["C", "A"]),
+            channels=channels,
+            inputs=inputs,
+            taps=taps,
+            taps_across=across,
+            stride=stride,
+            activation=getattr(lib, f"CS_{activation.upper()}"),
+        )
+        return output
+
     def rotate(self, x: Buffer, angles: Buffer, head_size: int) -> None:
         """Rotary embeddings, in place. `angles` holds the cosines and then the sines."""
         fits = angles.width <= head_size and x.width % head_size == angles.width % 2 == 0
@@ -136,6 +191,7 @@ class Builder:
         window: int = 0,
         scale: float | None = None,
         watched: Sequence[int] | None = None,
+        distances: Distances | None = None,
     ) -> Buffer:
         """`watched` gives each head's place among a sequence's `scores`, or -1 for none."""
         use = self._caches[kv.cache]
@@ -149,6 +205,14 @@ class Builder:
             _require(len(watched) == queries.width // size and not causal, "cannot watch these")
             fields["watched"] = np.array(watched, np.int32)
             use.watched = max(use.watched, max(watched) + 1)
+        if distances:
+            other = self._caches[distances.keys.cache]
+            alike = replace(other.layout, layers=use.layout.layers) == use.layout
+            fits = alike and use.written and distances.bias.shape == (queries.width,)
+            _require(fits, "the distances do not fit the keys")
+            other.distances_of = kv.cache
+            fields["distances"] = self._kv(distances.keys)
+            fields["distance_bias"] = np.require(distances.bias, np.float32, ["C", "A"])
         output = self._output(queries.width)
         queries.floats = output.floats = True
         if size % GROUP:  # a group would span two heads

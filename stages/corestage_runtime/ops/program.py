@@ -20,6 +20,8 @@ class CacheUse:
     written: bool = False
     windows: list[int] = field(default_factory=list)
     watched: int = 0
+    distances_of: int | None = None
+    """The cache between whose positions this one has the offsets."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class Program:
             if array.shape != (rows, width) or array.dtype != np.float32:
                 raise ValueError(f"an argument must be {rows} rows of float32, {width} wide")
             self._slots[slot] = pointer(array)
-        if self._caches and sum(own.count for own in batch) != rows:
+        if (self._caches or batch) and sum(own.count for own in batch) != rows:
             raise ValueError("the sequences do not have the batch's rows")
         if rows > self._capacity:
             self._grow(rows)
@@ -84,6 +86,10 @@ class Program:
                 raise ValueError(f"{rows.count} rows do not fit this cache")
             if cache.first and cache.first > cache.length + 1 - _reach(use, length):
                 raise ValueError("this cache has forgotten positions that the rows see")
+            if use.distances_of is not None:
+                positions = rows.caches[use.distances_of].length + rows.count
+                if cache.first or length < 2 * positions - 1:
+                    raise ValueError(f"{length} distances are too few for {positions} positions")
             if use.watched and rows.scores is not None:
                 shape = (use.watched, rows.count, length)
                 if rows.scores.shape != shape or rows.scores.dtype != np.float32:
