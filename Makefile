@@ -24,8 +24,8 @@ export ORT_DISABLE_TELEMETRY := 1
 # The tests start hundreds of processes, and each would compile our source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install install-diffusion serve test test-slow test-full test-engines test-endurance lint \
-	protos released-protos bench qwen-reference
+.PHONY: install install-diffusion serve test test-slow test-large test-full test-engines \
+	test-endurance lint protos released-protos bench qwen-reference
 
 install: $(VENV)/.installed
 
@@ -40,7 +40,10 @@ test: $(VENV)/.test
 test-slow: $(VENV)/.test
 	$(PYTEST) -m slow $(ARGS)
 
-test-full: test test-slow
+test-large: $(VENV)/.test
+	$(BIN)/pytest tests/large $(ARGS)
+
+test-full: test test-slow test-large
 
 test-engines: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang
 	$(BIN)/pytest tests/engines $(ARGS)
@@ -69,6 +72,7 @@ released-protos: lint
 bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.transcribe
 	$(BIN)/python -m corestage.bench.suite.kept_padding
+	$(BIN)/python -m corestage.bench.suite.parakeet
 	$(BIN)/python -m corestage.bench.suite.live
 	$(BIN)/python -m corestage.bench.suite.long_recording
 	$(BIN)/python -m corestage.bench.suite.speak

@@ -39,6 +39,10 @@ def load(tmp_path):
     return load
 
 
+def test_the_meetings_preset_transcribes():
+    assert "transcribe" in Blueprint.of(load_preset("meetings")).pipelines
+
+
 @pytest.mark.parametrize("preset", ["starter", "quality"])
 def test_presets_speak_transcribe_and_chat(preset):
     assert Blueprint.of(load_preset(preset)).pipelines.keys() >= {
