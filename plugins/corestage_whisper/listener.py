@@ -1,4 +1,4 @@
-"""Decode a window: find its language, and try again while the result looks wrong."""
+"""Decode a window in its language, and try again while the result looks wrong."""
 
 import zlib
 from collections.abc import Sequence
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.lockstep import Script
 from corestage_runtime.recognition.windows import Window
 from corestage_whisper.encoder import Encoded
+from corestage_whisper.language import detect, split
 from corestage_whisper.model import Whisper
 from corestage_whisper.options import Options
 from corestage_whisper.rules import Rules, log_total
@@ -27,6 +27,17 @@ _FEW_WORDS = 5.0  # seconds. In longer windows, near ties are too common to be w
 
 _TOKENS_PER_SECOND = 25  # more than anyone says, even in scripts that take a token for each byte
 _SPARE_TOKENS = 24
+
+
+@dataclass(frozen=True)
+class Sound:
+    """A window that is ready to be decoded."""
+
+    window: Window
+    audio: Encoded
+    language: str
+    expected: str | None
+    """The language, if any, that had a head start in detection. None if it was given."""
 
 
 @dataclass(frozen=True)
@@ -51,24 +62,43 @@ class Listener:
     def prompt_room(self) -> int:
         return self.model.context // 2 - 1
 
-    def hear(
-        self,
-        window: Window,
-        *,
-        start: Hypothesis = NOTHING,
-        language: str = "",
-        draft: bool = False,
-    ) -> Script[Heard]:
-        """The text begins with `start`, in `language`. A `draft` is one greedy attempt."""
-        options, given = self.options, language or self.options.language
-        audio, language = yield from self._encode(window, given, options.kept_padding, draft)
+    def sounds(
+        self, window: Window, language: str = "", draft: bool = False
+    ) -> Script[list[Sound]]:
+        """The next window, in a part for each stretch of one language. It opens in `language`."""
+        if self.options.language:
+            return [(yield from self.sound(window, self.options.language))]
+        shorten = self.options.kept_padding
+        if language:
+            whole = yield from self.sound(window, language)
+        else:
+            whole = yield from self._detected(window, self._language, shorten, draft)
+        sounds = []
+        if len(parts := split(self.model, window, whole.audio, whole.language)) > 1:
+            for part in parts:
+                sounds.append((yield from self._detected(part, whole.language, shorten, draft)))
+        if all(sound.language == whole.language for sound in sounds):
+            sounds = [whole]
+        if not (draft or window.brief):
+            self._language = sounds[-1].language
+        return sounds
+
+    def sound(self, window: Window, language: str) -> Script[Sound]:
+        audio = yield from self.model.encode(window.samples, self.options.kept_padding)
+        return Sound(window, audio, language, None)
+
+    def hear(self, sound: Sound, start: Hypothesis = NOTHING, draft: bool = False) -> Script[Heard]:
+        """The text begins with `start`. A `draft` is one greedy attempt."""
+        options, window, audio, language = self.options, sound.window, sound.audio, sound.language
         rng = np.random.default_rng([options.seed, window.first])
 
         attempts: list[Heard] = []
         temperatures = [0] if draft else self._temperatures(audio.shortened)
         for turn, temperature in enumerate(temperatures):
             if turn and audio.shortened:
-                audio, language = yield from self._encode(window, given, shorten=False)
+                audio = yield from self.model.encode(window.samples, shorten=False)
+                if sound.expected is not None:
+                    language, _ = detect(self.model, audio, window.seconds, sound.expected)
             width = 1 if draft else _SAMPLES if temperature else options.beam_size
             search = self._search(window, language, start)
             found = yield from search.run(audio, width, temperature, rng)
@@ -90,16 +120,13 @@ class Listener:
             self._carry_over(best, trusted=len(attempts) == 1)
         return best
 
-    def _encode(
-        self, window: Window, language: str, shorten: bool, draft: bool = False
-    ) -> Script[tuple[Encoded, str]]:
-        """With the language. If that is not given and not clear, the full window decides it."""
+    def _detected(self, window: Window, expected: str, shorten: bool, draft: bool) -> Script[Sound]:
+        """If the language is not clear, the full window decides it."""
         audio = yield from self.model.encode(window.samples, shorten)
-        if not language:
-            language, lead = yield from self._detect(audio, window.seconds)
-            if lead < _CLEAR_LEAD and audio.shortened and not draft:
-                return (yield from self._encode(window, "", shorten=False))
-        return audio, language
+        language, lead = detect(self.model, audio, window.seconds, expected)
+        if lead < _CLEAR_LEAD and audio.shortened and not draft:
+            return (yield from self._detected(window, expected, shorten=False, draft=False))
+        return Sound(window, audio, language, expected)
 
     def _search(self, window: Window, language: str, start: Hypothesis) -> Search:
         most_tokens = _SPARE_TOKENS + int(_TOKENS_PER_SECOND * window.seconds)
@@ -134,26 +161,11 @@ class Listener:
 
     def _carry_over(self, heard: Heard, trusted: bool) -> None:
         """A doubtful text is forgotten with all before it, as prompts pass loops on."""
-        self._language = heard.language
         if self.options.windows.condition_on_previous_text:
             text = [token for token in heard.hypothesis.tokens if token < self.model.vocabulary.end]
             self._earlier = [*self._earlier, *text][-self.prompt_room :] if trusted else ()
 
-    def _detect(self, audio: Encoded, seconds: float) -> Script[tuple[str, float]]:
-        """The language, and its lead over the next in nats. The last window's has a head start."""
-        logits = yield from self._first_logits(audio)
-        scores = {code: float(logits[i]) for code, i in self.model.vocabulary.language_ids.items()}
-        if self._language:
-            scores[self._language] += 2 + 6 / seconds  # a few words say little
-        first, *others = sorted(scores, key=scores.__getitem__, reverse=True)
-        return first, scores[first] - (scores[others[0]] if others else -np.inf)
-
     def _silent(self, audio: Encoded) -> Script[bool]:
-        logits = yield from self._first_logits(audio)
-        return bool(
-            np.exp(logits[self.model.vocabulary.no_speech] - log_total(logits)) > _NO_SPEECH
-        )
-
-    def _first_logits(self, audio: Encoded) -> Script[Array]:
-        model = self.model
-        return model.feed(audio, model.decoder.new_cache(1), [model.vocabulary.start])
+        model, vocabulary = self.model, self.model.vocabulary
+        logits = yield from model.feed(audio, model.decoder.new_cache(1), [vocabulary.start])
+        return bool(np.exp(logits[vocabulary.no_speech] - log_total(logits)) > _NO_SPEECH)

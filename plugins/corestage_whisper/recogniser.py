@@ -7,7 +7,7 @@ from corestage_runtime.decoding.lockstep import Script
 from corestage_runtime.recognition.recogniser import Hints
 from corestage_runtime.recognition.windows import Window
 from corestage_stages import Finish, Item, Segment, Word
-from corestage_whisper.listener import Heard, Listener
+from corestage_whisper.listener import Heard, Listener, Sound
 from corestage_whisper.search import NOTHING, Hypothesis
 from corestage_whisper.segments import segments, written
 
@@ -21,14 +21,21 @@ class WhisperRecogniser:
         self._drafted = NOTHING  # the last draft that ran to its end
 
     def __call__(self, window: Window, hints: Hints) -> Script[list[Item]]:
-        if not self._listener.options.windows.live:
-            return (yield from _window(self._listener, window))
-        heard = yield from self._listener.hear(
-            window, start=self._tokens_of(hints.stable), language=hints.language, draft=hints.draft
-        )
+        sounds = yield from self._listener.sounds(window, hints.language, hints.draft)
+        start = self._tokens_of(hints.stable) if len(sounds) == 1 else NOTHING
+        items: list[Item] = []
+        for sound in sounds:
+            if self._listener.options.windows.live:
+                items += yield from self._utterance(sound, start, hints.draft)
+            else:
+                items += yield from _passage(self._listener, sound)
+        return items
+
+    def _utterance(self, sound: Sound, start: Hypothesis, draft: bool) -> Script[list[Item]]:
+        heard = yield from self._listener.hear(sound, start, draft)
         text = heard.hypothesis
         limit = [] if text.complete else [Finish("length", output_tokens=len(text.tokens))]
-        if not hints.draft:
+        if not draft:
             return [*(yield from segments(self._listener, heard)), *limit]
         if text.complete:
             self._drafted = text
@@ -51,16 +58,17 @@ class WhisperRecogniser:
         return self._vocabulary.decode(hypothesis.tokens).strip()
 
 
-def _window(listener: Listener, window: Window, language: str = "") -> Script[list[Item]]:
+def _passage(listener: Listener, sound: Sound) -> Script[list[Item]]:
     """Whisper sometimes skips a sentence or stops early. Such speech is heard again, by itself."""
-    heard = yield from listener.hear(window, language=language)
+    window, heard = sound.window, (yield from listener.hear(sound))
     found = yield from segments(listener, heard)
     items: list[Item] = []
 
     def recover(start: float, end: float) -> Script[bool]:
         missed = window.between(start, end)
         if again := _UNHEARD <= missed.speech.sum() < window.speech.sum():
-            items.extend((yield from _window(listener, missed, heard.language)))
+            alone = yield from listener.sound(missed, heard.language)
+            items.extend((yield from _passage(listener, alone)))
         return bool(again)
 
     trust_words = _words_show_the_end(listener, heard)

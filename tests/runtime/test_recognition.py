@@ -100,7 +100,7 @@ def timed(text, gap=" "):
         ("every one came", "Everyone came home late", " ", "every one came home late"),
         ("I scream", "well ice cream is cold", " ", "I scream is cold"),
         ("so it was said", "no", " ", "so it was said"),
-        ("ah", "the end", " ", "ah the end"),
+        ("so", "the end", " ", "so the end"),
         ("他 们", "她 们 来 了", "", "他 们 来 了"),
     ],
 )

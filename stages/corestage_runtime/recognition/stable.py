@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
+from rapidfuzz.fuzz import ratio
 
-from corestage_runtime.arrays import Array
 from corestage_stages import Segment
 
 _UNSETTLED = 2  # words at the end of a draft, which more audio often changes
@@ -30,8 +29,8 @@ def starting_with(stable: Segment, heard: Segment) -> Segment:
     if heard.text.startswith(stable.text):
         return heard
     ends = [0, *_word_ends(heard)]
-    distances = _distances(_letters(stable.text), _letters(heard.text))
-    count = int(distances[[len(_letters(heard.text[:end])) for end in ends]].argmin())
+    likeness = [ratio(_letters(stable.text), _letters(heard.text[:end])) for end in ends]
+    count = likeness.index(max(likeness))
     rest = heard.text[ends[count] :] if count else f" {heard.text}".rstrip()
     words = list(stable.words if heard.words else ())
     for word in heard.words[count:]:
@@ -52,15 +51,5 @@ def _word_ends(segment: Segment) -> list[int]:
     return ends[1:]
 
 
-def _letters(text: str) -> list[int]:
-    return [ord(letter) for letter in text.lower() if letter.isalnum()]
-
-
-def _distances(wanted: list[int], letters: list[int]) -> Array:
-    """The edit distance from `wanted` to each prefix of `letters`."""
-    lengths = np.arange(len(letters) + 1)
-    row = lengths / 2  # a word more at the start is cheap, or all would be said twice
-    for letter in wanted:
-        changed = np.minimum(row[1:] + 1, row[:-1] + np.not_equal(letters, letter))
-        row = np.minimum.accumulate(np.append(row[0] + 1, changed) - lengths) + lengths
-    return row
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))

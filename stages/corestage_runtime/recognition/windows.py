@@ -47,6 +47,10 @@ class Window:
         """A part, by seconds into the window, less any long silence before its speech."""
         first, last = round(start * PER_SECOND), math.ceil(end * PER_SECOND)
         first += max(0, int(np.append(self.speech[first:last], True).argmax()) - _MARGIN)
+        return self.part(first, last)
+
+    def part(self, first: int, last: int) -> "Window":
+        """By frames."""
         samples = self.samples[first * FRAME : last * FRAME]
         return Window(self.first + first * FRAME, samples, self.speech[first:last])
 

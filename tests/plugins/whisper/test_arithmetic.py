@@ -108,7 +108,8 @@ def our_tokens(samples, **choices):
     model = whisper(TINY, "float32").model
     exact = request(kept_padding=False, fallback=False, **choices)
     listener = Listener(model, Options.of(exact, model.vocabulary))
-    heard = finish(listener.hear(Window(0, samples, np.ones(0, bool))))
+    (sound,) = finish(listener.sounds(Window(0, samples, np.ones(0, bool))))
+    heard = finish(listener.hear(sound))
     return heard.language, list(heard.hypothesis.tokens)
 
 

@@ -27,9 +27,9 @@ class Room(LockstepStage):
         listener = Listener(model, Options.of(request, model.vocabulary))
         hear = listener.hear
 
-        def slowly(window, **how):
-            self.now += self._cost * window.seconds
-            return hear(window, **how)
+        def slowly(sound, *how):
+            self.now += self._cost * sound.window.seconds
+            return hear(sound, *how)
 
         listener.hear = slowly
         self.context = context

@@ -12,12 +12,12 @@ import pytest
 from corestage.bench.words import words
 from corestage_runtime.native import LIBRARY
 from corestage_runtime.weights.cache import cache_folder, checksum
-from corestage_whisper import calibration
+from corestage_whisper import calibration, listener
 from corestage_whisper.babble import babble
 from corestage_whisper.clustering import squared_distances, ward
 from corestage_whisper.encoder import Encoder
 from corestage_whisper.features import POSITIONS
-from corestage_whisper.listener import Listener
+from corestage_whisper.language import detect
 from corestage_whisper.model import Whisper
 from corestage_whisper.padding import FEWEST, full_window, positions_for
 from corestage_whisper.search import Search
@@ -147,13 +147,11 @@ def test_the_cache_key_covers_the_c_core_and_all_code_that_runs(tmp_path, monkey
 
 def detecting(monkeypatch, lead):
     """A shortened window is taken for German, by so many nats."""
-    detect = Listener._detect
 
-    def misled(listener, audio, seconds):
-        found = yield from detect(listener, audio, seconds)
-        return ("de", lead) if audio.shortened else found
+    def misled(model, audio, *rest):
+        return ("de", lead) if audio.shortened else detect(model, audio, *rest)
 
-    monkeypatch.setattr(Listener, "_detect", misled)
+    monkeypatch.setattr(listener, "detect", misled)
 
 
 def changing(monkeypatch, change):

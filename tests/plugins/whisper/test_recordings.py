@@ -2,7 +2,7 @@
 
 import tracemalloc
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import groupby, islice, pairwise
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ from corestage_whisper import listener, recogniser
 from corestage_whisper.babble import babble
 from corestage_whisper.encoder import Encoder
 from corestage_whisper.features import POSITIONS
+from corestage_whisper.language import detect
 from corestage_whisper.search import Hypothesis, Search
 from corestage_whisper.segments import segments
 from tests.support.speech import RATE, joined, noise, read, recordings, silence
@@ -132,6 +133,37 @@ def test_the_language_may_change_within_a_recording(speech, jfk):
     samples = np.concatenate([jfk, silence(3), read(in_language(speech, "de")[1])])
     segments = transcribe(whisper(), samples, language="")
     assert (segments[0].language, segments[-1].language) == ("en", "de")
+
+
+def spoken_part(clip):
+    """Without the silence at its ends."""
+    cutter = Cutter(10, live=False, vad=True)
+    (window,) = *cutter.feed(read(clip)), *cutter.flush()
+    voiced = np.flatnonzero(window.speech)
+    return window.part(voiced[0], voiced[-1] + 1).samples
+
+
+@pytest.mark.parametrize("codes", [("es", "de"), ("de", "es", "de"), ("ja", "de")])
+def test_the_language_may_change_after_half_a_second(speech, codes):
+    short = {"de": 5, "es": 6, "ja": 0}
+    parts = [spoken_part(in_language(speech, code)[short[code]]) for code in codes]
+    samples = np.concatenate([x for part in parts for x in (part, noise(0.5, 1e-3))])
+    runs = groupby(transcribe(whisper(), samples, language=""), lambda segment: segment.language)
+    found = [(code, text_of(segments)) for code, segments in runs]
+    assert tuple(code for code, _ in found) == codes
+    said = {"de": "Lebensräume", "es": "compañeros de Luna", "ja": "キャンプ"}
+    assert all(said[code] in text for code, text in found)
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_in_any_batch_the_language_before_has_the_head_start(speech, jfk, monkeypatch, size):
+    favoured = []
+    monkeypatch.setattr(listener, "detect", lambda *a: favoured.append(a[-1]) or detect(*a))
+    parts = jfk[: 2 * RATE], spoken_part(in_language(speech, "de")[5]), jfk[: 2 * RATE]
+    samples = np.concatenate([x for part in parts for x in (part, silence(3))])
+    asked = request(language="", batch_size=size, fallback=False)
+    list(run_stage(whisper(TINY), pieces(samples, 100), asked))
+    assert favoured == ["", "en", "de"]
 
 
 def translated(stage, clip, **how):
