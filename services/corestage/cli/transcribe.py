@@ -77,6 +77,8 @@ def transcribe(
     from corestage.cli.connection import connect
 
     names = files or []
+    if output_formats and not output_dir:  # with one output, a later flag overrides an alias's
+        output_formats = output_formats[-1:]
     kinds = _formats(output_formats, output)
     if live and (names not in ([], ["-"]) or output_dir):
         raise InvalidRequest("--live reads a microphone or standard input, and writes one output")

@@ -27,6 +27,11 @@ def listing(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
 
 
+def test_with_one_output_the_last_format_counts(transcribe, tmp_path):
+    make(tmp_path, {"a.wav": SOUND})
+    assert transcribe("a.wav", "--format=json", "--format=vtt").stdout.startswith("WEBVTT")
+
+
 def test_an_untidy_tree_is_mirrored(transcribe, tmp_path):
     recordings = ["a.wav", "A.MP3", "a.wav.flac", "z/v1.2 final.m4a", "z/caf\udce9.ogg"]
     hidden = ["._a.wav", ".trash/old.wav"]
