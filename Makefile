@@ -75,6 +75,8 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.parakeet
 	$(BIN)/python -m corestage.bench.suite.live
 	$(BIN)/python -m corestage.bench.suite.long_recording
+	$(BIN)/python -m corestage.bench.suite.speakers
+	$(BIN)/python -m corestage.bench.suite.long_meeting
 	$(BIN)/python -m corestage.bench.suite.speak
 	$(BIN)/python -m corestage.bench.suite.kokoro
 	$(BIN)/python -m corestage.bench.suite.voice_precision $(PROSE)

@@ -12,7 +12,7 @@ import pytest
 
 from corestage.bench.conversation import recorded
 from tests.support.qwen3_tts.checkpoints import make_checkpoint
-from tests.support.servers import TOY_CHAT, TOY_SITE, serve, toy_config
+from tests.support.servers import TOY_CHAT, TOY_SITE, TOY_SPEAKERS, serve, toy_config
 from tests.support.speech import VARIABLE, speech_folder
 
 sys.path.append(str(TOY_SITE))
@@ -39,6 +39,13 @@ def toys():
     """A server of toy stages. Tests that kill a stage start their own."""
     config = toy_config(kinds=("asr", "ar", "vocoder", "diffusion")) + TOY_CHAT
     with serve(f'{config}[pipelines.generate]\nstages = ["the-diffusion"]') as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def toy_speakers():
+    """A toy recogniser, and a toy stage that tells its speakers apart."""
+    with serve(TOY_SPEAKERS) as server:
         yield server
 
 

@@ -9,13 +9,13 @@ import pluggy
 from corestage_stages.items import Item
 from corestage_stages.stage import Description, Stage
 
-API_VERSION = "1.3"
+API_VERSION = "1.4"
 """The second number rises with each addition, and the first with a change that breaks plugins."""
 GROUP = "corestage"
 hookimpl = pluggy.HookimplMarker(GROUP)
 _hookspec = pluggy.HookspecMarker(GROUP)
 
-Kind: TypeAlias = Literal["ar", "vocoder", "asr", "diffusion"]
+Kind: TypeAlias = Literal["ar", "vocoder", "asr", "diarization", "diffusion"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class StageType:
     settings: Mapping[str, str] = field(default_factory=dict)
     """Likewise for what it reads as it loads. No request can change these."""
     weight: float = 1.0
-    """Its claim on cores, relative to other stages'."""
+    """Its claim on cores, relative to other stages'. With zero, it runs on theirs."""
     describe: Callable[[StageSpec], Description] | None = None
     """What `Stage.describe` will give, read without loading. It lets a lazy stage stay unloaded."""
     phonemes: bool = False

@@ -35,6 +35,21 @@ stages = ["the-chat"]
 [pipelines.talk]
 stages = ["the-asr", "the-chat", "the-ar", "the-vocoder"]
 """
+TOY_SPEAKERS = """
+[stages.the-asr]
+plugin = "toy-speakers"
+kind = "asr"
+model = "ears"
+[stages.the-diarization]
+plugin = "toy-speakers"
+kind = "diarization"
+model = "who"
+[pipelines.transcribe]
+stages = ["the-asr"]
+[pipelines.minutes]
+stages = ["the-asr", "the-diarization"]
+options = { speakers = "auto" }
+"""
 
 
 def with_toys(**variables):

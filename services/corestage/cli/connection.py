@@ -27,17 +27,29 @@ def connect(
     model: str,
     precision: str | None,
     settings: Mapping[str, str] | None = None,
+    *,
+    options: Mapping[str, str] = {},
+    speaker_model: str = "",
 ) -> AbstractContextManager[Client]:
-    """Without `server`, runs `model`, or the one that the default preset has for `pipeline`."""
+    """Without `server`, runs `model`, or the one that the default preset has for `pipeline`.
+
+    It also runs `speaker_model`, or the default one, if the requests' `options` ask for speakers.
+    """
+    if server and speaker_model:
+        raise InvalidRequest("--speaker-model cannot change a running server; set it in its config")
     if server and (precision or settings):
         what = "--precision" if precision else next(iter(settings or ()))
         raise InvalidRequest(f"{what} cannot change a running server; set it in its config")
     if server:
         return Client(server)
+    from corestage.deployment import speakers
     from corestage.deployment.models import config_for
 
     model = model or default_model(pipeline)
-    return _private(config_for(model, pipeline, precision, settings), model)
+    config = config_for(model, pipeline, precision, settings)
+    if speakers.asks_for_speakers(options):
+        config = speakers.with_speaker_model(config, speaker_model or speakers.DEFAULT_MODEL)
+    return _private(config, model)
 
 
 def connect_to_pipeline(

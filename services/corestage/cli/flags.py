@@ -40,6 +40,12 @@ ReferenceText = Annotated[
     ),
 ]
 Seed = Annotated[int | None, typer.Option(help="The same seed gives the same result.")]
+Speakers = Annotated[
+    str | None, typer.Option(metavar="auto|NUMBER", help="Say who speaks, and how many there are.")
+]
+SpeakerModel = Annotated[
+    str, typer.Option(metavar="MODEL", help="A hub id or folder of the weights for --speakers.")
+]
 Task = Annotated[str | None, typer.Option(help="transcribe, or translate into English.")]
 Prompt = Annotated[
     str | None, typer.Option(help="Names, terms or a style for the model to follow.")

@@ -70,6 +70,7 @@ def run(
 
 def _deliver(outputs: Iterable["Output"], last_stage: str, target: str | None) -> None:
     from corestage.cli.audio_out import audio_output
+    from corestage.transcripts.cues import label
 
     write, pieces, line_open = None, [], False
     with ExitStack() as cleanup:
@@ -78,8 +79,8 @@ def _deliver(outputs: Iterable["Output"], last_stage: str, target: str | None) -
                 case Text(text) if text:
                     print(text, end="", flush=True)
                     line_open = not text.endswith("\n")
-                case Segment(text, partial=False):
-                    print(text, flush=True)
+                case Segment(text, partial=False, speaker=speaker):
+                    print(label(speaker) + text, flush=True)
                 case Audio() | Media(preview=False) if output.stage == last_stage:
                     if not target:
                         raise InvalidRequest("this pipeline does not give text: pass -o FILE")

@@ -78,7 +78,7 @@ def serve(
     server.security.check_listener(server.host, server.allow_keyless)
     blueprint = Blueprint.of(chosen, logs_requests=True)
     place(blueprint, read_topology())  # a config that cannot be placed fails before any download
-    blueprint.pull()
+    blueprint = blueprint.pulled()
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         runner.run(serving.serve(blueprint))
 

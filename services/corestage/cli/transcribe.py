@@ -63,6 +63,8 @@ def transcribe(
     sample_rate: Annotated[
         int, typer.Option(min=4_000, max=384_000, help="Of that raw audio, which is mono s16le.")
     ] = 16_000,
+    speakers: flags.Speakers = None,
+    speaker_model: flags.SpeakerModel = "",
     task: flags.Task = None,
     prompt: flags.Prompt = None,
     beam_size: flags.BeamSize = None,
@@ -84,6 +86,8 @@ def transcribe(
         raise InvalidRequest("--live reads a microphone or standard input, and writes one output")
     if live and (skip_existing or track or channels is Channels.SPLIT):
         raise InvalidRequest("--skip-existing, --track and --channels split are not for --live")
+    if speaker_model and not speakers:
+        speakers = "auto"
     if not (live or names):
         raise typer.BadParameter("name the recordings, or pass --live")
     if skip_existing and not (output or output_dir):
@@ -97,7 +101,13 @@ def transcribe(
     recordings = plan(names or ["-"], kinds, output, output_dir, fail)
     several = len(names) > 1 or any(map(is_folder, names))
     options = flags.parse_options(
-        option, task=task, prompt=prompt, beam_size=beam_size, channels=channels, track=track
+        option,
+        task=task,
+        prompt=prompt,
+        beam_size=beam_size,
+        channels=channels,
+        track=track,
+        speakers=speakers,
     )
     choices: Choices = {
         "model": model if server else "",
@@ -112,7 +122,9 @@ def transcribe(
         raise typer.Exit(bool(failures))
     if output_dir:
         output_dir.mkdir(parents=True, exist_ok=True)
-    with connect(server, "transcribe", model, precision) as client:
+    with connect(
+        server, "transcribe", model, precision, options=options, speaker_model=speaker_model
+    ) as client:
         if live:
             target = recordings[0].targets[kinds[0]]
             return _listen(client, choices, kinds[0], target, sample_rate, bool(names))

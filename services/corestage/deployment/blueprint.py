@@ -1,9 +1,10 @@
 """A config joined to the plugins that it names, and checked: all that is known before loading."""
 
 import builtins
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Self
@@ -35,9 +36,12 @@ from corestage_stages import (
     StageType,
     Text,
     Timings,
+    Unavailable,
     not_found,
 )
 from corestage_stages.discovery import Plugin, plugin_named
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,10 @@ class StagePlan:
             precision=self.config.precision or self.type.precisions[0],
             options=self.type.options,
         )
+
+    @property
+    def diarizes(self) -> bool:
+        return self.type.kind == "diarization"
 
     def accepts(self, item: builtins.type[Item]) -> bool:
         """Whether it takes such items, as they are or once the orchestrator has made them text."""
@@ -102,7 +110,7 @@ class Blueprint:
         pipelines, lexicons = {}, {}
         for name, pipeline in config.pipelines.items():
             with _blame(f"pipeline {name!r}"):
-                chain = _with_vocoders(pipeline.stages, stages)
+                chain = _with_speakers(_with_vocoders(pipeline.stages, stages), stages)
                 _check_chain(chain, stages)
                 types = [(stage, stages[stage].type) for stage in chain]
                 requests_for(types, Request(), pipeline.options)
@@ -120,6 +128,27 @@ class Blueprint:
     def pull(self) -> None:
         for stage in self.local_stages:
             stage.pull()
+
+    def pulled(self) -> Self:
+        """`pull`, for a server, which does without a lazy diarization stage that it cannot get."""
+        blueprint = self
+        for stage in self.local_stages:
+            try:
+                stage.pull()
+            except Unavailable as error:
+                if not (stage.diarizes and stage.config.lazy):
+                    raise
+                log.warning("speakers will not be told apart: %s", error)
+                blueprint = blueprint._without(stage.name)
+        return blueprint
+
+    def _without(self, stage: str) -> Self:
+        pipelines = {
+            name: p.model_copy(update={"stages": tuple(s for s in p.stages if s != stage)})
+            for name, p in self.pipelines.items()
+        }
+        stages = {name: plan for name, plan in self.stages.items() if name != stage}
+        return replace(self, stages=stages, pipelines=pipelines)
 
 
 def _plugin_of(block: StageConfig) -> Plugin:
@@ -158,6 +187,14 @@ def _with_vocoders(names: Sequence[str], stages: Mapping[str, StagePlan]) -> tup
     return tuple(chain)
 
 
+def _with_speakers(chain: tuple[str, ...], stages: Mapping[str, StagePlan]) -> tuple[str, ...]:
+    """A chain that ends in a recogniser is followed by the first diarization stage, if any."""
+    last = stages.get(chain[-1])
+    if not (last and last.type.kind == "asr" and Segment in last.type.gives):
+        return chain
+    return (*chain, *[name for name, stage in stages.items() if stage.diarizes][:1])
+
+
 def _implied(
     stages: Mapping[str, StagePlan], pipelines: Mapping[str, PipelineConfig]
 ) -> dict[str, PipelineConfig]:
@@ -166,13 +203,13 @@ def _implied(
     spare = [
         stage
         for stage in stages.values()
-        if stage.name not in used and not isinstance(stage.type, ImpliedVocoder)
+        if not (stage.name in used or stage.diarizes or isinstance(stage.type, ImpliedVocoder))
     ]
     vocoders = {(s.plugin.name, s.config.model): s.name for s in spare if Frames in s.type.takes}
     implied = {}
     for first in spare:
         if first.name not in pipelines and Frames not in first.type.takes:
-            chain = _with_vocoders([first.name], stages)
+            chain = _with_speakers(_with_vocoders([first.name], stages), stages)
             vocoder = vocoders.get((first.plugin.name, first.config.model))
             if len(chain) == 1 and vocoder and Frames in first.type.gives:
                 chain = (first.name, vocoder)
@@ -184,6 +221,9 @@ def _check_chain(names: Sequence[str], stages: Mapping[str, StagePlan]) -> None:
     for name in names:
         if name not in stages:
             raise not_found("stage", name, stages)
+    for before, name in pairwise([None, *names]):
+        if name and stages[name].diarizes and not (before and stages[before].type.kind == "asr"):
+            raise InvalidRequest(f"{name!r} tells speakers apart, so it must follow a recogniser")
     for giver, taker in pairwise(stages[name] for name in names):
         passed = [item for item in giver.type.gives if taker.accepts(item)]
         if not passed:

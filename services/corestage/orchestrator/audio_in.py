@@ -79,11 +79,13 @@ async def preceded_by(
     recording: Audio, items: AsyncIterable[Item], rate: int
 ) -> AsyncGenerator[Item, None]:
     """All of a recording, at `rate` unless that is zero, and then `items`."""
-    if rate not in (0, recording.sample_rate):
-        samples = await asyncio.to_thread(
-            soxr.resample, recording.samples, recording.sample_rate, rate
-        )
-        recording = Audio(samples, rate)
-    yield recording
+    yield await at_rate(recording, rate)
     async for item in items:
         yield item
+
+
+async def at_rate(recording: Audio, rate: int) -> Audio:
+    if rate in (0, recording.sample_rate):
+        return recording
+    samples = await asyncio.to_thread(soxr.resample, recording.samples, recording.sample_rate, rate)
+    return Audio(samples, rate)

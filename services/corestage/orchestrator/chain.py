@@ -15,6 +15,7 @@ from corestage.monitoring.logs import logged
 from corestage.monitoring.metrics import Metrics
 from corestage.orchestrator import audio_in, channels, text_in
 from corestage.orchestrator.admission import Admission
+from corestage.orchestrator.diarization import KnownSpeaker, Tee, introduced
 from corestage.orchestrator.speech import Speech
 from corestage.orchestrator.stage_call import StageCall
 from corestage.orchestrator.traffic import Traffic
@@ -77,6 +78,7 @@ class Chain:
     """It is part of a request that is already being served, as a turn is of a conversation."""
     detached: bool = False
     """Nobody waits for it, so it may stay in a queue for any time."""
+    known_speakers: Sequence[KnownSpeaker] = ()
 
     async def run(self, inputs: Inputs, emit: Emit, intermediate: bool = False) -> None:
         """With `intermediate`, also emit what each stage hands to the next."""
@@ -102,11 +104,11 @@ class Chain:
             stages = [hop.stage for hop in hops]
             place = self.admission.admitted(stages, self.priority, self.detached)
             await stack.enter_async_context(place)
-            speech = None
+            speech, tee = None, Tee()
             for hop, following in zip(hops, [*stages[1:], None], strict=True):
                 stage, takes = hop.stage, hop.stage.plan.type.takes
                 files = channels.FileOptions.of(hop.request, stage.plan.type)
-                if files.split and following and Audio in following.plan.type.takes:
+                if files.split and following and following.plan.diarizes:
                     raise InvalidRequest("give channels=split or speakers, not both")
                 if files.split:
                     items = await owned(self._by_channel(hop, items, files.track, emit))
@@ -115,8 +117,12 @@ class Chain:
                     continue
                 if Audio in takes and Media not in takes:
                     items = await owned(audio_in.decoded(items, self.traffic.limits, files.track))
+                if following and following.plan.diarizes:
+                    items = await owned(tee.copying(items))
                 if rate := stage.info.description.input_sample_rate:
                     items = await owned(audio_in.resampled(items, rate))
+                if stage.plan.diarizes:
+                    items = await owned(introduced(self.known_speakers, items, rate))
                 if Segment not in takes and stage.plan.accepts(Segment):
                     items = await owned(text_in.transcripts_as_text(items))
                 if Sentence in takes:
@@ -131,7 +137,12 @@ class Chain:
                 if speech and Audio in stage.plan.type.gives:
                     items, speech = await owned(speech.paced(items)), None
                 if following:
-                    items = await owned(_onward(items, stage, following, emit, intermediate))
+                    # Segments that are about to get their speakers would be shown twice.
+                    shown = intermediate and not following.plan.diarizes
+                    items = await owned(_onward(items, stage, following, emit, shown))
+                if following and following.plan.diarizes:
+                    await stack.enter_async_context(in_background(tee.read(items)))
+                    items = await owned(tee.merged())
             async for item in items:
                 await emit(item, stages[-1].name)
 

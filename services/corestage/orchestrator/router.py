@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from corestage.deployment.blueprint import Blueprint, StagePlan
 from corestage.deployment.options import requests_for
+from corestage.deployment.speakers import asks_for_speakers, without_speakers
 from corestage.monitoring import logs
 from corestage.monitoring.metrics import Metrics
 from corestage.orchestrator.admission import Admission
@@ -52,6 +53,11 @@ _CAN: Mapping[Verb, _Test] = {
 _TALK: tuple[Verb, ...] = ("transcribe", "chat", "speak")
 
 
+def _is_needed(hop: Hop) -> bool:
+    plan = hop.stage.plan
+    return not plan.diarizes or asks_for_speakers({**plan.config.options, **hop.request.options})
+
+
 class Router:
     def __init__(
         self, blueprint: Blueprint, stages: Mapping[str, StageHandle], voices: VoiceStore
@@ -64,7 +70,8 @@ class Router:
     def _recognisers(self) -> list[StageHandle]:
         """Every stage that can transcribe by itself, starting with the default pipeline's."""
         usual = [stages[0] for stages in self.able_to("transcribe").values()]
-        return [s for s in (*usual, *self.stages.values()) if _CAN["transcribe"]([s.plan])]
+        alone = [stage for stage in self.stages.values() if not stage.plan.diarizes]
+        return [stage for stage in (*usual, *alone) if _CAN["transcribe"]([stage.plan])]
 
     def able_to(self, verb: Verb) -> dict[str, list[StageHandle]]:
         """Each such pipeline's stages. The one named after the verb comes first."""
@@ -84,9 +91,12 @@ class Router:
         deadline: float | None = None,
     ) -> Chain:
         name, stages = self.choose(verb, pipeline, model, request.voice)
+        if not any("speakers" in stage.plan.type.options for stage in stages):
+            request = without_speakers(request)
         types = [(stage.name, stage.plan.type) for stage in stages]
         requests = requests_for(types, request, self.pipelines[name].options)
         hops = [Hop(*pair) for pair in zip(stages, requests, strict=True)]
+        hops = [hop for hop in hops if _is_needed(hop)]
         return Chain(
             name,
             hops,

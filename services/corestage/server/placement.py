@@ -48,7 +48,8 @@ def plan(topology: Topology, demands: Mapping[str, Demand]) -> dict[str, Placeme
     given = {name: _given(topology, name, d.cpus) for name, d in demands.items() if d.cpus}
     reserved = {core for name in given if not demands[name].background for core in given[name]}
     free = [core for core in topology.cores if core not in reserved] or list(topology.cores)
-    weights = {name: d.weight for name, d in demands.items() if not d.cpus and not d.background}
+    claims = {name: d.weight for name, d in demands.items() if not d.cpus and not d.background}
+    weights = {name: weight for name, weight in claims.items() if weight}
 
     budget = max(1, int(topology.quota or len(topology.cores)))
     spare = max(1, budget - len(reserved))

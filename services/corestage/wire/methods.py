@@ -11,6 +11,7 @@ from corestage.v1 import (
     ar_pb2,
     asr_pb2,
     conversation_pb2,
+    diarization_pb2,
     diffusion_pb2,
     jobs_pb2,
     orchestrator_pb2,
@@ -24,6 +25,7 @@ STAGE_CALLS: Mapping[Kind, MethodDescriptor] = {
     "ar": ar_pb2.DESCRIPTOR.services_by_name["ArService"].methods[0],
     "vocoder": vocoder_pb2.DESCRIPTOR.services_by_name["VocoderService"].methods[0],
     "asr": asr_pb2.DESCRIPTOR.services_by_name["AsrService"].methods[0],
+    "diarization": diarization_pb2.DESCRIPTOR.services_by_name["DiarizationService"].methods[0],
     "diffusion": diffusion_pb2.DESCRIPTOR.services_by_name["DiffusionService"].methods[0],
 }
 DESCRIBE_STAGE = stage_pb2.DESCRIPTOR.services_by_name["StageService"].methods[0]

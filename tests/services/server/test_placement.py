@@ -37,6 +37,11 @@ def summary(placements):
     }
 
 
+def test_a_stage_of_no_weight_takes_no_cores_and_runs_on_them_all(machine):
+    placed = summary(plan(machine(), {"asr": Demand(2), "speakers": Demand(0)}))
+    assert placed["asr"] == placed["speakers"] == ("0-7", 8, None, True)
+
+
 def test_a_lone_stage_under_a_quota_keeps_every_node():
     cores = tuple(Core(cpu // 4, (cpu,)) for cpu in range(8))
     place = plan_alone(Topology(cores, quota=2, nodes=2), "ar", Demand())

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from corestage.deployment.speakers import DEFAULT_MODEL
 from corestage_runtime.native import kernel_names
 from tests.support.servers import CORESTAGE
 from tests.support.speech import VARIABLE, speech_folder
@@ -20,6 +21,10 @@ THREADS = len(os.sched_getaffinity(0))
 def speech_data() -> Path:
     folder: Path | None = speech_folder()
     return folder or sys.exit(f"set {VARIABLE} to a folder of recordings; see docs/development.md")
+
+
+def speaker_model() -> str:
+    return os.environ.get("CORESTAGE_SPEAKER_MODEL", DEFAULT_MODEL)
 
 
 def machine() -> str:

@@ -92,10 +92,14 @@ class _FormParser(MultiPartParser):
     spool_max_size = SPOOL_BYTES
 
     def __init__(self, http: Request) -> None:
-        super().__init__(
-            http.headers, http.stream(), max_files=MAX_FORM_FILES, max_fields=MAX_FORM_FIELDS
-        )
         self._lease: Lease = http.scope["lease"]
+        super().__init__(
+            http.headers,
+            http.stream(),
+            max_files=MAX_FORM_FILES,
+            max_fields=MAX_FORM_FIELDS,
+            max_part_size=self._lease.pool.limits.text_bytes,  # a data URL may have megabytes
+        )
 
     def on_header_value(self, data: bytes, start: int, end: int) -> None:
         self._hold(end - start)

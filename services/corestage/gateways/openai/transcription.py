@@ -13,14 +13,16 @@ from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
+from corestage.deployment.speakers import asks_for_speakers
 from corestage.gateways.http.errors import BadParameter
 from corestage.gateways.http.replies import Events, event_stream
+from corestage.gateways.openai.known_speakers import known_speakers
 from corestage.gateways.openai.parameters import Parameters, pieces
 from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.chain import Items
 from corestage.transcripts import formats
-from corestage.transcripts.cues import cues
-from corestage_stages import Notice, Progress, Segment
+from corestage.transcripts.cues import cues, label
+from corestage_stages import Notice, Progress, Segment, Word
 
 
 class _Transcription(Parameters):
@@ -30,14 +32,19 @@ class _Transcription(Parameters):
     language: str = ""
     prompt: str = ""
     keywords: list[str] = Field(default_factory=list)
-    response_format: Literal["json", "text", "verbose_json", "srt", "vtt"] = "json"
+    response_format: Literal["json", "text", "verbose_json", "diarized_json", "srt", "vtt"] = "json"
     temperature: float | None = Field(default=None, ge=0, le=1)
     timestamp_granularities: list[Literal["word", "segment"]] = Field(default_factory=list)
     stream: bool = False
+    known_speaker_names: list[str] = Field(default_factory=list)
+    known_speaker_references: list[str] = Field(default_factory=list)
 
 
 @dataclass
 class _Transcript:
+    diarized: bool
+    """Speakers have fields of their own. Otherwise each one's turn is a line that names them."""
+    text: list[str] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0
@@ -50,14 +57,26 @@ class _Transcript:
                 elif isinstance(item, Notice):
                     self.warnings.append(item.text)
                 elif isinstance(item, Segment) and item.text and not item.partial:
-                    before = [segment.text for segment in self.segments[-1:]]
-                    delta = formats.joined([*before, item.text])[len("".join(before)) :]
+                    self.text.append(self._delta(item))
+                    delta = {"type": "transcript.text.delta", "delta": self.text[-1]}
+                    if self.diarized:
+                        segment = _diarized_segment(len(self.segments), item)
+                        yield delta | {"segment_id": segment["id"]}
+                        yield segment
+                    else:
+                        yield delta
                     self.segments.append(item)
-                    yield {"type": "transcript.text.delta", "delta": delta}
         yield {"type": "transcript.text.done"} | self.brief()
 
+    def _delta(self, segment: Segment) -> str:
+        last = self.segments[-1] if self.segments else None
+        if self.diarized or segment.speaker == (last.speaker if last else ""):
+            before = [last.text] if last else []
+            return formats.joined([*before, segment.text])[len("".join(before)) :]
+        return ("\n" if last else "") + label(segment.speaker) + segment.text
+
     def brief(self) -> dict[str, Any]:
-        text = formats.joined(segment.text for segment in self.segments)
+        text = "".join(self.text)
         return {"text": text} | ({"warnings": self.warnings} if self.warnings else {})
 
 
@@ -75,16 +94,21 @@ async def _recognise(catalogue: Catalogue, asked: _Transcription, task: str | No
         raise BadParameter("timestamp_granularities", "it needs response_format=verbose_json")
     if "word" in asked.timestamp_granularities and not model.reads("word_timestamps"):
         raise BadParameter("timestamp_granularities", f"{model.id} cannot time words")
-    if asked.stream and form not in ("json", "text"):
-        raise BadParameter("stream", "it needs response_format=json or text")
+    if asked.stream and form not in ("json", "text", "diarized_json"):
+        raise BadParameter("stream", "it needs response_format=json, text or diarized_json")
     prompt = ", ".join(filter(None, [*asked.keywords, asked.prompt]))
     request = asked.request(task=task, prompt=prompt, temperature=asked.temperature or None)
-    chain = catalogue.chain(
-        model,
-        replace(request, language=asked.language),
-        word_timestamps=form not in ("json", "text"),
-    )
-    transcript = _Transcript()
+    names, references = asked.known_speaker_names, asked.known_speaker_references
+    told_apart = asks_for_speakers(request.options) or request.options.get("channels") == "split"
+    if (form == "diarized_json" or names) and not told_apart:
+        request = replace(request, options={**request.options, "speakers": "auto"})
+    request = replace(request, language=asked.language)
+    chain = catalogue.chain(model, request, word_timestamps=True)
+    if form in ("json", "text") and not chain.hops[-1].stage.plan.diarizes:
+        chain = catalogue.chain(model, request, word_timestamps=False)
+    known = await known_speakers(names, references, catalogue.router.limits)
+    chain = replace(chain, known_speakers=known)
+    transcript = _Transcript(diarized=form == "diarized_json")
     deltas = transcript.deltas(chain.outputs(pieces(asked.file)))
     if asked.stream:
         return event_stream(deltas)
@@ -101,6 +125,10 @@ def _whole_reply(transcript: _Transcript, asked: _Transcription) -> Response:
             return JSONResponse(transcript.brief() | usage)
         case "verbose_json":
             return JSONResponse(_verbose(transcript, asked) | usage)
+        case "diarized_json":
+            segments = [_diarized_segment(*pair) for pair in enumerate(transcript.segments)]
+            body = {"task": "transcribe", "duration": transcript.seconds, "segments": segments}
+            return JSONResponse(transcript.brief() | body | usage)
         case "text":
             return PlainTextResponse(transcript.brief()["text"] + "\n")
     write = formats.srt if form == "srt" else formats.vtt
@@ -116,7 +144,7 @@ def _verbose(transcript: _Transcript, asked: _Transcription) -> dict[str, Any]:
     }
     if "word" in asked.timestamp_granularities:
         body["words"] = [
-            {"word": word.text.strip(), "start": word.start, "end": word.end}
+            {"word": word.text.strip(), "start": word.start, "end": word.end} | _speaker(word)
             for segment in segments
             for word in segment.words
         ]
@@ -137,4 +165,19 @@ def _segment(number: int, segment: Segment, temperature: float) -> dict[str, Any
         "seek": 0,
         "tokens": [],
         "no_speech_prob": 0.0,
+    } | _speaker(segment)
+
+
+def _speaker(part: Segment | Word) -> dict[str, str]:
+    return {"speaker": part.speaker} if part.speaker else {}
+
+
+def _diarized_segment(number: int, segment: Segment) -> dict[str, Any]:
+    return {
+        "type": "transcript.text.segment",
+        "id": f"seg_{number}",
+        "start": segment.start,
+        "end": segment.end,
+        "speaker": segment.speaker,
+        "text": segment.text,
     }

@@ -129,7 +129,8 @@ def every_call():
 
 
 @pytest.mark.parametrize(("stage", "method"), list(every_call()))
-def test_every_call_refuses_malformed_and_out_of_order_messages(toys, stage, method):
+def test_every_call_refuses_malformed_and_out_of_order_messages(request, stage, method):
+    toys = request.getfixturevalue("toy_speakers" if stage == "the-diarization" else "toys")
     streams = [[b"\xff\xff\xff"]]
     if method.client_streaming:
         kind = request_type(method)

@@ -183,7 +183,8 @@ def test_refusals_have_openais_shape(starter, changes, status, param, cause):
         ({"file": b"only words"}, "not audio"),
         ({"language": "xx"}, "language 'xx' not found"),
         ({"include": ["logprobs"]}, "include"),
-        ({"response_format": "diarized_json"}, "response_format"),
+        ({"response_format": "diarized_json"}, "cannot tell speakers apart"),
+        ({"response_format": "yaml"}, "response_format"),
         ({"timestamp_granularities": ["word"]}, "verbose_json"),
     ],
 )
