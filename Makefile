@@ -74,6 +74,7 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.kept_padding
 	$(BIN)/python -m corestage.bench.suite.parakeet
 	$(BIN)/python -m corestage.bench.suite.live
+	$(BIN)/python -m corestage.bench.suite.live_accuracy
 	$(BIN)/python -m corestage.bench.suite.long_recording
 	$(BIN)/python -m corestage.bench.suite.speakers
 	$(BIN)/python -m corestage.bench.suite.long_meeting

@@ -25,6 +25,9 @@ _SAMPLES = 5
 _CLEAR_LEAD = 0.5  # nats between two languages, which the kept padding's error does not bridge
 _FEW_WORDS = 5.0  # seconds. In longer windows, near ties are too common to be worth a second pass
 
+_SHORT = 3.0  # seconds. The text before helps a live utterance under this, and harms longer ones
+_RECENT = 48  # tokens of that text
+
 _TOKENS_PER_SECOND = 25  # more than anyone says, even in scripts that take a token for each byte
 _SPARE_TOKENS = 24
 
@@ -57,6 +60,7 @@ class Listener:
         self._rules = Rules(model.vocabulary, model.generation)
         self._language = ""  # of the last window
         self._earlier: Sequence[int] = ()
+        self._earlier_language = ""
 
     @property
     def prompt_room(self) -> int:
@@ -100,7 +104,7 @@ class Listener:
                 if sound.expected is not None:
                     language, _ = detect(self.model, audio, window.seconds, sound.expected)
             width = 1 if draft else _SAMPLES if temperature else options.beam_size
-            search = self._search(window, language, start)
+            search = self._search(window, language, start, draft)
             found = yield from search.run(audio, width, temperature, rng)
             unsure = found.mean < _LOW_LOG_PROBABILITY
             closest_look = not audio.shortened or len(temperatures) == 1
@@ -128,9 +132,9 @@ class Listener:
             return (yield from self._detected(window, expected, shorten=False, draft=False))
         return Sound(window, audio, language, expected)
 
-    def _search(self, window: Window, language: str, start: Hypothesis) -> Search:
+    def _search(self, window: Window, language: str, start: Hypothesis, draft: bool) -> Search:
         most_tokens = _SPARE_TOKENS + int(_TOKENS_PER_SECOND * window.seconds)
-        opening = self._opening(language, len(start.tokens))
+        opening = self._opening(language, self._context(window, language, draft), len(start.tokens))
         return Search(self.model, self._rules, opening, self.options.timestamps, most_tokens, start)
 
     def _temperatures(self, shortened: bool) -> list[float]:
@@ -152,18 +156,25 @@ class Listener:
         """Repetition counts before probability, as a loop is very sure of itself."""
         return not heard.hypothesis.complete, self._repetition(heard), -heard.hypothesis.mean
 
-    def _opening(self, language: str, taken: int) -> list[int]:
+    def _context(self, window: Window, language: str, draft: bool) -> Sequence[int]:
+        """The text before the window that it is prompted with."""
+        if self.options.windows.condition_on_previous_text:
+            return self._earlier
+        short = self.options.windows.live and not draft and window.seconds < _SHORT
+        return self._earlier[-_RECENT:] if short and language == self._earlier_language else ()
+
+    def _opening(self, language: str, context: Sequence[int], taken: int) -> list[int]:
         vocabulary = self.model.vocabulary
-        prompt = [*self.options.prompt, *self._earlier]
+        prompt = [*self.options.prompt, *context]
         prompt = prompt[max(0, len(prompt) - max(0, self.prompt_room - taken)) :]
         before = [vocabulary.previous, *prompt] if prompt else []
         return [*before, *vocabulary.opening(language, self.options.task, self.options.timestamps)]
 
     def _carry_over(self, heard: Heard, trusted: bool) -> None:
         """A doubtful text is forgotten with all before it, as prompts pass loops on."""
-        if self.options.windows.condition_on_previous_text:
-            text = [token for token in heard.hypothesis.tokens if token < self.model.vocabulary.end]
-            self._earlier = [*self._earlier, *text][-self.prompt_room :] if trusted else ()
+        text = [token for token in heard.hypothesis.tokens if token < self.model.vocabulary.end]
+        self._earlier = [*self._earlier, *text][-self.prompt_room :] if trusted else ()
+        self._earlier_language = heard.language
 
     def _silent(self, audio: Encoded) -> Script[bool]:
         model, vocabulary = self.model, self.model.vocabulary

@@ -1,6 +1,6 @@
 """Whisper's answer for one window: of a recording, of live speech, or as a draft."""
 
-import numpy as np
+import math
 
 from corestage_runtime.audio.segmenter import PER_SECOND
 from corestage_runtime.decoding.lockstep import Script
@@ -51,7 +51,7 @@ class WhisperRecogniser:
         parts = [
             text[p.start : p.stop] for p in self._vocabulary.words(text.tokens, heard.language)
         ]
-        words = (Word(self._text(p), start, start, float(np.exp(p.scores).mean())) for p in parts)
+        words = (Word(self._text(p), start, start, math.exp(sum(p.scores))) for p in parts)
         return Segment(self._text(text), start, start, heard.language, words=tuple(words))
 
     def _text(self, hypothesis: Hypothesis) -> str:

@@ -1,6 +1,6 @@
 """Long and live audio, for a toy recogniser that hears each half second of a level as a word."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +11,7 @@ from corestage_runtime.decoding.lockstep import LockstepStage, Work
 from corestage_runtime.recognition.live import Live
 from corestage_runtime.recognition.options import WindowOptions
 from corestage_runtime.recognition.session import recognise
-from corestage_runtime.recognition.stable import starting_with
+from corestage_runtime.recognition.stable import settled, starting_with
 from corestage_stages import Segment, Word, run_stage
 from tests.support.speech import RATE, silence
 from tests.support.whisper import pieces, request, text_of
@@ -110,3 +110,16 @@ def test_stable_words_replace_those_most_like_them(stable, heard, gap, expected)
     assert [word.text for word in found.words] == expected.split()
     times = [time for word in found.words for time in (word.start, word.end)]
     assert times == sorted(times)
+    assert (times[0], times[-1]) == (0, len(heard.split()))
+
+
+@pytest.mark.parametrize(("length", "expected"), [(4, "a"), (9, "a"), (10, "a b c d e f g h")])
+def test_a_doubtful_word_is_promised_only_once_many_follow_it(length, expected):
+    draft = timed(" ".join("abcdefghij"[:length]))
+    first, second, *others = draft.words
+    draft = replace(draft, words=(first, replace(second, confidence=0.4), *others))
+    assert settled(draft, draft).text == expected
+
+
+def test_only_words_on_which_two_drafts_agree_are_promised():
+    assert settled(timed("we saw the see"), timed("we saw them swim to us")).text == "we saw"

@@ -8,6 +8,8 @@ import numpy as np
 import soundfile
 import soxr
 
+from corestage_runtime.recognition.windows import Cutter
+
 VARIABLE = "CORESTAGE_SPEECH_DATA"
 RATE = 16_000
 
@@ -25,6 +27,14 @@ def recordings(manifest):
 def read(clip):
     samples, rate = soundfile.read(clip["audio"], dtype="float32", always_2d=True)
     return soxr.resample(samples.mean(axis=1), rate, RATE)
+
+
+def spoken_part(clip):
+    """Without the silence at its ends."""
+    cutter = Cutter(10, live=False, vad=True)
+    (window,) = *cutter.feed(read(clip)), *cutter.flush()
+    voiced = np.flatnonzero(window.speech)
+    return window.part(voiced[0], voiced[-1] + 1).samples
 
 
 def joined(clips):

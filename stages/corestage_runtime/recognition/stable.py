@@ -3,12 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise, zip_longest
 
+import numpy as np
 from rapidfuzz.fuzz import ratio
 
-from corestage_stages import Segment
+from corestage_stages import Segment, Word
 
 _UNSETTLED = 2  # words at the end of a draft, which more audio often changes
+_DOUBTFUL = 0.6  # confidence
+_UNSETTLED_IN_DOUBT = 8  # words that must follow a doubtful one, as they may yet correct it
 
 
 def joined(segments: Sequence[Segment]) -> Segment:
@@ -18,9 +22,14 @@ def joined(segments: Sequence[Segment]) -> Segment:
 
 
 def settled(earlier: Segment, later: Segment) -> Segment:
-    """The words at the start of two drafts in a row on which they agree."""
-    ends = _word_ends(later)
-    count = sum(earlier.text.startswith(later.text[: end + 2]) for end in ends[:-_UNSETTLED])
+    """The words at the start of two drafts in a row that are unlikely to change."""
+    ends, count = _word_ends(later), 0
+    doubtful = [word.confidence < _DOUBTFUL for word in later.words]
+    for end, in_doubt in zip_longest(ends, doubtful):
+        enough_follow = len(ends) - count > (_UNSETTLED_IN_DOUBT if in_doubt else _UNSETTLED)
+        if not (enough_follow and earlier.text.startswith(later.text[: end + 2])):
+            break
+        count += 1
     return replace(later, text=later.text[: [0, *ends][count]], words=later.words[:count])
 
 
@@ -32,12 +41,19 @@ def starting_with(stable: Segment, heard: Segment) -> Segment:
     likeness = [ratio(_letters(stable.text), _letters(heard.text[:end])) for end in ends]
     count = likeness.index(max(likeness))
     rest = heard.text[ends[count] :] if count else f" {heard.text}".rstrip()
-    words = list(stable.words if heard.words else ())
-    for word in heard.words[count:]:
-        start = max(word.start, words[-1].end) if words else word.start
-        words.append(replace(word, start=start, end=max(start, word.end)))
-    start, end = (words[0].start, words[-1].end) if words else (heard.start, heard.end)
-    return replace(heard, text=stable.text + rest, start=start, end=end, words=tuple(words))
+    words = (*_timed_as(stable, heard, count), *heard.words[count:]) if heard.words else ()
+    return replace(heard, text=stable.text + rest, words=words)
+
+
+def _timed_as(stable: Segment, heard: Segment, count: int) -> list[Word]:
+    """The stable words, in the time of the first `count` that were heard."""
+    words = stable.words or [Word(text, 0, 0, 0) for text in stable.text.split()]
+    spans = [(word.start, word.end) for word in heard.words[:count]]
+    if len(words) != count:
+        start = heard.words[0].start
+        times = np.linspace(start, spans[-1][1] if spans else start, len(words) + 1)
+        spans = list(pairwise(times.round(3).tolist()))
+    return [replace(word, start=a, end=b) for word, (a, b) in zip(words, spans, strict=True)]
 
 
 def _word_ends(segment: Segment) -> list[int]:

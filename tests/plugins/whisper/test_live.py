@@ -12,7 +12,8 @@ from corestage_stages import Notice, Priority, Segment, run_stage
 from corestage_whisper.listener import Listener
 from corestage_whisper.options import Options
 from corestage_whisper.recogniser import WhisperRecogniser
-from tests.support.speech import RATE, joined, read, recordings, silence
+from corestage_whisper.search import Search
+from tests.support.speech import RATE, joined, read, recordings, silence, spoken_part
 from tests.support.whisper import TINY, pieces, request, text_of, whisper
 
 
@@ -100,6 +101,31 @@ def test_a_breath_after_speech_is_no_word(speech):
     segments = of_kind(Room().listen(with_pauses([clip]), language=""), Segment)
     assert {segment.language for segment in segments if not segment.partial} == {"zh"}
     assert not text_of(segments)[-1].isascii()
+
+
+def test_a_change_of_language_within_an_utterance_keeps_both(speech):
+    clips = {clip["audio"].stem: clip for clip in recordings(speech / "multilingual.jsonl")}
+    spanish, german = (spoken_part(clips[name]) for name in ("fleurs-es-006", "fleurs-de-005"))
+    samples = np.concatenate([spanish, silence(0.4), german])
+    segments = of_kind(Room(cost=0.1).listen(samples, language=""), Segment)
+    assert_stable_text_never_changes(segments)
+    assert "compañeros" in text_of(segments)
+    assert "zu bilden" in text_of(segments)
+
+
+def test_a_short_utterance_is_prompted_with_the_text_before(speech, monkeypatch):
+    prompts, run, vocabulary = {}, Search.run, whisper(TINY).model.vocabulary
+
+    def watched(search, audio, *how):
+        prompts[audio.audio.stop] = vocabulary.decode(search.opening)
+        return run(search, audio, *how)
+
+    monkeypatch.setattr(Search, "run", watched)
+    jfk = read({"audio": speech / "classic/jfk.flac"})
+    short, long = jfk[: round(2.2 * RATE)], jfk[round(5.3 * RATE) :]
+    samples = np.concatenate([short, silence(2), short[: 2 * RATE], silence(2), long])
+    Room().listen(samples, partials=False, pause=1.2)
+    assert ["fellow" in prompt for prompt in prompts.values()] == [False, True, False]
 
 
 def test_closing_flushes_the_tail(speech):

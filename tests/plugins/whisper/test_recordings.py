@@ -17,7 +17,7 @@ from corestage_whisper.features import POSITIONS
 from corestage_whisper.language import detect
 from corestage_whisper.search import Hypothesis, Search
 from corestage_whisper.segments import segments
-from tests.support.speech import RATE, joined, noise, read, recordings, silence
+from tests.support.speech import RATE, joined, noise, read, recordings, silence, spoken_part
 from tests.support.stepping import run_together
 from tests.support.whisper import TINY, pieces, request, text_of, transcribe, whisper, words_of
 
@@ -133,14 +133,6 @@ def test_the_language_may_change_within_a_recording(speech, jfk):
     samples = np.concatenate([jfk, silence(3), read(in_language(speech, "de")[1])])
     segments = transcribe(whisper(), samples, language="")
     assert (segments[0].language, segments[-1].language) == ("en", "de")
-
-
-def spoken_part(clip):
-    """Without the silence at its ends."""
-    cutter = Cutter(10, live=False, vad=True)
-    (window,) = *cutter.feed(read(clip)), *cutter.flush()
-    voiced = np.flatnonzero(window.speech)
-    return window.part(voiced[0], voiced[-1] + 1).samples
 
 
 @pytest.mark.parametrize("codes", [("es", "de"), ("de", "es", "de"), ("ja", "de")])

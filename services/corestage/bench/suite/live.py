@@ -11,11 +11,10 @@ import numpy as np
 from corestage.bench.suite.measuring import speech_data
 from corestage.bench.suite.report import reporting
 from corestage.bench.turns import spread
-from corestage.bench.words import word_errors
 from corestage_stages import Audio
 from tests.support.servers import serve
 from tests.support.speech import RATE, noise, read, recordings
-from tests.support.whisper import BASE, config_of, pieces, text_of
+from tests.support.whisper import BASE, config_of, pieces
 
 PIECE = 0.02  # seconds, as a browser or a phone line sends
 GAP = 1.0  # seconds of room noise between utterances
@@ -59,14 +58,11 @@ def main() -> None:
         max(at for at, segment in finals if segment.start < clip["over"] - GAP / 2) - clip["end"]
         for clip in said
     ]
-    errors = word_errors([" ".join(c["text"] for c in said)], [text_of(s for _, s in finals)])
     with reporting() as report:
         thirds = ", ".join(f"{np.median(third):.2f}" for third in np.array_split(waits, 3))
         work = "From the end of speech to the final, with the 0.6 s pause"
         report.figure(work, f"{spread(waits, 2)} s", f"By thirds of the run: {thirds}")
         report.figure("From a partial's last sample to its arrival", f"{spread(partials, 2)} s")
-        heard = f"{len(said)} utterances in {len(samples) / RATE:.0f} s"
-        report.figure("Word errors", f"{errors:.1f}%", heard)
 
 
 if __name__ == "__main__":
