@@ -1,7 +1,4 @@
-"""Favour names and terms: the tokens that start one, and more so those that go on with one.
-
-Terms are matched by their letters, so it does not matter into which pieces the model cuts them.
-"""
+"""Names and terms to favour, matched by their letters, so that any cut into pieces will do."""
 
 import re
 import unicodedata
@@ -15,20 +12,21 @@ from corestage_stages import InvalidRequest, Request
 
 _LONGEST_TEXT, _LONGEST_TERM = 20_000, 100  # characters
 _UNCOMMON = 6  # letters, from which a word of a prompt counts even without a capital
-_PER_LETTER, _MOST = 1.0, 6.0  # added to a logit
+_PER_LETTER, _MOST = 1.0, 8.0  # nats by which a term may be less likely than the best reading
 
 
 class Keywords:
     def __init__(self, terms: Iterable[str], vocabulary: Vocabulary, boost: float = 1) -> None:
-        self._bonuses: dict[str, dict[int, float]] = defaultdict(dict)
-        """For each start of a term, what is added to the tokens that can follow it."""
+        self._boost = boost
+        self.terms = {f" {form}" for term in terms for form in (term, term[0].upper() + term[1:])}
+        """Each starts with a space, as the piece that starts a word does."""
+        self._following: dict[str, set[int]] = defaultdict(set)
         longest = max(map(len, vocabulary.ids))
-        for term in {f" {form}" for t in terms for form in (t, t[0].upper() + t[1:])}:
+        for term in self.terms:
             for start in range(len(term)):
                 for end in range(start + 1, min(start + longest, len(term)) + 1):
                     if (token := vocabulary.ids.get(term[start:end])) is not None:
-                        bonus = boost * min(_PER_LETTER * (end - 1), _MOST)
-                        self._bonuses[term[:start]][token] = bonus
+                        self._following[term[:start]].add(token)
 
     @classmethod
     def of(cls, request: Request, vocabulary: Vocabulary) -> Self:
@@ -41,17 +39,14 @@ class Keywords:
         terms += [word for word in _uncommon_words(prompt) if f" {word}" not in vocabulary.ids]
         return cls(terms, vocabulary, request.number("boost", 1, 0, 4))
 
-    def favour(self, logits: Array, text: str) -> Array:
-        """The logits of the token that follows `text`, with their bonuses."""
-        if not self._bonuses:
-            return logits
-        favoured, recent = logits.copy(), text[-_LONGEST_TERM:]
-        starts = [space.start() for space in re.finditer(" ", recent)]
-        for start in (len(recent), *reversed(starts)):  # the longest match counts
-            if bonuses := self._bonuses.get(recent[start:]):
-                tokens = list(bonuses)
-                favoured[tokens] = logits[tokens] + list(bonuses.values())
-        return favoured
+    def best_after(self, spelled: str, logits: Array) -> int | None:
+        """The likeliest token that goes on with a term that starts with `spelled`, if any."""
+        tokens = sorted(self._following.get(spelled, ()))
+        return tokens[logits[tokens].argmax()] if tokens else None
+
+    def allowance(self, letters: int = _LONGEST_TERM) -> float:
+        """In nats. A longer term is less often matched by chance, so it may cost more."""
+        return self._boost * min(_PER_LETTER * letters, _MOST)
 
 
 def _uncommon_words(prompt: str) -> Iterator[str]:

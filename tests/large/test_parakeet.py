@@ -26,6 +26,10 @@ def theirs():
     return ParakeetForTDT.from_pretrained(PARAKEET)
 
 
+def short_clips(speech):
+    return [clip for clip in recordings(speech / "manifest.jsonl") if clip["seconds"] < 10]
+
+
 def errors(precision, clips):
     heard = [text_of(transcribe(parakeet(precision), read(clip))) for clip in clips]
     return word_errors([clip["text"] for clip in clips], heard)
@@ -41,11 +45,16 @@ def test_float32_gives_transformers_tokens_at_their_frames(speech, language):
 
 
 def test_rounding_costs_few_words(speech):
-    clips = recordings(speech / "manifest.jsonl")[::3]
+    clips = short_clips(speech)
     found = {precision: errors(precision, clips) for precision in ("float32", "int8", "int4")}
-    print(found, sum(len(clip["text"].split()) for clip in clips), "words")
     assert found["int8"] <= found["float32"] + 0.3
     assert found["int4"] <= found["float32"] + 1
+
+
+def test_a_keyword_settles_how_a_name_is_written(speech):
+    samples = read(next(clip for clip in short_clips(speech) if "CONCOCTED" in clip["text"]))
+    assert "Liddy" not in text_of(transcribe(parakeet(), samples))
+    assert "Liddy" in text_of(transcribe(parakeet(), samples, keywords="Grafana, Liddy"))
 
 
 def test_words_have_their_times(speech):

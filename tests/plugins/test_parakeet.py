@@ -108,34 +108,29 @@ def test_segments_carry_the_language_asked_for_and_words_unless_declined(stage):
         list(run_stage(stage, pieces(sound(1)), request("ja")))
 
 
-def favoured(stage, text, **options):
-    vocabulary = stage.model.vocabulary
-    logits = Keywords.of(request(**options), vocabulary).favour(np.zeros(99), text)
-    return {vocabulary.piece(token): logits[token] for token in np.flatnonzero(logits)}
+def terms(stage, **options):
+    found = Keywords.of(request(**options), stage.model.vocabulary).terms
+    return {term.strip().lower() for term in found}
 
 
-def test_a_keyword_is_favoured_more_the_further_it_has_come(stage):
-    steps = [favoured(stage, f" the{text}", keywords="new york") for text in ("", " n", " new")]
-    assert [set(step) for step in steps] == [{" n"}, {" n", "e"}, {" n", " y"}]
-    assert steps[0][" n"] < steps[1]["e"] < steps[2][" y"]
-    assert set(favoured(stage, " renew", keywords="new york")) == {" n"}
-    assert not favoured(stage, " n", keywords="new york", boost=0)
-
-
-@pytest.mark.parametrize("listed", ["ab,cd", "\ufeff ab ,\r\n\r\n cd,", "ab\ncd"])
+@pytest.mark.parametrize("listed", ["ab,c d", "\ufeff ab ,\r\n\r\n c  d,", "ab\nc\xa0d"])
 def test_keywords_are_read_as_people_type_them(stage, listed):
-    assert favoured(stage, " c", keywords=listed) == favoured(stage, " c", keywords="cd,ab") != {}
+    assert terms(stage, keywords=listed) == {"ab", "c d"}
 
 
-def test_a_prompt_favours_only_its_uncommon_words(stage):
-    assert set(favoured(stage, "", prompt="we run kubernetes, on an iPad.")) == {" k", " i"}
-    assert set(favoured(stage, "", prompt="jira, helm, we use them")) == {" j", " h"}
+def test_a_prompt_gives_only_its_uncommon_words(stage):
+    assert terms(stage, prompt="we run kubernetes, on an iPad.") == {"kubernetes", "ipad"}
+    assert terms(stage, prompt="jira, helm, a, we use them") == {"jira", "helm"}
 
 
-def test_keywords_change_the_text(stage):
-    plain = text_of(transcribe(stage, sound(5), vad=False))
-    boosted = text_of(transcribe(stage, sound(5), vad=False, keywords="quiz", boost=4))
-    assert "quiz" in boosted and "quiz" not in plain
+def test_a_keyword_is_written_whole_or_leaves_no_trace(stage):
+    def heard(**options):
+        return transcribe(stage, sound(5), vad=False, **options)
+
+    assert "quiz" not in text_of(plain := heard())
+    assert "quiz" in text_of(heard(keywords="quiz", boost=4))
+    assert heard(keywords="quiz", boost=0) == plain
+    assert heard(keywords="quiz!", boost=4) == plain  # the model has no token for its end
 
 
 @pytest.mark.parametrize("options", [{"keywords": "a" * 101}, {"prompt": "a " * 10_001}])

@@ -69,14 +69,18 @@ def main() -> None:
         soundfile.write(chapter := Path(file.name), samples, RATE)
         cuts, warm = {chapter: cuts_between(utterances)}, commands[0]["audio"]
         peers = {f"transformers, {name}": peer(m, processor, cuts) for name, m in models.items()}
-        ours = {OURS: partial(server.client.transcribe, language="en")}
+
+        def served(name: str, pipeline: str) -> dict[str, Transcriber]:
+            return {name: partial(server.client.transcribe, language="en", pipeline=pipeline)}
+
+        ours = served(OURS, "transcribe")
         compare(report, "A spoken command, Parakeet", peers | ours, commands, warm)
         compare(report, "A clip under 10 s, Parakeet", peers | ours, short[::6][:CLIPS], warm)
         best = [row.who for row in report.rows if row.baseline][-1]
-        whisper = {f"{OURS}, whisper-small": partial(ours[OURS], pipeline="whisper")}
+        whisper = served(f"{OURS}, whisper-small", "whisper")
         contenders, cases = {best: peers[best]} | ours | whisper, [{"audio": chapter, "text": text}]
         compare(report, "A 4.5-minute recording, Parakeet", contenders, cases * ROUNDS, warm, True)
-        unrounded = {f"{OURS}, float32": partial(ours[OURS], pipeline="exact")}
+        unrounded = served(f"{OURS}, float32", "exact")
         compare(report, f"{len(short)} clips under 10 s, Parakeet", ours | unrounded, short, warm)
 
 
