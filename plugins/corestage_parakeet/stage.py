@@ -7,6 +7,7 @@ from corestage_parakeet.keywords import Keywords
 from corestage_parakeet.model import SHORTEST, Parakeet
 from corestage_parakeet.search import search
 from corestage_parakeet.segments import sentences, words
+from corestage_parakeet.skips import all_words
 from corestage_runtime.decoding.lockstep import LockstepStage, Script
 from corestage_runtime.recognition.recogniser import Hints
 from corestage_runtime.recognition.session import recognise
@@ -18,6 +19,7 @@ from corestage_stages import (
     Request,
     Segment,
     StageSpec,
+    Word,
     not_found,
     run_stage,
 )
@@ -41,11 +43,15 @@ class ParakeetStage(LockstepStage):
         keywords = Keywords.of(request, model.vocabulary)
         timed = request.flag("word_timestamps", default=True)
 
-        def transcribe(window: Window, hints: Hints) -> Script[list[Segment]]:
+        def hear(window: Window) -> Script[list[Word]]:
             if len(window.samples) < SHORTEST:
                 return []
             frames = yield from model.encode(window.samples)
             tokens = yield from search(model, frames, keywords)
+            return list(words(tokens, window))
+
+        def transcribe(window: Window, hints: Hints) -> Script[list[Segment]]:
+            heard = yield from all_words(hear, window)
             return [
                 Segment(
                     " ".join(word.text for word in said),
@@ -54,7 +60,7 @@ class ParakeetStage(LockstepStage):
                     language,
                     words=tuple(said) if timed else (),
                 )
-                for said in sentences(words(tokens, window))
+                for said in sentences(heard)
             ]
 
         yield from recognise(transcribe, request, context)

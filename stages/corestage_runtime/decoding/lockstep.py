@@ -37,8 +37,8 @@ def side_by_side(scripts: Sequence[Script[T]]) -> Script[list[T]]:
     """Run several scripts in one session, and batch their work. Each runs alone up to its next."""
     results: dict[int, T] = {}
     answers: dict[int, object] = dict.fromkeys(range(len(scripts)))
+    asked: dict[int, Work | list[Work]] = {}
     while True:
-        asked: dict[int, Work | list[Work]] = {}
         for i, answer in answers.items():
             try:
                 while not isinstance(event := scripts[i].send(answer), Work | list):
@@ -48,7 +48,9 @@ def side_by_side(scripts: Sequence[Script[T]]) -> Script[list[T]]:
                 results[i] = stop.value
         if not asked:
             return [results[i] for i in range(len(scripts))]
-        answers = _hand_back(asked, (yield _gather(asked)))
+        kind = _gather(asked)[0].kind
+        batch = {i: asked.pop(i) for i in list(asked) if _listed(asked[i])[0].kind is kind}
+        answers = _hand_back(batch, (yield _gather(batch)))
 
 
 def _gather(asked: Mapping[T, Work | list[Work]]) -> list[Work]:

@@ -45,9 +45,13 @@ def _turns(parts: Iterable[Segment | Word]) -> list[Turn]:
 
 
 def _accuracy(report: Report, client: Client, name: str, cases: Sequence[Meeting]) -> None:
-    right = unlabelled = words = counted = wrong = speech = 0
+    right = unlabelled = words = counted = empty = wrong = speech = 0
     for meeting in cases:
         segments = _transcript(client, meeting, "auto")
+        if not segments:
+            total = diarization_error(meeting.turns, meeting.turns)[1]
+            empty, wrong, speech = empty + 1, wrong + total, speech + total
+            continue
         said = _turns(word for segment in segments for word in segment.words)
         right, words = right + right_words(meeting.turns, said), words + len(said)
         unlabelled += right_words(meeting.turns, [Turn(w.start, w.end, "") for w in said])
@@ -56,7 +60,8 @@ def _accuracy(report: Report, client: Client, name: str, cases: Sequence[Meeting
         wrong, speech = wrong + error, speech + total
     note = f"{words} words; one speaker for them all gives {unlabelled / words:.1%}"
     report.figure(f"Words with the right speaker, {name}", f"{right / words:.1%}", note)
-    report.figure(f"Right number of speakers, {name}", f"{counted} of {len(cases)}")
+    note = f"The recogniser wrote nothing for {empty}" if empty else ""
+    report.figure(f"Right number of speakers, {name}", f"{counted} of {len(cases)}", note)
     report.figure(f"Diarization error of the segments, {name}", f"{wrong / speech:.1%}")
 
 
