@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from corestage_runtime.audio.segmenter import PER_SECOND
 from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.recognition.windows import PER_SECOND, Window
+from corestage_runtime.recognition.windows import Window
 from corestage_stages import Word
 
 _SKIPPED = 1.5 * PER_SECOND  # frames of speech with no word in them
