@@ -113,11 +113,11 @@ def test_stable_words_replace_those_most_like_them(stable, heard, gap, expected)
     assert (times[0], times[-1]) == (0, len(heard.split()))
 
 
-@pytest.mark.parametrize(("length", "expected"), [(4, "a"), (9, "a"), (10, "a b c d e f g h")])
-def test_a_doubtful_word_is_promised_only_once_many_follow_it(length, expected):
-    draft = timed(" ".join("abcdefghij"[:length]))
+@pytest.mark.parametrize(("confidence", "expected"), [(0.4, "a"), (0.6, "a b c d")])
+def test_a_doubtful_word_is_left_to_the_final(confidence, expected):
+    draft = timed("a b c d e f")
     first, second, *others = draft.words
-    draft = replace(draft, words=(first, replace(second, confidence=0.4), *others))
+    draft = replace(draft, words=(first, replace(second, confidence=confidence), *others))
     assert settled(draft, draft).text == expected
 
 

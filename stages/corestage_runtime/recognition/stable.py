@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
 import numpy as np
 from rapidfuzz.fuzz import ratio
@@ -11,8 +11,7 @@ from rapidfuzz.fuzz import ratio
 from corestage_stages import Segment, Word
 
 _UNSETTLED = 2  # words at the end of a draft, which more audio often changes
-_DOUBTFUL = 0.6  # confidence
-_UNSETTLED_IN_DOUBT = 8  # words that must follow a doubtful one, as they may yet correct it
+_DOUBTFUL = 0.5  # confidence below which a word is left to the final, which often corrects it
 
 
 def joined(segments: Sequence[Segment]) -> Segment:
@@ -23,13 +22,10 @@ def joined(segments: Sequence[Segment]) -> Segment:
 
 def settled(earlier: Segment, later: Segment) -> Segment:
     """The words at the start of two drafts in a row that are unlikely to change."""
-    ends, count = _word_ends(later), 0
-    doubtful = [word.confidence < _DOUBTFUL for word in later.words]
-    for end, in_doubt in zip_longest(ends, doubtful):
-        enough_follow = len(ends) - count > (_UNSETTLED_IN_DOUBT if in_doubt else _UNSETTLED)
-        if not (enough_follow and earlier.text.startswith(later.text[: end + 2])):
-            break
-        count += 1
+    ends = _word_ends(later)
+    sure = next((i for i, w in enumerate(later.words) if w.confidence < _DOUBTFUL), len(ends))
+    candidates = ends[:-_UNSETTLED][:sure]
+    count = sum(earlier.text.startswith(later.text[: end + 2]) for end in candidates)
     return replace(later, text=later.text[: [0, *ends][count]], words=later.words[:count])
 
 
