@@ -221,8 +221,8 @@ def _check_chain(names: Sequence[str], stages: Mapping[str, StagePlan]) -> None:
     for name in names:
         if name not in stages:
             raise not_found("stage", name, stages)
-    for before, name in pairwise([None, *names]):
-        if name and stages[name].diarizes and not (before and stages[before].type.kind == "asr"):
+    for before, name in pairwise(["", *names]):
+        if stages[name].diarizes and not (before and stages[before].type.kind == "asr"):
             raise InvalidRequest(f"{name!r} tells speakers apart, so it must follow a recogniser")
     for giver, taker in pairwise(stages[name] for name in names):
         passed = [item for item in giver.type.gives if taker.accepts(item)]
