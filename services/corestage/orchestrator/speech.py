@@ -6,7 +6,7 @@ Audio carries the span of the text that it speaks, and that is all that a pause 
 import asyncio
 import io
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +28,7 @@ from corestage_stages import (
     Span,
     Text,
     Timings,
+    Voice,
 )
 
 _MOMENT = 0.2  # seconds
@@ -134,7 +135,8 @@ class Speech:
         if own := self._request.options.get("lexicon"):
             lexicons.insert(0, await asyncio.to_thread(Lexicon.parse, own))
         takes_phonemes = self._stage.plan.type.phonemes
-        preparer = Preparer(self._request, self._language(), lexicons, takes_phonemes)
+        language = language_of(self._request, self._stage.info.description.voices)
+        preparer = Preparer(self._request, language, lexicons, takes_phonemes)
         async for item in items:
             if not isinstance(item, Text):
                 yield item
@@ -151,13 +153,14 @@ class Speech:
         for utterance in preparer.finish():
             yield utterance
 
-    def _language(self) -> str:
-        request, voices = self._request, self._stage.info.description.voices
-        names = (request.voice, leading_voice(request.voice))
-        chosen = (voice for voice in voices if voice.name in names or not request.voice)
-        if request.base_language:
-            return request.language.strip().lower()  # with its region, which orders a date
-        return next((voice.language for voice in chosen), "") or "en"
+
+def language_of(request: Request, voices: Sequence[Voice]) -> str:
+    """The one asked for, or else the voice's own."""
+    if request.base_language:
+        return request.language.strip().lower()  # with its region, which orders a date
+    names = (request.voice, leading_voice(request.voice))
+    chosen = (voice for voice in voices if voice.name in names or not request.voice)
+    return next((voice.language for voice in chosen), "") or "en"
 
 
 def silence(seconds: float, rate: int, span: Span) -> Iterator[Audio]:

@@ -86,7 +86,8 @@ def test_an_interrupted_run_leaves_nothing_that_a_rerun_skips(toys, transcribe, 
     how = ["a.wav", "--output-dir=out", "--format=srt,text", "--skip-existing"]
     os.mkfifo(tmp_path / "a.wav")
     endless = os.open(tmp_path / "a.wav", os.O_RDWR)
-    command = [*CORESTAGE, "transcribe", *how, "--server", toys.address]
+    heeding = ["env", "--default-signal=INT"]  # a shell's background jobs inherit it as ignored
+    command = [*heeding, *CORESTAGE, "transcribe", *how, "--server", toys.address]
     with subprocess.Popen(command, cwd=tmp_path) as process:
         try:
             wait_for(lambda: len(listing(tmp_path / "out")) == 2)

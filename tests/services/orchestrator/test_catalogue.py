@@ -1,11 +1,10 @@
-import asyncio
 from types import SimpleNamespace
 
 import psutil
 
 from corestage.orchestrator.catalogue import Model
-from corestage.orchestrator.text_in import sentences
-from corestage_stages import Description, Request, Text, Voice
+from corestage.orchestrator.speech import language_of
+from corestage_stages import Description, Request, Voice
 from tests.support.servers import serve, toy_config
 
 PIPER = "".join(
@@ -42,11 +41,4 @@ def test_a_blend_has_the_model_and_the_language_of_its_first_voice():
     description = Description(voices=(Voice("ada", "en-GB"), Voice("uwe", "de")))
     stage = SimpleNamespace(info=SimpleNamespace(description=description))
     assert Model("toy", "speak", "speak", [stage]).has_voice("uwe:2+ada")
-
-    async def spoken():
-        async def text():
-            yield Text("3")
-
-        return [s.text async for s in sentences(text(), Request(voice="uwe + ada"), description)]
-
-    assert asyncio.run(spoken()) == ["drei"]
+    assert language_of(Request(voice="uwe + ada"), description.voices) == "de"
