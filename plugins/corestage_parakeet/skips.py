@@ -1,4 +1,7 @@
-"""Parakeet can pass over whole turns when a window has several voices, yet hears them alone."""
+"""Parakeet can pass over whole turns when a window has several voices, yet hears them alone.
+
+The weights do this in transformers too.
+"""
 
 import math
 from collections.abc import Callable

@@ -17,7 +17,7 @@ SANITIZE += ["-DCORESTAGE_OPTIMIZE=-Og"]
 ARM = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"]
 ARM += ["-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc"]
 
-pytestmark = pytest.mark.slow  # each test compiles the core
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]  # each test compiles the core
 
 
 def need(present, package):
