@@ -81,6 +81,7 @@ def local_voice(tmp_path_factory):
 
 @pytest.mark.parametrize("voice", [VOICE, pytest.param(HIGH, marks=pytest.mark.slow)])
 def test_joined_windows_equal_the_whole_decode(voice, caplog):
+    corestage_piper.corestage_pull(voice)
     streamed = Piper(voice).say(TEXT, options=NO_NOISE)
     np.testing.assert_allclose(streamed, whole_decode(voice, TEXT), atol=1e-4)
     assert "ONNX Runtime" not in caplog.text
