@@ -1,26 +1,22 @@
 """The Roman numerals of headings, which a model would spell out."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import regex
 
 from corestage.narration.book import Block
+from corestage.text.reading import roman_value
 
 PARTS = "book|part|volume|act|buch|teil|band|livre|partie|tome|libro|parte"
 CHAPTERS = "chapter|letter|canto|stave|scene|section|kapitel|chapitre|cap[ií]tulo|capitolo"
 ROMAN = r"(?=[IVXLC])C{0,3}(?:XC|XL|L?X{0,3})(?:IX|IV|V?I{0,3})(?<=[IVXLC])"
 
-_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100}
 _NAMED = regex.compile(rf"(?i:{PARTS}|{CHAPTERS})\s+\K{ROMAN}\b")
 _BARE = regex.compile(rf"{ROMAN}(?=\s*(?:$|[.:—–]))")
 
 
 def value(numeral: str) -> int:
-    if numeral.isdecimal():
-        return int(numeral)
-    digits = [*map(_VALUES.__getitem__, numeral), 0]
-    return sum(-digit if digit < after else digit for digit, after in pairwise(digits))
+    return int(numeral) if numeral.isdecimal() else roman_value(numeral)
 
 
 def heading_numerals(blocks: Sequence[Block]) -> dict[Block, regex.Match[str]]:
