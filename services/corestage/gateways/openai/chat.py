@@ -3,11 +3,13 @@
 import json
 import time
 from contextlib import aclosing
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from corestage.gateways.http.replies import Events, event_stream
 from corestage.gateways.openai.parameters import Parameters
@@ -60,6 +62,10 @@ class _Chat(Parameters):
     stop: str | list[str] = ""
     stream: bool = False
     stream_options: _StreamOptions = _StreamOptions()
+
+
+def routes(catalogue: Catalogue) -> list[Route]:
+    return [Route("/v1/chat/completions", partial(complete, catalogue), methods=["POST"])]
 
 
 async def complete(catalogue: Catalogue, http: Request) -> Response:

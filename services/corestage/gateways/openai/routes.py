@@ -17,7 +17,6 @@ _OF_MODELS = (
     ("POST", "/v1/audio/speech", speech.speak),
     ("POST", "/v1/audio/transcriptions", transcription.transcribe),
     ("POST", "/v1/audio/translations", transcription.translate),
-    ("POST", "/v1/chat/completions", chat.complete),
     ("POST", "/v1/images/generations", images.generate),
     ("POST", "/v1/images/edits", images.edit),
 )
@@ -27,6 +26,7 @@ def openai_routes(catalogue: Catalogue, jobs: Jobs) -> list[BaseRoute]:
     videos = Videos(catalogue, jobs)
     return [
         *(Route(path, partial(do, catalogue), methods=[method]) for method, path, do in _OF_MODELS),
+        *chat.routes(catalogue),
         Route("/v1/videos", videos.create, methods=["POST"]),
         Route("/v1/videos", videos.list),
         Route("/v1/videos/{id}", videos.retrieve),
