@@ -33,43 +33,53 @@ class Sensitivity:
 class Segmenter:
     """What it finds does not depend on the pieces that it is fed."""
 
-    def __init__(self, sensitivity: Sensitivity) -> None:
-        self._sensitivity, self._activity = sensitivity, VoiceActivity()
+    def __init__(self, sensitivity: Sensitivity, first: int = 0) -> None:
+        self.sensitivity, self.activity = sensitivity, VoiceActivity()
         self.frames: list[Samples] = []
         self.odds: list[float] = []
         """For each of the frames, the probability of speech."""
-        self.first = 0
+        self.first = first
         """Where the frames start in the stream, in samples."""
         self.speaking = False
         self.pause = 0
         """While speaking, how many frames have come since the last one of speech."""
         self._onset = 0
 
+    @property
+    def end(self) -> int:
+        """Where the frames end in the stream, in samples."""
+        return self.first + len(self.frames) * FRAME
+
     def feed(self, samples: Samples) -> Iterator[bool]:
         """Yields after each frame of an utterance, with True if the utterance begins there."""
-        how = self._sensitivity
-        for frame, odds in self._activity.feed(samples):
-            self.frames.append(frame)
-            self.odds.append(odds)
-            if how.any_sound:
-                voiced = bool(np.abs(frame).max() > _INAUDIBLE)
-            else:
-                voiced = odds > (how.goes_on if self.speaking else how.starts)
+        for frame, odds in self.activity.feed(samples):
+            was_speaking = self.speaking
+            self.add(frame, odds)
             if self.speaking:
-                self.pause = 0 if voiced else self.pause + 1
-                yield False
-                continue
-            self._onset = self._onset + 1 if voiced else 0
-            if self._onset < how.onset:
-                self.drop(max(0, len(self.frames) - self._onset - how.lead_in))
-            else:
-                self.speaking, self.pause, self._onset = True, 0, 0
-                yield True
+                yield not was_speaking
+
+    def add(self, frame: Samples, odds: float) -> None:
+        """Take one frame that `activity` has judged."""
+        how = self.sensitivity
+        self.frames.append(frame)
+        self.odds.append(odds)
+        if how.any_sound:
+            voiced = bool(np.abs(frame).max() > _INAUDIBLE)
+        else:
+            voiced = odds > (how.goes_on if self.speaking else how.starts)
+        if self.speaking:
+            self.pause = 0 if voiced else self.pause + 1
+            return
+        self._onset = self._onset + 1 if voiced else 0
+        if self._onset < how.onset:
+            self.drop(max(0, len(self.frames) - self._onset - how.lead_in))
+        else:
+            self.speaking, self.pause, self._onset = True, 0, 0
 
     def flush(self) -> None:
         """The input has ended. What is left of it becomes a short, silent frame."""
-        if len(self._activity.spare):
-            self.frames.append(self._activity.spare)
+        if len(self.activity.spare):
+            self.frames.append(self.activity.spare)
             self.odds.append(0)
             self.pause += 1
 
