@@ -17,10 +17,12 @@ from corestage_stages.items import (
     Finish,
     Frames,
     Item,
+    Logprob,
     Media,
     Message,
     Notice,
     Progress,
+    Reasoning,
     Samples,
     Segment,
     Sentence,
@@ -28,7 +30,9 @@ from corestage_stages.items import (
     Text,
     TimedWord,
     Timings,
+    ToolCall,
     Word,
+    whole_calls,
 )
 from corestage_stages.request import Context, Inbox, Priority, Request
 from corestage_stages.stage import Description, Session, Stage, State, Step, Voice
@@ -47,6 +51,7 @@ __all__ = [
     "InvalidRequest",
     "Item",
     "Kind",
+    "Logprob",
     "Media",
     "Message",
     "Notice",
@@ -54,6 +59,7 @@ __all__ = [
     "Priority",
     "Progress",
     "PublishedVoice",
+    "Reasoning",
     "Request",
     "Samples",
     "Segment",
@@ -69,6 +75,7 @@ __all__ = [
     "Text",
     "TimedWord",
     "Timings",
+    "ToolCall",
     "Unauthenticated",
     "Unavailable",
     "Voice",
@@ -76,4 +83,5 @@ __all__ = [
     "hookimpl",
     "not_found",
     "run_stage",
+    "whole_calls",
 ]

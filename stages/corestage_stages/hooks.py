@@ -9,7 +9,7 @@ import pluggy
 from corestage_stages.items import Item
 from corestage_stages.stage import Description, Stage
 
-API_VERSION = "1.4"
+API_VERSION = "1.5"
 """The second number rises with each addition, and the first with a change that breaks plugins."""
 GROUP = "corestage"
 hookimpl = pluggy.HookimplMarker(GROUP)

@@ -1,6 +1,7 @@
 """What flows into and out of stages."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -37,11 +38,61 @@ class Sentence:
 
 
 @dataclass(frozen=True)
+class ToolCall:
+    """A chat model's call of a function, or one piece of it. It goes straight to the client."""
+
+    id: str
+    name: str
+    arguments: str = ""
+    """The text of a JSON object."""
+    more: bool = False
+    """The next `ToolCall` has the same id and name, and continues the arguments."""
+
+
+def whole_calls(items: Iterable[object]) -> tuple[ToolCall, ...]:
+    """The calls among a reply's items, each in one piece. One that was cut short has `more`."""
+    calls: list[ToolCall] = []
+    for item in items:
+        if isinstance(item, ToolCall):
+            before = calls.pop().arguments if calls and calls[-1].more else ""
+            calls.append(replace(item, arguments=before + item.arguments))
+    return tuple(calls)
+
+
+@dataclass(frozen=True)
 class Message:
     """One turn of a chat."""
 
     role: str
     content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    """Those that the assistant made in this turn."""
+    tool_call_id: str = ""
+    """With the role `tool`: the call of which `content` is the result."""
+
+    @property
+    def characters(self) -> int:
+        """Of all that it holds."""
+        calls = sum(len(c.id) + len(c.name) + len(c.arguments) + 1 for c in self.tool_calls)
+        return len(self.role) + len(self.content) + len(self.tool_call_id) + calls
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """A piece of what a chat model thinks before it replies. It goes straight to the client."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Logprob:
+    """How likely a token of a reply was. It goes straight to the client."""
+
+    token: bytes
+    """UTF-8, which may stop inside a character."""
+    logprob: float
+    top: tuple["Logprob", ...] = ()
+    """The likeliest tokens in its place, in falling order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +228,7 @@ class Progress:
 class Finish:
     """Why a generation ended. It goes straight to the client."""
 
-    reason: Literal["stop", "length"]
+    reason: Literal["stop", "length", "tool_calls"]
     input_tokens: int = 0
     output_tokens: int = 0
 
@@ -201,4 +252,9 @@ Item: TypeAlias = (
     | Progress
     | Finish
     | Notice
+    | ToolCall
+    | Reasoning
+    | Logprob
 )
+FOR_CLIENT = (Progress, Finish, Notice, ToolCall, Reasoning, Logprob)
+"""Any stage may give these without declaring them, and no later stage is sent them."""

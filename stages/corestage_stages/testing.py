@@ -10,14 +10,12 @@ import numpy as np
 from corestage_stages.errors import InvalidRequest, Overloaded
 from corestage_stages.hooks import StageSpec, StageType
 from corestage_stages.items import (
+    FOR_CLIENT,
     Audio,
-    Finish,
     Frames,
     Item,
     Media,
     Message,
-    Notice,
-    Progress,
     Segment,
     Sentence,
     Text,
@@ -205,7 +203,7 @@ class _Trial:
         return False
 
     def _check_output(self, item: Item) -> None:
-        declared = (*self.type.gives, Progress, Finish, Notice)
+        declared = (*self.type.gives, *FOR_CLIENT)
         _require(isinstance(item, declared), f"it gave an undeclared {type(item).__name__}")
         if isinstance(item, Audio):
             sound = item.samples.ndim == 1 and item.samples.dtype == np.float32

@@ -26,17 +26,15 @@ from corestage_stages import (
     Audio,
     Context,
     Description,
-    Finish,
     Frames,
     InvalidRequest,
     Item,
-    Notice,
-    Progress,
     Request,
     Stage,
     StageType,
     not_found,
 )
+from corestage_stages.items import FOR_CLIENT
 
 _REPORT_EVERY = 0.5  # seconds
 
@@ -89,7 +87,7 @@ class StageService:
         )
 
     async def stream(self, first: Any, duplex: Duplex, deadline: float | None) -> None:
-        declared = (*self.type.gives, Progress, Finish, Notice)
+        declared = (*self.type.gives, *FOR_CLIENT)
 
         async def send(items: Sequence[Item], busy: float) -> None:
             for item in items:

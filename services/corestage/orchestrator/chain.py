@@ -5,7 +5,15 @@ the caller behind the output that preceded it, and leaving `run` cancels every s
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterable, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    Awaitable,
+    Callable,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,7 +35,6 @@ from corestage.wire.credits import TEXT_WINDOW, WINDOW
 from corestage.wire.tasks import in_background
 from corestage_stages import (
     Audio,
-    Finish,
     InvalidRequest,
     Item,
     Media,
@@ -39,7 +46,9 @@ from corestage_stages import (
     Sentence,
     Text,
     Timings,
+    ToolCall,
 )
+from corestage_stages.items import FOR_CLIENT
 
 Items: TypeAlias = AsyncGenerator[Item, None]
 Inputs: TypeAlias = Iterable[Item] | AsyncIterable[Item]
@@ -58,6 +67,11 @@ class Hop:
     request: Request
     reference: Audio | None = None
     """A recording of the voice to clone, which the stage is given before its input."""
+
+    @property
+    def options(self) -> Mapping[str, str]:
+        """The request's, over those that the config gives the stage."""
+        return {**self.stage.plan.config.options, **self.request.options}
 
 
 @dataclass(frozen=True)
@@ -105,6 +119,7 @@ class Chain:
             place = self.admission.admitted(stages, self.priority, self.detached)
             await stack.enter_async_context(place)
             speech, tee = None, Tee()
+            may_call_tools = any("tools" in hop.options for hop in hops)
             for hop, following in zip(hops, [*stages[1:], None], strict=True):
                 stage, takes = hop.stage, hop.stage.plan.type.takes
                 files = channels.FileOptions.of(hop.request, stage.plan.type)
@@ -127,7 +142,7 @@ class Chain:
                     items = await owned(text_in.transcripts_as_text(items))
                 if Sentence in takes:
                     speech = Speech(stage, hop.request, self.lexicon, self.traffic.limits)
-                    items = await owned(speech.sentences(items))
+                    items = await owned(speech.sentences(items, may_call_tools))
                 if hop.reference:
                     items = await owned(audio_in.preceded_by(hop.reference, items, rate))
                 items = await owned(_inputs_for(items, stage, emit))
@@ -224,8 +239,10 @@ async def _onward(
 ) -> Items:
     """Those of a stage's outputs that the next stage reads."""
     async for item in items:
-        if intermediate or isinstance(item, Timings | Progress | Finish | Notice):
+        if intermediate or isinstance(item, (Timings, *FOR_CLIENT)):
             await emit(item, stage.name)
+        if isinstance(item, ToolCall) and following.plan.accepts(Text):
+            yield Text("", flush=True)  # what was said before a call does not wait for its end
         rough = getattr(item, "partial", False) or getattr(item, "preview", False)
         if following.plan.accepts(type(item)) and not rough:
             yield item

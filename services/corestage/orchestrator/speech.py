@@ -61,7 +61,9 @@ class Speech:
         self._unsent: deque[Timings] = deque()
         self._starts: dict[Span, float] = {}
 
-    async def sentences(self, items: AsyncIterable[Item]) -> AsyncGenerator[Item, None]:
+    async def sentences(
+        self, items: AsyncIterable[Item], may_be_empty: bool = False
+    ) -> AsyncGenerator[Item, None]:
         """Each sentence as soon as it is complete, ready to speak."""
         spoken_to, paused = 0, 0.0
         async for item in self._utterances(items):
@@ -78,6 +80,8 @@ class Speech:
                 if self._timed:
                     self._untimed[item.span] = item
                 yield Sentence(item.spoken.text, item.span)
+        if may_be_empty:
+            return
         if self._blank:
             raise InvalidRequest("there is nothing to say: the text is empty")
         if not spoken_to:

@@ -26,7 +26,7 @@ from corestage.v1 import items_pb2 as corestage_dot_v1_dot_items__pb2
 from corestage.v1 import stream_pb2 as corestage_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x63orestage/v1/ar.proto\x12\x0c\x63orestage.v1\x1a\x18\x63orestage/v1/items.proto\x1a\x19\x63orestage/v1/stream.proto\"\x88\x02\n\x0fGenerateRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x04text\x18\x03 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12*\n\x08sentence\x18\x04 \x01(\x0b\x32\x16.corestage.v1.SentenceH\x00\x12\x31\n\x0c\x63hat_message\x18\x05 \x01(\x0b\x32\x19.corestage.v1.ChatMessageH\x00\x12$\n\x05\x61udio\x18\x06 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x42\x06\n\x04item\"\x83\x03\n\x10GenerateResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x04text\x18\x02 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12&\n\x06\x66rames\x18\x03 \x01(\x0b\x32\x14.corestage.v1.FramesH\x00\x12$\n\x05\x61udio\x18\x04 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12*\n\x08progress\x18\x05 \x01(\x0b\x32\x16.corestage.v1.ProgressH\x00\x12&\n\x06\x66inish\x18\x06 \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\x07 \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x12(\n\x07timings\x18\x08 \x01(\x0b\x32\x15.corestage.v1.TimingsH\x00\x12-\n\x05\x62\x61tch\x18\x0f \x03(\x0b\x32\x1e.corestage.v1.GenerateResponseB\x06\n\x04item\"E\n\x0fTokenizeRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12$\n\x06params\x18\x02 \x01(\x0b\x32\x14.corestage.v1.Params\"\x1f\n\x10TokenizeResponse\x12\x0b\n\x03ids\x18\x01 \x03(\r2\xa5\x01\n\tArService\x12M\n\x08Generate\x12\x1d.corestage.v1.GenerateRequest\x1a\x1e.corestage.v1.GenerateResponse(\x01\x30\x01\x12I\n\x08Tokenize\x12\x1d.corestage.v1.TokenizeRequest\x1a\x1e.corestage.v1.TokenizeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x63orestage/v1/ar.proto\x12\x0c\x63orestage.v1\x1a\x18\x63orestage/v1/items.proto\x1a\x19\x63orestage/v1/stream.proto\"\x88\x02\n\x0fGenerateRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x04text\x18\x03 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12*\n\x08sentence\x18\x04 \x01(\x0b\x32\x16.corestage.v1.SentenceH\x00\x12\x31\n\x0c\x63hat_message\x18\x05 \x01(\x0b\x32\x19.corestage.v1.ChatMessageH\x00\x12$\n\x05\x61udio\x18\x06 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x42\x06\n\x04item\"\x88\x04\n\x10GenerateResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x04text\x18\x02 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12&\n\x06\x66rames\x18\x03 \x01(\x0b\x32\x14.corestage.v1.FramesH\x00\x12$\n\x05\x61udio\x18\x04 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12*\n\x08progress\x18\x05 \x01(\x0b\x32\x16.corestage.v1.ProgressH\x00\x12&\n\x06\x66inish\x18\x06 \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\x07 \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x12(\n\x07timings\x18\x08 \x01(\x0b\x32\x15.corestage.v1.TimingsH\x00\x12+\n\ttool_call\x18\t \x01(\x0b\x32\x16.corestage.v1.ToolCallH\x00\x12,\n\treasoning\x18\n \x01(\x0b\x32\x17.corestage.v1.ReasoningH\x00\x12(\n\x07logprob\x18\x0b \x01(\x0b\x32\x15.corestage.v1.LogprobH\x00\x12-\n\x05\x62\x61tch\x18\x0f \x03(\x0b\x32\x1e.corestage.v1.GenerateResponseB\x06\n\x04item\"E\n\x0fTokenizeRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12$\n\x06params\x18\x02 \x01(\x0b\x32\x14.corestage.v1.Params\"\x1f\n\x10TokenizeResponse\x12\x0b\n\x03ids\x18\x01 \x03(\r2\xa5\x01\n\tArService\x12M\n\x08Generate\x12\x1d.corestage.v1.GenerateRequest\x1a\x1e.corestage.v1.GenerateResponse(\x01\x30\x01\x12I\n\x08Tokenize\x12\x1d.corestage.v1.TokenizeRequest\x1a\x1e.corestage.v1.TokenizeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,11 +36,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GENERATEREQUEST']._serialized_start=93
   _globals['_GENERATEREQUEST']._serialized_end=357
   _globals['_GENERATERESPONSE']._serialized_start=360
-  _globals['_GENERATERESPONSE']._serialized_end=747
-  _globals['_TOKENIZEREQUEST']._serialized_start=749
-  _globals['_TOKENIZEREQUEST']._serialized_end=818
-  _globals['_TOKENIZERESPONSE']._serialized_start=820
-  _globals['_TOKENIZERESPONSE']._serialized_end=851
-  _globals['_ARSERVICE']._serialized_start=854
-  _globals['_ARSERVICE']._serialized_end=1019
+  _globals['_GENERATERESPONSE']._serialized_end=880
+  _globals['_TOKENIZEREQUEST']._serialized_start=882
+  _globals['_TOKENIZEREQUEST']._serialized_end=951
+  _globals['_TOKENIZERESPONSE']._serialized_start=953
+  _globals['_TOKENIZERESPONSE']._serialized_end=984
+  _globals['_ARSERVICE']._serialized_start=987
+  _globals['_ARSERVICE']._serialized_end=1152
 # @@protoc_insertion_point(module_scope)

@@ -24,7 +24,7 @@ class GenerateRequest(_message.Message):
     def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., sentence: _Optional[_Union[_items_pb2.Sentence, _Mapping]] = ..., chat_message: _Optional[_Union[_items_pb2.ChatMessage, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ...) -> None: ...
 
 class GenerateResponse(_message.Message):
-    __slots__ = ("flow", "text", "frames", "audio", "progress", "finish", "notice", "timings", "batch")
+    __slots__ = ("flow", "text", "frames", "audio", "progress", "finish", "notice", "timings", "tool_call", "reasoning", "logprob", "batch")
     FLOW_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     FRAMES_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,9 @@ class GenerateResponse(_message.Message):
     FINISH_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
     TIMINGS_FIELD_NUMBER: _ClassVar[int]
+    TOOL_CALL_FIELD_NUMBER: _ClassVar[int]
+    REASONING_FIELD_NUMBER: _ClassVar[int]
+    LOGPROB_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
     flow: _stream_pb2.Flow
     text: _items_pb2.Text
@@ -42,8 +45,11 @@ class GenerateResponse(_message.Message):
     finish: _items_pb2.Finish
     notice: _items_pb2.Notice
     timings: _items_pb2.Timings
+    tool_call: _items_pb2.ToolCall
+    reasoning: _items_pb2.Reasoning
+    logprob: _items_pb2.Logprob
     batch: _containers.RepeatedCompositeFieldContainer[GenerateResponse]
-    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ..., timings: _Optional[_Union[_items_pb2.Timings, _Mapping]] = ..., batch: _Optional[_Iterable[_Union[GenerateResponse, _Mapping]]] = ...) -> None: ...
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ..., timings: _Optional[_Union[_items_pb2.Timings, _Mapping]] = ..., tool_call: _Optional[_Union[_items_pb2.ToolCall, _Mapping]] = ..., reasoning: _Optional[_Union[_items_pb2.Reasoning, _Mapping]] = ..., logprob: _Optional[_Union[_items_pb2.Logprob, _Mapping]] = ..., batch: _Optional[_Iterable[_Union[GenerateResponse, _Mapping]]] = ...) -> None: ...
 
 class TokenizeRequest(_message.Message):
     __slots__ = ("text", "params")

@@ -24,15 +24,15 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63orestage/v1/items.proto\x12\x0c\x63orestage.v1\"\"\n\x04Span\x12\r\n\x05start\x18\x01 \x01(\r\x12\x0b\n\x03\x65nd\x18\x02 \x01(\r\"#\n\x04Text\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05\x66lush\x18\x02 \x01(\x08\":\n\x08Sentence\x12\x0c\n\x04text\x18\x01 \x01(\t\x12 \n\x04span\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Span\",\n\x0b\x43hatMessage\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\"\xe6\x01\n\x06\x46rames\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12(\n\x08\x65ncoding\x18\x02 \x01(\x0e\x32\x16.corestage.v1.Encoding\x12\r\n\x05width\x18\x03 \x01(\r\x12\x0e\n\x06\x66ormat\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x19\n\x11\x66rames_per_second\x18\x06 \x01(\x01\x12 \n\x04span\x18\x07 \x01(\x0b\x32\x12.corestage.v1.Span\x12\x0c\n\x04last\x18\x08 \x01(\x08\x12\x0f\n\x07\x63ontext\x18\t \x01(\x08\x12\x11\n\x04gain\x18\n \x01(\x01H\x00\x88\x01\x01\x42\x07\n\x05_gain\"y\n\x05\x41udio\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12(\n\x08\x65ncoding\x18\x02 \x01(\x0e\x32\x16.corestage.v1.Encoding\x12\x16\n\x0esample_rate_hz\x18\x03 \x01(\r\x12 \n\x04span\x18\x04 \x01(\x0b\x32\x12.corestage.v1.Span\"G\n\x05Media\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x11\n\tmime_type\x18\x02 \x01(\t\x12\x0c\n\x04more\x18\x03 \x01(\x08\x12\x0f\n\x07preview\x18\x04 \x01(\x08\"e\n\x04Word\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x15\n\rstart_seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x03 \x01(\x01\x12\x12\n\nconfidence\x18\x04 \x01(\x01\x12\x0f\n\x07speaker\x18\x05 \x01(\t\"\xaa\x01\n\x07Segment\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x15\n\rstart_seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x03 \x01(\x01\x12\x10\n\x08language\x18\x04 \x01(\t\x12\x0f\n\x07partial\x18\x05 \x01(\x08\x12!\n\x05words\x18\x06 \x03(\x0b\x32\x12.corestage.v1.Word\x12\x0e\n\x06stable\x18\x07 \x01(\t\x12\x0f\n\x07speaker\x18\x08 \x01(\t\"g\n\tTimedWord\x12 \n\x04span\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Span\x12\x15\n\rstart_seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x03 \x01(\x01\x12\x0c\n\x04text\x18\x04 \x01(\t\"a\n\x07Timings\x12&\n\x05words\x18\x01 \x03(\x0b\x32\x17.corestage.v1.TimedWord\x12 \n\x04span\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Span\x12\x0c\n\x04text\x18\x03 \x01(\t\"P\n\x08Progress\x12\x0c\n\x04\x64one\x18\x01 \x01(\x01\x12\r\n\x05total\x18\x02 \x01(\x01\x12\x0c\n\x04unit\x18\x03 \x01(\t\x12\x19\n\x11remaining_seconds\x18\x04 \x01(\x01\"E\n\x06\x46inish\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x14\n\x0cinput_tokens\x18\x02 \x01(\r\x12\x15\n\routput_tokens\x18\x03 \x01(\r\"\x16\n\x06Notice\x12\x0c\n\x04text\x18\x01 \x01(\t*b\n\x08\x45ncoding\x12\x18\n\x14\x45NCODING_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x45NCODING_INT16\x10\x01\x12\x12\n\x0e\x45NCODING_INT32\x10\x02\x12\x14\n\x10\x45NCODING_FLOAT32\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63orestage/v1/items.proto\x12\x0c\x63orestage.v1\"\"\n\x04Span\x12\r\n\x05start\x18\x01 \x01(\r\x12\x0b\n\x03\x65nd\x18\x02 \x01(\r\"#\n\x04Text\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05\x66lush\x18\x02 \x01(\x08\":\n\x08Sentence\x12\x0c\n\x04text\x18\x01 \x01(\t\x12 \n\x04span\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Span\"n\n\x0b\x43hatMessage\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\x12*\n\ntool_calls\x18\x03 \x03(\x0b\x32\x16.corestage.v1.ToolCall\x12\x14\n\x0ctool_call_id\x18\x04 \x01(\t\"E\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12\x0c\n\x04more\x18\x04 \x01(\x08\"\x19\n\tReasoning\x12\x0c\n\x04text\x18\x01 \x01(\t\"M\n\x07Logprob\x12\r\n\x05token\x18\x01 \x01(\x0c\x12\x0f\n\x07logprob\x18\x02 \x01(\x01\x12\"\n\x03top\x18\x03 \x03(\x0b\x32\x15.corestage.v1.Logprob\"\xe6\x01\n\x06\x46rames\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12(\n\x08\x65ncoding\x18\x02 \x01(\x0e\x32\x16.corestage.v1.Encoding\x12\r\n\x05width\x18\x03 \x01(\r\x12\x0e\n\x06\x66ormat\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x19\n\x11\x66rames_per_second\x18\x06 \x01(\x01\x12 \n\x04span\x18\x07 \x01(\x0b\x32\x12.corestage.v1.Span\x12\x0c\n\x04last\x18\x08 \x01(\x08\x12\x0f\n\x07\x63ontext\x18\t \x01(\x08\x12\x11\n\x04gain\x18\n \x01(\x01H\x00\x88\x01\x01\x42\x07\n\x05_gain\"y\n\x05\x41udio\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12(\n\x08\x65ncoding\x18\x02 \x01(\x0e\x32\x16.corestage.v1.Encoding\x12\x16\n\x0esample_rate_hz\x18\x03 \x01(\r\x12 \n\x04span\x18\x04 \x01(\x0b\x32\x12.corestage.v1.Span\"G\n\x05Media\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x11\n\tmime_type\x18\x02 \x01(\t\x12\x0c\n\x04more\x18\x03 \x01(\x08\x12\x0f\n\x07preview\x18\x04 \x01(\x08\"e\n\x04Word\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x15\n\rstart_seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x03 \x01(\x01\x12\x12\n\nconfidence\x18\x04 \x01(\x01\x12\x0f\n\x07speaker\x18\x05 \x01(\t\"\xaa\x01\n\x07Segment\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x15\n\rstart_seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x03 \x01(\x01\x12\x10\n\x08language\x18\x04 \x01(\t\x12\x0f\n\x07partial\x18\x05 \x01(\x08\x12!\n\x05words\x18\x06 \x03(\x0b\x32\x12.corestage.v1.Word\x12\x0e\n\x06stable\x18\x07 \x01(\t\x12\x0f\n\x07speaker\x18\x08 \x01(\t\"g\n\tTimedWord\x12 \n\x04span\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Span\x12\x15\n\rstart_seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x03 \x01(\x01\x12\x0c\n\x04text\x18\x04 \x01(\t\"a\n\x07Timings\x12&\n\x05words\x18\x01 \x03(\x0b\x32\x17.corestage.v1.TimedWord\x12 \n\x04span\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Span\x12\x0c\n\x04text\x18\x03 \x01(\t\"P\n\x08Progress\x12\x0c\n\x04\x64one\x18\x01 \x01(\x01\x12\r\n\x05total\x18\x02 \x01(\x01\x12\x0c\n\x04unit\x18\x03 \x01(\t\x12\x19\n\x11remaining_seconds\x18\x04 \x01(\x01\"E\n\x06\x46inish\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x14\n\x0cinput_tokens\x18\x02 \x01(\r\x12\x15\n\routput_tokens\x18\x03 \x01(\r\"\x16\n\x06Notice\x12\x0c\n\x04text\x18\x01 \x01(\t*b\n\x08\x45ncoding\x12\x18\n\x14\x45NCODING_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x45NCODING_INT16\x10\x01\x12\x12\n\x0e\x45NCODING_INT32\x10\x02\x12\x14\n\x10\x45NCODING_FLOAT32\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'corestage.v1.items_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ENCODING']._serialized_start=1307
-  _globals['_ENCODING']._serialized_end=1405
+  _globals['_ENCODING']._serialized_start=1550
+  _globals['_ENCODING']._serialized_end=1648
   _globals['_SPAN']._serialized_start=42
   _globals['_SPAN']._serialized_end=76
   _globals['_TEXT']._serialized_start=78
@@ -40,25 +40,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SENTENCE']._serialized_start=115
   _globals['_SENTENCE']._serialized_end=173
   _globals['_CHATMESSAGE']._serialized_start=175
-  _globals['_CHATMESSAGE']._serialized_end=219
-  _globals['_FRAMES']._serialized_start=222
-  _globals['_FRAMES']._serialized_end=452
-  _globals['_AUDIO']._serialized_start=454
-  _globals['_AUDIO']._serialized_end=575
-  _globals['_MEDIA']._serialized_start=577
-  _globals['_MEDIA']._serialized_end=648
-  _globals['_WORD']._serialized_start=650
-  _globals['_WORD']._serialized_end=751
-  _globals['_SEGMENT']._serialized_start=754
-  _globals['_SEGMENT']._serialized_end=924
-  _globals['_TIMEDWORD']._serialized_start=926
-  _globals['_TIMEDWORD']._serialized_end=1029
-  _globals['_TIMINGS']._serialized_start=1031
-  _globals['_TIMINGS']._serialized_end=1128
-  _globals['_PROGRESS']._serialized_start=1130
-  _globals['_PROGRESS']._serialized_end=1210
-  _globals['_FINISH']._serialized_start=1212
-  _globals['_FINISH']._serialized_end=1281
-  _globals['_NOTICE']._serialized_start=1283
-  _globals['_NOTICE']._serialized_end=1305
+  _globals['_CHATMESSAGE']._serialized_end=285
+  _globals['_TOOLCALL']._serialized_start=287
+  _globals['_TOOLCALL']._serialized_end=356
+  _globals['_REASONING']._serialized_start=358
+  _globals['_REASONING']._serialized_end=383
+  _globals['_LOGPROB']._serialized_start=385
+  _globals['_LOGPROB']._serialized_end=462
+  _globals['_FRAMES']._serialized_start=465
+  _globals['_FRAMES']._serialized_end=695
+  _globals['_AUDIO']._serialized_start=697
+  _globals['_AUDIO']._serialized_end=818
+  _globals['_MEDIA']._serialized_start=820
+  _globals['_MEDIA']._serialized_end=891
+  _globals['_WORD']._serialized_start=893
+  _globals['_WORD']._serialized_end=994
+  _globals['_SEGMENT']._serialized_start=997
+  _globals['_SEGMENT']._serialized_end=1167
+  _globals['_TIMEDWORD']._serialized_start=1169
+  _globals['_TIMEDWORD']._serialized_end=1272
+  _globals['_TIMINGS']._serialized_start=1274
+  _globals['_TIMINGS']._serialized_end=1371
+  _globals['_PROGRESS']._serialized_start=1373
+  _globals['_PROGRESS']._serialized_end=1453
+  _globals['_FINISH']._serialized_start=1455
+  _globals['_FINISH']._serialized_end=1524
+  _globals['_NOTICE']._serialized_start=1526
+  _globals['_NOTICE']._serialized_end=1548
 # @@protoc_insertion_point(module_scope)

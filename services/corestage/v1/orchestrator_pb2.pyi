@@ -93,18 +93,24 @@ class ChatRequest(_message.Message):
     def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., chat_message: _Optional[_Union[_items_pb2.ChatMessage, _Mapping]] = ...) -> None: ...
 
 class ChatResponse(_message.Message):
-    __slots__ = ("flow", "text", "progress", "finish", "notice")
+    __slots__ = ("flow", "text", "progress", "finish", "notice", "tool_call", "reasoning", "logprob")
     FLOW_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
+    TOOL_CALL_FIELD_NUMBER: _ClassVar[int]
+    REASONING_FIELD_NUMBER: _ClassVar[int]
+    LOGPROB_FIELD_NUMBER: _ClassVar[int]
     flow: _stream_pb2.Flow
     text: _items_pb2.Text
     progress: _items_pb2.Progress
     finish: _items_pb2.Finish
     notice: _items_pb2.Notice
-    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ...) -> None: ...
+    tool_call: _items_pb2.ToolCall
+    reasoning: _items_pb2.Reasoning
+    logprob: _items_pb2.Logprob
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ..., tool_call: _Optional[_Union[_items_pb2.ToolCall, _Mapping]] = ..., reasoning: _Optional[_Union[_items_pb2.Reasoning, _Mapping]] = ..., logprob: _Optional[_Union[_items_pb2.Logprob, _Mapping]] = ...) -> None: ...
 
 class GenerateMediaRequest(_message.Message):
     __slots__ = ("start", "flow", "route", "text", "media")
@@ -155,7 +161,7 @@ class RunRequest(_message.Message):
     def __init__(self, start: _Optional[_Union[_stream_pb2.Start, _Mapping]] = ..., flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., route: _Optional[_Union[Route, _Mapping]] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., chat_message: _Optional[_Union[_items_pb2.ChatMessage, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ...) -> None: ...
 
 class RunResponse(_message.Message):
-    __slots__ = ("flow", "stage", "text", "frames", "audio", "media", "segment", "progress", "finish", "notice", "timings")
+    __slots__ = ("flow", "stage", "text", "frames", "audio", "media", "segment", "progress", "finish", "notice", "timings", "tool_call", "reasoning", "logprob")
     FLOW_FIELD_NUMBER: _ClassVar[int]
     STAGE_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
@@ -167,6 +173,9 @@ class RunResponse(_message.Message):
     FINISH_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
     TIMINGS_FIELD_NUMBER: _ClassVar[int]
+    TOOL_CALL_FIELD_NUMBER: _ClassVar[int]
+    REASONING_FIELD_NUMBER: _ClassVar[int]
+    LOGPROB_FIELD_NUMBER: _ClassVar[int]
     flow: _stream_pb2.Flow
     stage: str
     text: _items_pb2.Text
@@ -178,7 +187,10 @@ class RunResponse(_message.Message):
     finish: _items_pb2.Finish
     notice: _items_pb2.Notice
     timings: _items_pb2.Timings
-    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., stage: _Optional[str] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., segment: _Optional[_Union[_items_pb2.Segment, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ..., timings: _Optional[_Union[_items_pb2.Timings, _Mapping]] = ...) -> None: ...
+    tool_call: _items_pb2.ToolCall
+    reasoning: _items_pb2.Reasoning
+    logprob: _items_pb2.Logprob
+    def __init__(self, flow: _Optional[_Union[_stream_pb2.Flow, _Mapping]] = ..., stage: _Optional[str] = ..., text: _Optional[_Union[_items_pb2.Text, _Mapping]] = ..., frames: _Optional[_Union[_items_pb2.Frames, _Mapping]] = ..., audio: _Optional[_Union[_items_pb2.Audio, _Mapping]] = ..., media: _Optional[_Union[_items_pb2.Media, _Mapping]] = ..., segment: _Optional[_Union[_items_pb2.Segment, _Mapping]] = ..., progress: _Optional[_Union[_items_pb2.Progress, _Mapping]] = ..., finish: _Optional[_Union[_items_pb2.Finish, _Mapping]] = ..., notice: _Optional[_Union[_items_pb2.Notice, _Mapping]] = ..., timings: _Optional[_Union[_items_pb2.Timings, _Mapping]] = ..., tool_call: _Optional[_Union[_items_pb2.ToolCall, _Mapping]] = ..., reasoning: _Optional[_Union[_items_pb2.Reasoning, _Mapping]] = ..., logprob: _Optional[_Union[_items_pb2.Logprob, _Mapping]] = ...) -> None: ...
 
 class DescribeRequest(_message.Message):
     __slots__ = ()

@@ -20,11 +20,13 @@ from corestage_stages import (
     Frames,
     InvalidRequest,
     Item,
+    Logprob,
     Media,
     Message,
     Notice,
     Priority,
     Progress,
+    Reasoning,
     Request,
     Segment,
     Sentence,
@@ -32,6 +34,7 @@ from corestage_stages import (
     Text,
     TimedWord,
     Timings,
+    ToolCall,
     Voice,
     Word,
 )
@@ -51,6 +54,9 @@ FIELDS: Mapping[type[Item | Event], str] = {
     Progress: "progress",
     Finish: "finish",
     Notice: "notice",
+    ToolCall: "tool_call",
+    Reasoning: "reasoning",
+    Logprob: "logprob",
     SpeechStarted: "speech_started",
     Played: "played",
     TurnReport: "turn_report",
@@ -184,7 +190,13 @@ def unpack(message: Any) -> Any:
         case "sentence":
             return Sentence(m.text, _span(m))
         case "chat_message":
-            return Message(m.role, m.content)
+            return Message(m.role, m.content, tuple(map(_tool_call, m.tool_calls)), m.tool_call_id)
+        case "tool_call":
+            return _tool_call(m)
+        case "reasoning":
+            return Reasoning(m.text)
+        case "logprob":
+            return Logprob(m.token, m.logprob, tuple(Logprob(t.token, t.logprob) for t in m.top))
         case "frames":
             return _frames(m)
         case "audio":
@@ -216,6 +228,10 @@ def unpack(message: Any) -> Any:
         case "finish":
             return Finish(m.reason, m.input_tokens, m.output_tokens)
     return None
+
+
+def _tool_call(m: pb.ToolCall) -> ToolCall:
+    return ToolCall(m.id, m.name, m.arguments, m.more)
 
 
 def _segment(m: pb.Segment) -> Segment:

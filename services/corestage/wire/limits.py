@@ -89,7 +89,7 @@ async def bounded(items: AsyncIterable[T], limits: Limits) -> AsyncGenerator[T, 
             case Text(text=text) | Sentence(text=text):
                 used["text_characters"] += len(text) or 1
             case Message():
-                used["text_characters"] += len(item.role) + len(item.content) or 1
+                used["text_characters"] += item.characters or 1
             case Media():
                 used["upload_bytes"] += len(item.data)
             case Audio():
