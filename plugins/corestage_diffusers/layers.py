@@ -5,6 +5,7 @@ from functools import cache, reduce
 import torch
 from torch import Tensor, nn
 
+from corestage_diffusers.sources import LowRank
 from corestage_runtime.machine.instructions import cpu_flags
 
 _WIDENED = 1536  # outputs turned into float32 at a time. MKL is far slower on odd numbers
@@ -84,6 +85,11 @@ class Int8Linear(_Replacement):
             else torch.addcmul(self.bias, out, scales, out=out)
         )
         return out.view(*x.shape[:-1], self.out_features)
+
+
+def add_low_rank(lora: LowRank, _: nn.Module, inputs: tuple[Tensor], out: Tensor) -> Tensor:
+    """A layer's forward hook."""
+    return out.add_(inputs[0].float() @ lora.down.T @ lora.up.T)
 
 
 def _round(rows: Tensor, levels: int) -> tuple[Tensor, Tensor]:

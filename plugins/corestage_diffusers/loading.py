@@ -2,8 +2,8 @@
 
 import ctypes
 import mmap
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
 from typing import Any
 
 import diffusers
@@ -16,10 +16,12 @@ from corestage_diffusers.attention import HalfAttention
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.processor import PictureProcessor
 from corestage_diffusers.sharding import Sharding
+from corestage_diffusers.sources import LowRank, Source
 from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_runtime.machine.instructions import chosen_precision
+from corestage_runtime.native import Pool
 from corestage_runtime.weights.tensors import BFLOAT16, Tensors
-from corestage_stages import InvalidRequest
+from corestage_stages import InvalidRequest, StageSpec
 
 _LARGE_TABLE = 4096  # rows of an embedding
 _MADV_PAGEOUT = 21
@@ -49,10 +51,23 @@ def release(model: nn.Module) -> None:
 
 class Loader:
     def __init__(
-        self, checkpoint: Checkpoint, precision: str, group: Group, compiled: bool
+        self,
+        checkpoint: Checkpoint,
+        precision: str,
+        group: Group,
+        compiled: bool,
+        settings: Mapping[str, str] | None = None,
     ) -> None:
         self.checkpoint, self._group, self._compiled = checkpoint, group, compiled
-        self._precision = chosen_precision(precision)
+        self.precision, self.settings = chosen_precision(precision), settings or {}
+        spec = StageSpec(
+            model=checkpoint.model,
+            precision=precision,
+            threads=torch.get_num_threads(),
+            shares_cores=True,  # with torch's threads
+            settings=self.settings,
+        )
+        self.pool = Pool(spec)
 
     def load(self, name: str) -> Any:
         library, class_name = self.checkpoint.components[name]
@@ -71,12 +86,19 @@ class Loader:
         model = kind.from_pretrained(folder, use_safetensors=True, **dtype)
         if name.startswith("text_encoder") and hasattr(model, "lm_head"):
             model.lm_head = nn.Identity()  # pipelines read only the states before it
-        self._replace_layers(model, name in DENOISERS)
+        self._replace_layers(model, name in DENOISERS, self._loras(name, model))
         for block in blocks_of(model) if self._compiled and name in DENOISERS else ():
             block.forward = torch.compile(block.forward)
         if name in DENOISERS:
             model.forward = heap.reusing()(self._attending(model.forward))
         return nn.Module.float(model).eval()
+
+    def _source(self, name: str) -> Source:
+        files = self.checkpoint.weights(name)
+        return Source(files, Tensors.stored(files))
+
+    def _loras(self, name: str, model: nn.Module) -> Mapping[str, LowRank]:
+        return {}
 
     def _attending(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(forward)
@@ -84,10 +106,12 @@ class Loader:
             with HalfAttention():
                 return forward(*arguments, **keywords)
 
-        halves = self._precision != "float32" and chosen_precision("auto") == "bfloat16"
+        halves = self.precision != "float32" and chosen_precision("auto") == "bfloat16"
         return in_halves if halves and not self._compiled else forward
 
-    def _replace_layers(self, model: nn.Module, denoiser: bool) -> None:
+    def _replace_layers(
+        self, model: nn.Module, denoiser: bool, loras: Mapping[str, LowRank]
+    ) -> None:
         sharding = Sharding(model, self._group) if denoiser and self._group.size > 1 else None
         in_blocks = {layer for block in blocks_of(model) for layer in block.modules()}
         for name, layer in list(model.named_modules(remove_duplicate=False)):
@@ -100,6 +124,9 @@ class Loader:
                 # Modulation sees one row for each step, and every token depends on it.
                 bulk = denoiser and layer in in_blocks and not ("norm" in name or "mod" in name)
                 new = self._linear(weight, bulk)(weight, bias)
+                if lora := loras.get(name):
+                    own = sharding.cut_lora(name, layer, lora) if sharding else lora
+                    new.register_forward_hook(partial(layers.add_low_rank, own))
                 if summed:
                     new.register_forward_hook(lambda _, __, out: self._group.all_reduce(out))
             else:
@@ -107,6 +134,6 @@ class Loader:
             model.set_submodule(name, new)
 
     def _linear(self, weight: torch.Tensor, bulk: bool) -> Any:
-        if bulk and self._precision == "int8" and layers.Int8Linear.fits(weight):
+        if bulk and self.precision in ("int8", "int4") and layers.Int8Linear.fits(weight):
             return layers.Int8Linear
-        return layers.Bfloat16Linear if self._precision == "bfloat16" else layers.Float32Linear
+        return layers.Bfloat16Linear if self.precision == "bfloat16" else layers.Float32Linear

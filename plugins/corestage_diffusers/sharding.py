@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from corestage_diffusers.collectives import Group
+from corestage_diffusers.sources import LowRank
 from corestage_stages import InvalidRequest
 
 _OUTPUTS, _INPUTS = 0, 1  # a weight's axes
@@ -63,20 +64,32 @@ class Sharding:
 
     def cut(self, name: str, layer: nn.Linear) -> tuple[Tensor, Tensor | None, bool]:
         """This rank's weight and bias, and whether the ranks' outputs must be summed."""
-        style = next((s for pattern, s in self._plan.items() if fnmatchcase(name, pattern)), None)
-        if style is None:
-            return layer.weight, layer.bias, False
-        by_inputs = "rowwise" in (style if isinstance(style, str) else type(style).__name__).lower()
+        weight = self._own(name, layer, self._own(name, layer, layer.weight, _OUTPUTS), _INPUTS)
+        if self._axis(name) == _INPUTS:
+            return weight, None if self._group.rank else layer.bias, True
+        bias = None if layer.bias is None else self._own(name, layer, layer.bias, _OUTPUTS)
+        return weight, bias, False
+
+    def cut_lora(self, name: str, layer: nn.Linear, lora: LowRank) -> LowRank:
+        down = self._own(name, layer, lora.down, _INPUTS)
+        return LowRank(down, self._own(name, layer, lora.up, _OUTPUTS))
+
+    def _style(self, name: str) -> Any:
+        return next((s for pattern, s in self._plan.items() if fnmatchcase(name, pattern)), None)
+
+    def _axis(self, name: str) -> int | None:
+        """Along which a layer is cut."""
+        if (style := self._style(name)) is None:
+            return None
+        described = style if isinstance(style, str) else type(style).__name__
+        return _INPUTS if "rowwise" in described.lower() else _OUTPUTS
+
+    def _own(self, name: str, layer: nn.Linear, whole: Tensor, axis: int) -> Tensor:
+        if axis != self._axis(name):
+            return whole
         # A fused layer has several parts side by side, in these proportions.
-        fused = getattr(layer, f"_tp_packed_{'row' if by_inputs else 'col'}_blocks", [1])
-        parts = getattr(style, "blocks", None) or fused
-
-        def own(whole: Tensor, axis: int) -> Tensor:
-            sizes = [whole.shape[axis] * part // sum(parts) for part in parts]
-            shares = (p.tensor_split(self._group.size, axis) for p in whole.split(sizes, axis))
-            return torch.cat([share[self._group.rank] for share in shares], axis)
-
-        if by_inputs:
-            return own(layer.weight, _INPUTS), None if self._group.rank else layer.bias, True
-        bias = None if layer.bias is None else own(layer.bias, _OUTPUTS)
-        return own(layer.weight, _OUTPUTS), bias, False
+        fused = getattr(layer, f"_tp_packed_{'row' if axis == _INPUTS else 'col'}_blocks", [1])
+        parts = getattr(self._style(name), "blocks", None) or fused
+        sizes = [whole.shape[axis] * part // sum(parts) for part in parts]
+        shares = (p.tensor_split(self._group.size, axis) for p in whole.split(sizes, axis))
+        return torch.cat([share[self._group.rank] for share in shares], axis)
