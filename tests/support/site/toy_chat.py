@@ -38,6 +38,8 @@ class Chatter(GeneratorStage):
             item if isinstance(item, Message) else Message("user", item.text)
             async for item in context.inputs
         ]
+        if (system := options.get("system")) and messages[0].role != "system":
+            messages.insert(0, Message("system", system))
         if prompts := options.get("prompts"):
             with open(prompts, "a") as file:
                 print(json.dumps(list(map(noted, messages))), file=file)
@@ -48,7 +50,11 @@ class Chatter(GeneratorStage):
         called = chosen_tools(options, messages[-1]) if messages else []
         results = [m.content for m in takewhile(lambda m: m.role == "tool", reversed(messages))]
         reply = " ".join([options.get("reply", self.model), *reversed(results)])
-        for word in (words := (options.get("preamble", "") if called else reply).split()):
+        words = (options.get("preamble", "") if called else reply).split()
+        for count, word in enumerate(words):
+            if count == request.integer("max_tokens", CONTEXT, 1, CONTEXT):
+                yield Finish("length", tokens, count)
+                return
             time.sleep(request.number("word_seconds", 0, 0, 10))
             yield Text(f"{word} ")
         for name in called:
@@ -82,7 +88,9 @@ def corestage_stages():
         "preamble": "what it says before a call",
         "arguments": "of each call; {} by default",
         "word_seconds": "how long each word takes",
-    } | dict.fromkeys(("tools", "tool_choice", "parallel_tool_calls"), "as for a real model")
+    }
+    usual = ("system", "max_tokens", "tools", "tool_choice", "parallel_tool_calls")
+    options |= dict.fromkeys(usual, "as for a real model")
     return [
         StageType(kind="ar", takes=(Message, Text), gives=(Text,), load=Chatter, options=options)
     ]
