@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from corestage_runtime import diffusers_layout
-from corestage_runtime.declarations import RENDERING_OPTIONS
+from corestage_runtime.declarations import KERNEL_SETTINGS, RENDERING_OPTIONS
 from corestage_runtime.weights.cache import cache_folder
 from corestage_stages import Media, Stage, StageSpec, StageType, Text, Unavailable, hookimpl
 
@@ -16,8 +16,9 @@ _OPTIONS = {
     "vae_tiling": "true decodes in tiles, to save memory; the default depends on the size",
     "step_cache": "above 0, a step reuses the last one's result if that had changed by less",
 }
-_SETTINGS = {
+_SETTINGS = KERNEL_SETTINGS | {
     "tp_size": "how many processes share each layer, each on its own cores; 1 by default",
+    "sp_size": "how many processes share the tokens, each on its own cores; 1 by default",
     "compile": "true passes the transformer's blocks through torch.compile",
 }
 
@@ -44,7 +45,7 @@ def corestage_stages() -> list[StageType]:
             takes=(Text, Media),
             gives=(Media,),
             load=_load,
-            precisions=("auto", "float32", "bfloat16", "int8"),
+            precisions=("auto", "float32", "bfloat16", "int8", "int4"),
             options=RENDERING_OPTIONS | _OPTIONS,
             settings=_SETTINGS,
             weight=4,

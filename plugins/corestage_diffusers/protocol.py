@@ -4,7 +4,7 @@ A rank is started with a `RankConfig`, and sends READY once it has loaded. Rank 
 `RenderRequest` at a time, and perhaps CANCEL. It answers with items or a refusal, and then DONE.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from corestage_stages import CorestageError
 
@@ -18,13 +18,15 @@ class RankConfig:
     compiled: bool
     rank: int
     threads: int
-    # The rest are inherited descriptors.
+    # The next four are inherited descriptors.
     channel: int
     """To the stage."""
     peers: list[int]
     """For rank 0, to each of the others; for those, to rank 0."""
     shared_memory: int
     semaphores: list[int]
+    settings: dict[str, str] = field(default_factory=dict)
+    """The stage's."""
 
 
 @dataclass(frozen=True)

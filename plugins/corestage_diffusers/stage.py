@@ -15,7 +15,7 @@ class DiffusionStage(LockstepStage):
 
     def __init__(self, spec: StageSpec) -> None:
         settings = Request(options=spec.settings)
-        size = settings.integer("tp_size", 1, 1, 64)
+        size = settings.integer("tp_size", 1, 1, 64) * settings.integer("sp_size", 1, 1, 64)
         self._checkpoint = Checkpoint(spec.model)
         self._checkpoint.check_whole()
         self._recipe = recipe_for(self._checkpoint)

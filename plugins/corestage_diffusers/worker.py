@@ -35,7 +35,8 @@ def serve(config: RankConfig) -> None:
         torch.set_grad_enabled(False)
         group = Group(config.rank, config.shared_memory, config.semaphores)
         peers: list[Connection] = [Connection(peer) for peer in config.peers]
-        loader = Loader(Checkpoint(config.model), config.precision, group, config.compiled)
+        checkpoint = Checkpoint(config.model)
+        loader = Loader(checkpoint, config.precision, group, config.compiled, config.settings)
         if config.rank:
             _follow(loader, group, channel, peers[0])
         else:
