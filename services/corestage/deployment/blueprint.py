@@ -96,6 +96,8 @@ class Blueprint:
     server: ServerConfig
     lexicons: Mapping[str, Lexicon]
     """By pipeline, for those that have one."""
+    voice_names: Mapping[str, str]
+    """The voice that each of these names means."""
 
     @classmethod
     def of(cls, config: Config, *, logs_requests: bool = False) -> Self:
@@ -119,7 +121,7 @@ class Blueprint:
                     lexicons[name] = _lexicon(Path(pipeline.lexicon), [kind for _, kind in types])
         pipelines |= _implied(stages, pipelines)
         limits = Limits(**config.limits.model_dump())
-        return cls(stages, pipelines, limits, config.server, lexicons)
+        return cls(stages, pipelines, limits, config.server, lexicons, config.voices)
 
     @property
     def local_stages(self) -> list[StagePlan]:

@@ -1,6 +1,7 @@
 """The config file, as users write it."""
 
 import os
+import re
 import tomllib
 from functools import cached_property
 from importlib.resources import files
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -26,6 +28,8 @@ from corestage_stages import InvalidRequest, Kind, not_found
 
 DEFAULT_PRESET = "starter"
 _SECURITY_FILES = {"api_key_file", "tls_certificate", "tls_key", "tls_authority"}
+_ORIGIN = re.compile(r"\*|[a-z][a-z\d+.-]*://([a-z\d_.-]+|\[[a-f\d:]+\])(:\d+)?")
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 def _cpus(given: object) -> tuple[int, ...]:
@@ -53,10 +57,27 @@ def _flattened(given: object) -> object:
     return flat
 
 
+def _origin(given: str) -> str:
+    """As a browser writes it."""
+    origin = given.lower().removesuffix("/")
+    if not _ORIGIN.fullmatch(origin):
+        raise ValueError(f"{given!r} is not an origin, such as 'https://example.com:8443'")
+    return origin.removesuffix(_DEFAULT_PORTS.get(origin.partition(":")[0], ""))
+
+
+def _voice_names(names: dict[str, str]) -> dict[str, str]:
+    for name, voice in names.items():
+        if names.get(voice, voice) != voice:
+            raise ValueError(f"{name!r} means {voice!r}, which itself means {names[voice]!r}")
+    return names
+
+
 _Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,63}$")]
 _Texts = dict[str, Annotated[str, BeforeValidator(_option)]]
 _ScopedTexts = Annotated[_Texts, BeforeValidator(_flattened)]
 _Port = Annotated[int, Field(ge=0, le=65535)]
+_Origin = Annotated[str, AfterValidator(_origin)]
+_Voice = Annotated[str, Field(min_length=1)]
 
 
 class _Table(BaseModel):
@@ -77,10 +98,12 @@ class ServerConfig(_Table):
     http_port: _Port = 8000
     wyoming_port: _Port | None = None
     allowed_hosts: tuple[str, ...] = ()
+    cors_origins: tuple[_Origin, ...] = ()
     jobs: str | None = None
     keep_jobs_hours: float = Field(default=168, gt=0)
     api_key_file: str | None = None
     allow_keyless: bool = False
+    public_voice_lists: bool = False
     tls_certificate: str | None = None
     tls_key: str | None = None
     tls_authority: str | None = None
@@ -145,6 +168,7 @@ class Config(_Table):
     limits: LimitsConfig = LimitsConfig()
     stages: dict[_Name, StageConfig] = Field(min_length=1)
     pipelines: dict[_Name, PipelineConfig] = {}
+    voices: Annotated[dict[_Voice, _Voice], AfterValidator(_voice_names)] = {}
 
 
 def parse_config(tables: dict[str, Any]) -> Config:

@@ -16,7 +16,9 @@ from corestage_stages import Priority, Request, Unavailable, Voice, not_found
 
 log = logging.getLogger(__name__)
 
-VERBS: tuple[Verb, ...] = ("speak", "transcribe", "chat", "generate", "talk")
+# Chat comes first, as some clients chat with whichever model heads the list.
+VERBS: tuple[Verb, ...] = ("chat", "speak", "transcribe", "generate", "talk")
+_OPENAI_VOICES = "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse"
 
 
 def public_name(model: str) -> str:
@@ -95,10 +97,18 @@ class Catalogue:
 
     def speakers_of(self, voice: str) -> list[Model]:
         """Those that have a voice of this name or, failing any, that can clone a stored one."""
-        models = self.models(["speak"])
+        models, voice = self.models(["speak"]), self.router.voice_called(voice)
         if owners := [model for model in models if model.has_voice(voice)]:
             return owners
         return [model for model in models if model.clones and self.router.voices.has(voice)]
+
+    def voice_for(self, name: str) -> str:
+        """The voice that a client of OpenAI's means. Their names mean "" until they are taken."""
+        voice = self.router.voice_called(name)
+        return "" if voice in _OPENAI_VOICES.split() and not self.speakers_of(voice) else voice
+
+    def has(self, verb: Verb, name: str) -> bool:
+        return any(name in (model.id, model.pipeline) for model in self.models([verb]))
 
     def find(self, verb: Verb, name: str) -> Model:
         """By its id or its pipeline's name. No name means the default."""

@@ -1,6 +1,7 @@
 """Find the pipeline for a call. Every gateway starts here."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from corestage.deployment.blueprint import Blueprint, StagePlan
@@ -14,6 +15,7 @@ from corestage.orchestrator.cloning import Cloning
 from corestage.orchestrator.traffic import Traffic
 from corestage.server.stage import StageHandle
 from corestage.text.lexicon import Lexicon
+from corestage.voices.names import leading_voice
 from corestage.voices.speech_stages import clones, has_own_voice
 from corestage.voices.store import VoiceStore
 from corestage_stages import (
@@ -66,6 +68,7 @@ class Router:
         self.admission, self.traffic = Admission(blueprint.limits), Traffic(blueprint.limits)
         self.metrics, self.voices, self._lexicons = Metrics(), voices, blueprint.lexicons
         self._cloning = Cloning(voices, self._recognisers())
+        self._voice_names = blueprint.voice_names
 
     def _recognisers(self) -> list[StageHandle]:
         """Every stage that can transcribe by itself, starting with the default pipeline's."""
@@ -79,6 +82,10 @@ class Router:
         names = [name for name in chains if _CAN[verb]([stage.plan for stage in chains[name]])]
         return {name: chains[name] for name in sorted(names, key=lambda name: name != verb)}
 
+    def voice_called(self, name: str) -> str:
+        """The config's `[voices]` may give a voice other names than its own."""
+        return self._voice_names.get(name, name)
+
     def chain(
         self,
         verb: Verb,
@@ -91,6 +98,7 @@ class Router:
         deadline: float | None = None,
     ) -> Chain:
         name, stages = self.choose(verb, pipeline, model, request.voice)
+        request = replace(request, voice=self.voice_called(request.voice))
         if not any("speakers" in stage.plan.type.options for stage in stages):
             request = without_speakers(request)
         types = [(stage.name, stage.plan.type) for stage in stages]
@@ -125,7 +133,7 @@ class Router:
         if not chains:
             raise InvalidRequest(f"no pipeline can {verb}")
         if not model:
-            name = self._owner_of_stored(voice, chains) or next(iter(chains))
+            name = self._owner_of(voice, chains) or next(iter(chains))
             return name, chains[name]
         having = [
             (name, stages)
@@ -138,11 +146,13 @@ class Router:
             )
         return min(having, key=lambda pair: len(pair[1]))
 
-    def _owner_of_stored(self, voice: str, chains: Mapping[str, Sequence[StageHandle]]) -> str:
-        """The pipeline that has a voice of its own by a stored one's name, or else that clones."""
-        if not self.voices.has(voice):
+    def _owner_of(self, called: str, chains: Mapping[str, Sequence[StageHandle]]) -> str:
+        """For a stored or a renamed voice: the pipeline that has it, or else one that clones it."""
+        voice = self.voice_called(called)
+        if not (stored := self.voices.has(voice)) and voice == called:
             return ""
         stages = [(name, stage) for name, chain in chains.items() for stage in chain]
-        owners = [name for name, s in stages if has_own_voice(s.info.description, voice)]
-        owners += [name for name, s in stages if clones(s.plan, s.info.description)]
+        own = voice if stored else leading_voice(voice)
+        owners = [name for name, s in stages if has_own_voice(s.info.description, own)]
+        owners += [name for name, s in stages if stored and clones(s.plan, s.info.description)]
         return next(iter(owners), "")

@@ -46,10 +46,12 @@ async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
             Stack.start(blueprint, f"{host}:{server.grpc_port}", store)
         )
         await asyncio.sleep(0)  # the stages start loading while we import
+        from corestage.gateways.http.cors import with_cors
+        from corestage.gateways.http.ignored import IgnoredParameters
         from corestage.gateways.http.server import serve_http
         from corestage.stack.http_app import create_app
 
-        app = create_app(stack, server)
+        app = with_cors(IgnoredParameters(create_app(stack, server)), server.cors_origins)
         await running.enter_async_context(serve_http(app, http, server.security, limits))
         scheme = "https" if server.tls_certificate else "http"
         ports = f"gRPC on {stack.address}, HTTP on {scheme}://{host}:{http.getsockname()[1]}"

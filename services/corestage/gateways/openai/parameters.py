@@ -1,16 +1,17 @@
-"""Read a request's parameters, and refuse by name those that we cannot honour."""
+"""Read a request's parameters. One that we cannot honour is refused, unless it is only a hint."""
 
 import json
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from typing import Any, ClassVar, Self, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from starlette.datastructures import UploadFile
 from starlette.requests import Request as HttpRequest
 
 from corestage.gateways.http.bodies import is_form, read_form
 from corestage.gateways.http.errors import BadParameter
+from corestage.gateways.http.ignored import ignore
 from corestage.orchestrator.catalogue import Catalogue, Model
 from corestage.orchestrator.router import Verb
 from corestage.voices.speech_stages import REFERENCE_TEXT
@@ -26,22 +27,32 @@ class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
     neutral: ClassVar[Mapping[str, Sequence[object]]] = {}
     """Parameters that we cannot honour, with the values at which they change nothing."""
+    hints: ClassVar[Collection[str]] = ()
+    """Those without which the result is still right. They are ignored, and the reply says so."""
 
     model: str = ""
     seed: int | None = Field(default=None, ge=0, lt=2**64)
     options: dict[str, str | bool | int | float] = {}
     """Like `seed`, an addition of ours: those that the model's stages declare."""
 
+    @field_validator("seed", mode="before")
+    @classmethod
+    def _random_if_minus_one(cls, seed: object) -> object:
+        return None if seed in (-1, "-1") else seed
+
     @classmethod
     async def of(cls, http: HttpRequest) -> Self:
+        lists = [n for n, field in cls.model_fields.items() if get_origin(field.annotation) is list]
         kept = {}
-        for name, value in (await _body(http)).items():
+        for name, value in (await _body(http, lists)).items():
             if value is None or _WITHOUT_EFFECT.fullmatch(name):
                 continue
             if name in cls.model_fields:
                 kept[name] = value
             elif str(value) not in map(str, cls.neutral.get(name, ())):
-                raise BadParameter(name[:100], _refusal(cls.neutral.get(name)))
+                if name not in cls.hints:
+                    raise BadParameter(name[:100], _refusal(cls.neutral.get(name)))
+                ignore(http, name)
         try:
             return cls.model_validate(kept)
         except ValidationError as failure:
@@ -50,16 +61,24 @@ class Parameters(BaseModel):
 
     def find(self, catalogue: Catalogue, verb: Verb, media_type: str = "") -> Model:
         """OpenAI's names stand for the default, or else the first that makes `media_type`."""
-        models = catalogue.models([verb])
-        ours = any(self.model in (model.id, model.pipeline) for model in models)
-        if ours or (self.model and not _OPENAI_MODEL.match(self.model)):
+        if catalogue.has(verb, self.model) or (self.model and not _OPENAI_MODEL.match(self.model)):
             return catalogue.find(verb, self.model)
-        fitting = (model for model in models if media_type in model.media_types)
+        fitting = (model for model in catalogue.models([verb]) if media_type in model.media_types)
         return next(fitting, None) or catalogue.find(verb, "")
+
+    def as_followed_by(self, model: Model, http: HttpRequest, **options: str) -> Self:
+        """Without the hints that the model cannot follow. `options` has the one each needs."""
+        unset = {}
+        for name, option in options.items():
+            default = type(self).model_fields[name].get_default(call_default_factory=True)
+            if getattr(self, name) != default and not model.reads(option):
+                ignore(http, name)
+                unset[name] = default
+        return self.model_copy(update=unset)
 
     def request(self, **options: object) -> Request:
         """With those of `options` that are set."""
-        given = {**self.options, **options}
+        given = {**self.options, **{k: v for k, v in options.items() if v not in (None, "")}}
         kept = {key: str(value) for key, value in given.items() if value not in (None, "")}
         if given.get(REFERENCE_TEXT) == "":  # which asks for cloning without a transcript
             kept[REFERENCE_TEXT] = ""
@@ -78,7 +97,8 @@ def _refusal(neutral: Sequence[object] | None) -> str:
     return "this server cannot honour that parameter"
 
 
-async def _body(http: HttpRequest) -> dict[str, Any]:
+async def _body(http: HttpRequest, lists: Collection[str]) -> dict[str, Any]:
+    """A form may repeat each of `lists` with or without brackets."""
     if http.method == "GET":
         return dict(http.query_params)
     if not is_form(http.headers):
@@ -93,7 +113,7 @@ async def _body(http: HttpRequest) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for label, value in (await read_form(http)).multi_items():
         name, nested, key = label.removesuffix("]").partition("[")  # as in a[] and a[key]
-        if not nested:
+        if not nested and (name not in lists or value == ""):
             fields[name] = None if value == "" else value
         elif key:
             fields[name] = {**_held(fields, name, dict), key: value}

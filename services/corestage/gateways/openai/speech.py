@@ -18,7 +18,7 @@ from corestage.gateways.http.replies import Events, Streamed, event_stream
 from corestage.gateways.openai.parameters import Parameters
 from corestage.media.audio_encoding import MEDIA_TYPES, WAV_HEADER_BYTES, encoded, wav_header
 from corestage.orchestrator.audio_in import resampled
-from corestage.orchestrator.catalogue import Catalogue
+from corestage.orchestrator.catalogue import Catalogue, Model
 from corestage.orchestrator.chain import Chain
 from corestage.orchestrator.speech import silent_if_wordless
 from corestage.transcripts.timings import fields
@@ -27,7 +27,6 @@ from corestage_stages import Audio, CorestageError, Finish, Item, Overloaded, Te
 
 _RATE = 24_000  # OpenAI's, which clients take for granted
 _READ_BYTES = 1 << 18
-_OPENAI_VOICES = "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse"
 
 
 class _CustomVoice(BaseModel):
@@ -49,15 +48,8 @@ class _Speech(Parameters):
 
 async def speak(catalogue: Catalogue, http: Request) -> Response:
     asked = await _Speech.of(http)
-    model = asked.find(catalogue, "speak")
-    voice = asked.voice if isinstance(asked.voice, str) else asked.voice.id
-    owners = catalogue.speakers_of(voice)
-    if not owners and voice in _OPENAI_VOICES.split():
-        voice = ""
-    elif owners and model not in owners and asked.model not in (model.id, model.pipeline):
-        model = owners[0]
-    if asked.instructions and not model.reads("instruction"):
-        raise BadParameter("instructions", f"{model.id} cannot follow any")
+    model, voice = _speaker(catalogue, asked)
+    asked = asked.as_followed_by(model, http, instructions="instruction")
     if asked.timings and asked.stream_format != "sse":
         raise BadParameter("timings", 'they come as events, so stream_format must be "sse"')
     request = replace(
@@ -74,6 +66,21 @@ async def speak(catalogue: Catalogue, http: Request) -> Response:
     if not asked.stream:
         return _WholeFile(file, asked.response_format)
     return Streamed(file, MEDIA_TYPES[asked.response_format])
+
+
+def _speaker(catalogue: Catalogue, asked: _Speech) -> tuple[Model, str]:
+    """Some clients must send one of OpenAI's voices, so such a name yields to what `model` says."""
+    called = asked.voice if isinstance(asked.voice, str) else asked.voice.id
+    voice = catalogue.voice_for(called)
+    yields = not voice or voice != called
+    if catalogue.has("speak", asked.model):
+        model = catalogue.find("speak", asked.model)
+        return model, "" if yields and model not in catalogue.speakers_of(voice) else voice
+    if owners := catalogue.speakers_of(asked.model):
+        model, voice = owners[0], asked.model if yields else voice
+    else:
+        model = asked.find(catalogue, "speak")
+    return next(iter(catalogue.speakers_of(voice)), model), voice
 
 
 async def _file(

@@ -15,10 +15,11 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from corestage.deployment.speakers import asks_for_speakers
 from corestage.gateways.http.errors import BadParameter
+from corestage.gateways.http.ignored import ignore
 from corestage.gateways.http.replies import Events, event_stream
 from corestage.gateways.openai.known_speakers import known_speakers
 from corestage.gateways.openai.parameters import Parameters, pieces
-from corestage.orchestrator.catalogue import Catalogue
+from corestage.orchestrator.catalogue import Catalogue, Model
 from corestage.orchestrator.chain import Items
 from corestage.transcripts import formats
 from corestage.transcripts.cues import cues, label
@@ -27,13 +28,18 @@ from corestage_stages import Notice, Progress, Segment, Word
 
 class _Transcription(Parameters):
     neutral = {"chunking_strategy": ("auto",)}  # noqa: RUF012
+    hints = ("chunking_strategy",)
 
     file: UploadFile
     language: str = ""
+    languages: list[str] = Field(default_factory=list)
     prompt: str = ""
     keywords: list[str] = Field(default_factory=list)
+    hotwords: list[str] = Field(default_factory=list)
+    vad_filter: bool | None = None
+    include: list[Literal["logprobs"]] = Field(default_factory=list)
     response_format: Literal["json", "text", "verbose_json", "diarized_json", "srt", "vtt"] = "json"
-    temperature: float | None = Field(default=None, ge=0, le=1)
+    temperature: float = Field(default=0, ge=0, le=1)
     timestamp_granularities: list[Literal["word", "segment"]] = Field(default_factory=list)
     stream: bool = False
     known_speaker_names: list[str] = Field(default_factory=list)
@@ -44,6 +50,7 @@ class _Transcription(Parameters):
 class _Transcript:
     diarized: bool
     """Speakers have fields of their own. Otherwise each one's turn is a line that names them."""
+    with_logprobs: bool
     text: list[str] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -59,6 +66,7 @@ class _Transcript:
                 elif isinstance(item, Segment) and item.text and not item.partial:
                     self.text.append(self._delta(item))
                     delta = {"type": "transcript.text.delta", "delta": self.text[-1]}
+                    delta |= self._logprobs([item])
                     if self.diarized:
                         segment = _diarized_segment(len(self.segments), item)
                         yield delta | {"segment_id": segment["id"]}
@@ -76,19 +84,31 @@ class _Transcript:
         return ("\n" if last else "") + label(segment.speaker) + segment.text
 
     def brief(self) -> dict[str, Any]:
-        text = "".join(self.text)
-        return {"text": text} | ({"warnings": self.warnings} if self.warnings else {})
+        warnings = {"warnings": self.warnings} if self.warnings else {}
+        return {"text": "".join(self.text)} | self._logprobs(self.segments) | warnings
+
+    def _logprobs(self, segments: list[Segment]) -> dict[str, Any]:
+        """Stages report no tokens, so each word stands for one."""
+        if not self.with_logprobs:
+            return {}
+        tokens = [
+            {"token": word.text, "bytes": list(word.text.encode()), "logprob": _logprob(word)}
+            for segment in segments
+            for word in segment.words
+        ]
+        return {"logprobs": tokens}
 
 
 async def transcribe(catalogue: Catalogue, http: Request) -> Response:
-    return await _recognise(catalogue, await _Transcription.of(http), task=None)
+    return await _recognise(catalogue, http, task=None)
 
 
 async def translate(catalogue: Catalogue, http: Request) -> Response:
-    return await _recognise(catalogue, await _Transcription.of(http), task="translate")
+    return await _recognise(catalogue, http, task="translate")
 
 
-async def _recognise(catalogue: Catalogue, asked: _Transcription, task: str | None) -> Response:
+async def _recognise(catalogue: Catalogue, http: Request, task: str | None) -> Response:
+    asked = await _Transcription.of(http)
     model, form = asked.find(catalogue, "transcribe"), asked.response_format
     if asked.timestamp_granularities and form != "verbose_json":
         raise BadParameter("timestamp_granularities", "it needs response_format=verbose_json")
@@ -96,25 +116,47 @@ async def _recognise(catalogue: Catalogue, asked: _Transcription, task: str | No
         raise BadParameter("timestamp_granularities", f"{model.id} cannot time words")
     if asked.stream and form not in ("json", "text", "diarized_json"):
         raise BadParameter("stream", "it needs response_format=json, text or diarized_json")
-    prompt = ", ".join(filter(None, [*asked.keywords, asked.prompt]))
-    request = asked.request(task=task, prompt=prompt, temperature=asked.temperature or None)
+    asked = _followed(asked, model, http)
+    prompt = ", ".join(filter(None, [*asked.keywords, *asked.hotwords, asked.prompt]))
+    hints = {"prompt": prompt, "temperature": asked.temperature or None, "vad": asked.vad_filter}
+    request = asked.request(task=task, **hints)
     names, references = asked.known_speaker_names, asked.known_speaker_references
     told_apart = asks_for_speakers(request.options) or request.options.get("channels") == "split"
     if (form == "diarized_json" or names) and not told_apart:
         request = replace(request, options={**request.options, "speakers": "auto"})
     request = replace(request, language=asked.language)
     chain = catalogue.chain(model, request, word_timestamps=True)
-    if form in ("json", "text") and not chain.hops[-1].stage.plan.diarizes:
+    if form in ("json", "text") and not (asked.include or chain.hops[-1].stage.plan.diarizes):
         chain = catalogue.chain(model, request, word_timestamps=False)
     known = await known_speakers(names, references, catalogue.router.limits)
     chain = replace(chain, known_speakers=known)
-    transcript = _Transcript(diarized=form == "diarized_json")
+    transcript = _Transcript(diarized=form == "diarized_json", with_logprobs=bool(asked.include))
     deltas = transcript.deltas(chain.outputs(pieces(asked.file)))
     if asked.stream:
         return event_stream(deltas)
     async for _ in deltas:
         pass
     return await asyncio.to_thread(_whole_reply, transcript, asked)  # hours of words take a while
+
+
+def _followed(asked: _Transcription, model: Model, http: Request) -> _Transcription:
+    """What is left of the request without the hints that cannot be followed."""
+    if len(asked.languages) == 1 and asked.language in ("", *asked.languages):
+        asked = asked.model_copy(update={"language": asked.languages[0]})
+    elif asked.languages:  # a recogniser is told one language, or detects any
+        ignore(http, "languages")
+    if asked.include and asked.response_format in ("text", "srt", "vtt") and not asked.stream:
+        ignore(http, "include")
+    return asked.as_followed_by(
+        model,
+        http,
+        prompt="prompt",
+        keywords="prompt",
+        hotwords="prompt",
+        temperature="temperature",
+        vad_filter="vad",
+        include="word_timestamps",
+    )
 
 
 def _whole_reply(transcript: _Transcript, asked: _Transcription) -> Response:
@@ -140,7 +182,7 @@ def _verbose(transcript: _Transcript, asked: _Transcription) -> dict[str, Any]:
     body = transcript.brief() | {
         "language": segments[0].language if segments else asked.language,
         "duration": transcript.seconds,
-        "segments": [_segment(*pair, asked.temperature or 0) for pair in enumerate(segments)],
+        "segments": [_segment(*pair, asked.temperature) for pair in enumerate(segments)],
     }
     if "word" in asked.timestamp_granularities:
         body["words"] = [
@@ -160,12 +202,16 @@ def _segment(number: int, segment: Segment, temperature: float) -> dict[str, Any
         "end": segment.end,
         "text": segment.text,
         "temperature": temperature,
-        "avg_logprob": fmean([math.log(max(w.confidence, 1e-9)) for w in segment.words] or [0]),
+        "avg_logprob": fmean([_logprob(word) for word in segment.words] or [0]),
         "compression_ratio": len(text) / len(zlib.compress(text)),
         "seek": 0,
         "tokens": [],
         "no_speech_prob": 0.0,
     } | _speaker(segment)
+
+
+def _logprob(word: Word) -> float:
+    return math.log(max(word.confidence, 1e-9))
 
 
 def _speaker(part: Segment | Word) -> dict[str, str]:

@@ -164,10 +164,9 @@ def test_leaving_a_call_that_does_not_stream_stops_its_stage(toys, tmp_path):
         ({"input": "a" * 1_000_001}, 413, None, "text_characters = 1000000"),
         ({"speed": 9}, 400, "speed", "less than or equal to 4"),
         ({"response_format": "ogg"}, 400, "response_format", "'mp3', 'opus'"),
-        ({"instructions": "Whisper."}, 400, "instructions", "cannot follow"),
         ({"extra_body": {"pitch": 2}}, 400, "pitch", "cannot honour"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_refusals_have_openais_shape(starter, changes, status, param, cause):
     with pytest.raises(openai.APIStatusError, match=cause) as caught:
@@ -182,7 +181,7 @@ def test_refusals_have_openais_shape(starter, changes, status, param, cause):
         ({"file": b""}, "empty"),
         ({"file": b"only words"}, "not audio"),
         ({"language": "xx"}, "language 'xx' not found"),
-        ({"include": ["logprobs"]}, "include"),
+        ({"include": ["everything"]}, "include"),
         ({"response_format": "diarized_json"}, "cannot tell speakers apart"),
         ({"response_format": "yaml"}, "response_format"),
         ({"timestamp_granularities": ["word"]}, "verbose_json"),

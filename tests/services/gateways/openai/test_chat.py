@@ -60,7 +60,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(starter, changes):
 
 def test_models_are_listed_and_found(starter):
     ids = [model.id for model in starter.openai.models.list()]
-    assert ids == ["en_US-ljspeech-medium", "openai/whisper-base", MODEL]
+    assert ids == [MODEL, "en_US-ljspeech-medium", "openai/whisper-base"]
     assert starter.openai.models.retrieve(MODEL).tasks == ["chat"]
     with pytest.raises(openai.NotFoundError) as caught:
         starter.openai.models.retrieve("nothing")
