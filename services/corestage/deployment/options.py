@@ -10,7 +10,8 @@ from corestage_stages import Media, Request, Segment, Sentence, StageType, not_f
 _CHOICES = ("voice", "speaker", "language", "speed")
 _OF_SPEECH = ("read_numbers", "first_clause", "lexicon", "timings", *PAUSE_OPTIONS)
 _OF_FILES = ("channels", "track")
-_OF_CONVERSATIONS = ("turn_silence", "history_tokens")
+_OF_TURNS = ("detection", "silence", "eagerness", "threshold", "lead_in", "interrupts", "replies")
+_OF_CONVERSATIONS = (*(f"turn_{name}" for name in _OF_TURNS), "history_tokens")
 
 
 def requests_for(
