@@ -11,7 +11,7 @@ _CHOICES = ("voice", "speaker", "language", "speed")
 _OF_SPEECH = ("read_numbers", "first_clause", "lexicon", "timings", *PAUSE_OPTIONS)
 _OF_FILES = ("channels", "track")
 _OF_TURNS = ("detection", "silence", "eagerness", "threshold", "lead_in", "interrupts", "replies")
-_OF_CONVERSATIONS = (*(f"turn_{name}" for name in _OF_TURNS), "history_tokens")
+_OF_CONVERSATIONS = (*(f"turn_{name}" for name in _OF_TURNS), "history_tokens", "reply_audio")
 
 
 def requests_for(
