@@ -149,6 +149,7 @@ class Ranks:
                 peers=[peer.fileno() for peer in peers],
                 shared_memory=shared_memory,
                 semaphores=semaphores,
+                settings=dict(self._spec.settings),
             )
             channel = Channel(ours.detach(), blocking=False)
             self._ranks.append(_Rank(self._launch(config, cores), channel))
