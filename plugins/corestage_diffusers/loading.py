@@ -11,7 +11,7 @@ import torch
 import transformers
 from torch import nn
 
-from corestage_diffusers import heap, layers
+from corestage_diffusers import heap, layers, text_encoders
 from corestage_diffusers.attention import HalfAttention
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.processor import PictureProcessor
@@ -43,9 +43,11 @@ def class_named(library: Any, name: str) -> Any:
 def release(model: nn.Module) -> None:
     """Give back the memory of a model's mapped weights. They are read again when next used."""
     for layer in model.modules():
+        spans = [(m.data.ctypes.data, m.data.nbytes) for m in getattr(layer, "matrices", ())]
         if isinstance(layer, layers.Mapped):
-            into_page = (start := layer.stored.data_ptr()) % mmap.PAGESIZE
-            where = ctypes.c_void_p(start - into_page), ctypes.c_size_t(layer.stored.nbytes)
+            spans.append((layer.stored.data_ptr(), layer.stored.nbytes))
+        for start, size in spans:
+            where = ctypes.c_void_p(start - start % mmap.PAGESIZE), ctypes.c_size_t(size)
             ctypes.CDLL(None).madvise(*where, _MADV_PAGEOUT)
 
 
@@ -78,15 +80,21 @@ class Loader:
         folder = self.checkpoint.folder / name
         if not issubclass(kind, nn.Module):
             return kind.from_pretrained(folder, trust_remote_code=False)
+        encoder, how = name.startswith("text_encoder"), (self.checkpoint, name, self.precision)
+        if encoder and (program := text_encoders.as_program(*how, self.pool)):
+            return text_encoders.skipping_padding(program, self.checkpoint)
         tensors = Tensors.stored(self.checkpoint.weights(name)).values()
         # Asked for the type that they are stored in, both libraries map the weights and copy none.
         largest = max(tensors, key=lambda tensor: tensor.size).dtype
         stored = torch.bfloat16 if largest == BFLOAT16 else getattr(torch, largest.name)
         dtype = {"torch_dtype" if library == "diffusers" else "dtype": stored}
         model = kind.from_pretrained(folder, use_safetensors=True, **dtype)
-        if name.startswith("text_encoder") and hasattr(model, "lm_head"):
+        if encoder and hasattr(model, "lm_head"):
             model.lm_head = nn.Identity()  # pipelines read only the states before it
-        self._replace_layers(model, name in DENOISERS, self._loras(name, model))
+        packed = text_encoders.packed_layers(model, *how, self.pool) if encoder else {}
+        self._replace_layers(model, name in DENOISERS, self._loras(name, model), packed)
+        if encoder:
+            model = text_encoders.skipping_padding(model, self.checkpoint)
         for block in blocks_of(model) if self._compiled and name in DENOISERS else ():
             block.forward = torch.compile(block.forward)
         if name in DENOISERS:
@@ -110,7 +118,11 @@ class Loader:
         return in_halves if halves and not self._compiled else forward
 
     def _replace_layers(
-        self, model: nn.Module, denoiser: bool, loras: Mapping[str, LowRank]
+        self,
+        model: nn.Module,
+        denoiser: bool,
+        loras: Mapping[str, LowRank],
+        packed: Mapping[str, nn.Module],
     ) -> None:
         sharding = Sharding(model, self._group) if denoiser and self._group.size > 1 else None
         in_blocks = {layer for block in blocks_of(model) for layer in block.modules()}
@@ -123,7 +135,7 @@ class Loader:
                 weight, bias, summed = sharding.cut(name, layer) if sharding else whole
                 # Modulation sees one row for each step, and every token depends on it.
                 bulk = denoiser and layer in in_blocks and not ("norm" in name or "mod" in name)
-                new = self._linear(weight, bulk)(weight, bias)
+                new = packed.get(name) or self._linear(weight, bulk)(weight, bias)
                 if lora := loras.get(name):
                     own = sharding.cut_lora(name, layer, lora) if sharding else lora
                     new.register_forward_hook(partial(layers.add_low_rank, own))
