@@ -35,7 +35,7 @@ def serve(config: RankConfig) -> None:
         torch.set_grad_enabled(False)
         group = Group(config.rank, config.shared_memory, config.semaphores)
         peers: list[Connection] = [Connection(peer) for peer in config.peers]
-        checkpoint = Checkpoint(config.model)
+        checkpoint = Checkpoint(config.model, config.settings)
         loader = Loader(checkpoint, config.precision, group, config.compiled, config.settings)
         if config.rank:
             _follow(loader, group, channel, peers[0])

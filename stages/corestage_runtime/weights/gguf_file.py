@@ -37,16 +37,17 @@ class GgufTensor:
     path: Path
     offset: int
 
+    @property
+    def runs_as_stored(self) -> bool:
+        """Whether the engine has its format. Other types can only be read as `floats`."""
+        return self.type in _FLOATS or self.type in _UNPACKERS
+
     def check_type(self) -> None:
-        if self.type not in _FLOATS and self.type not in _UNPACKERS:
-            raise InvalidRequest(
-                f"{self.path} stores {self.name} as {self.type}, which is not supported; "
-                f"use a file with only these types: {', '.join([*_UNPACKERS, *_FLOATS])}"
-            )
+        if not self.runs_as_stored:
+            raise self._unsupported()
 
     def mapped(self) -> Array:
         """Floats as they are stored, or for a quantised type [..., bytes of a row]."""
-        self.check_type()
         dtype: np.dtype[Any]
         if self.type in _FLOATS:
             dtype, shape = _FLOATS[self.type], tuple(self.shape)
@@ -56,15 +57,16 @@ class GgufTensor:
         # A mapping of its own, so that its pages leave our memory with the array.
         return np.asarray(np.memmap(self.path, dtype, "r", self.offset, shape))
 
-    def read(self) -> Array | Quantized:
+    def read(self, rows: Array | slice = slice(None)) -> Array | Quantized:
         """A quantised matrix as `Quantized`, and any other tensor as floats of a stored type."""
+        self.check_type()
         if self.type in _FLOATS:
-            return self.mapped()
+            return self.mapped()[rows]
         if len(self.shape) != 2:
-            return self.floats()
+            return self.floats()[rows]
         _, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[self.type]]
         blocks = self.mapped().reshape(self.shape[0], -1, block_bytes)
-        matrix = _UNPACKERS[self.type](blocks)
+        matrix = _UNPACKERS[self.type](blocks[rows])
         if not np.isfinite(matrix.scales).all():
             raise InvalidRequest(f"{self.path} is damaged: a scale of {self.name} is not finite")
         return matrix
@@ -76,7 +78,16 @@ class GgufTensor:
         """Some rows of `mapped`, in float32."""
         if self.type in _FLOATS:
             return widened(rows)
-        return gguf.dequantize(rows, gguf.GGMLQuantizationType[self.type])
+        try:
+            return gguf.dequantize(rows, gguf.GGMLQuantizationType[self.type])
+        except NotImplementedError:
+            raise self._unsupported() from None
+
+    def _unsupported(self) -> InvalidRequest:
+        return InvalidRequest(
+            f"{self.path} stores {self.name} as {self.type}, which is not supported; "
+            f"use a file with only these types: {', '.join([*_UNPACKERS, *_FLOATS])}"
+        )
 
 
 class GgufFile:
