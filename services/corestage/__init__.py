@@ -10,32 +10,48 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from corestage.client import (
         AsyncClient,
+        Cancel,
+        Clear,
         Client,
+        Commit,
+        Committed,
         InputWarning,
         Job,
         Output,
         Played,
+        ReplyEnded,
+        ReplyStarted,
+        Respond,
         ServerInfo,
         Speaker,
         SpeechStarted,
         StageStatus,
         TruncatedWarning,
         TurnReport,
+        Update,
     )
 
 __all__ = [
     "AsyncClient",
+    "Cancel",
+    "Clear",
     "Client",
+    "Commit",
+    "Committed",
     "InputWarning",
     "Job",
     "Output",
     "Played",
+    "ReplyEnded",
+    "ReplyStarted",
+    "Respond",
     "ServerInfo",
     "Speaker",
     "SpeechStarted",
     "StageStatus",
     "TruncatedWarning",
     "TurnReport",
+    "Update",
 ]
 
 

@@ -10,7 +10,7 @@ import grpc
 
 from corestage.client import calls
 from corestage.client.calls import Choices, File, Output
-from corestage.records.events import Event, Played
+from corestage.records.events import Event, TalkInput
 from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
 from corestage.wire import streams
 from corestage.wire.methods import request_type
@@ -96,9 +96,9 @@ class AsyncClient:
         return self._call("Run", inputs, choices, intermediate)
 
     def talk(
-        self, inputs: _Stream[Audio | Played], **choices: Unpack[Choices]
+        self, inputs: _Stream[TalkInput], **choices: Unpack[Choices]
     ) -> AsyncGenerator[Output, None]:
-        """A conversation: the microphone's audio in, and each turn's events, text and audio out."""
+        """A conversation: audio, messages and commands in, and each turn's events out."""
         return self._call("Talk", inputs, choices)
 
     async def describe(self, *, timeout: float | None = None) -> ServerInfo:

@@ -11,7 +11,7 @@ import grpc
 from corestage.client import calls
 from corestage.client.calls import Choices, File, Output
 from corestage.client.jobs import Jobs
-from corestage.records.events import Event, Played
+from corestage.records.events import Event, TalkInput
 from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
 from corestage.wire.blocking_stream import BlockingStream
 from corestage.wire.methods import request_type
@@ -106,9 +106,9 @@ class Client:
         return self._call("Run", inputs, choices, intermediate)
 
     def talk(
-        self, inputs: Iterable[Audio | Played], **choices: Unpack[Choices]
+        self, inputs: Iterable[TalkInput], **choices: Unpack[Choices]
     ) -> Generator[Output, None, None]:
-        """A conversation: the microphone's audio in, and each turn's events, text and audio out."""
+        """A conversation: audio, messages and commands in, and each turn's events out."""
         return self._call("Talk", inputs, choices)
 
     def describe(self, *, timeout: float | None = None) -> ServerInfo:

@@ -11,7 +11,7 @@ import numpy as np
 import soxr
 
 from corestage.client.calls import Output
-from corestage.records.events import Played, SpeechStarted
+from corestage.records.events import Played, ReplyStarted, SpeechStarted
 from corestage_stages import Audio, Samples
 
 BLOCK = 0.02  # seconds that a device is given at a time
@@ -36,16 +36,28 @@ class Speaker:
 
     def give(self, output: Output) -> None:
         with self._lock:
-            if isinstance(output.item, SpeechStarted):
-                self._reports.append(Played(self._turn, self._played / self.rate))
-                self._turn, self._played = output.turn, 0
-                self._queued, self._resampler = self._queued[:0], None
+            if isinstance(output.item, SpeechStarted) and not output.item.reply_goes_on:
+                self._stop()
+                self._turn = output.turn
+            elif isinstance(output.item, ReplyStarted):
+                self._turn, self._played = output.turn, -len(self._queued)
+                self._resampler = None
             elif isinstance(audio := output.item, Audio) and output.turn == self._turn:
                 self._resampler = self._resampler or soxr.ResampleStream(
                     audio.sample_rate, self.rate, 1
                 )
                 samples = self._resampler.resample_chunk(audio.samples)
                 self._queued = np.concatenate([self._queued, samples])
+
+    def stop(self) -> None:
+        """Fall silent, and have the server stop the reply and remember only what was heard."""
+        with self._lock:
+            self._stop()
+
+    def _stop(self) -> None:
+        self._reports.append(Played(self._turn, max(0, self._played) / self.rate))
+        self._turn = self._played = 0
+        self._queued, self._resampler = self._queued[:0], None
 
     def take(self, count: int) -> Samples:
         """The next samples, and fewer if there are not so many."""

@@ -6,7 +6,7 @@ from functools import partial
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route, Router
+from starlette.routing import Route, Router, WebSocketRoute
 from starlette.types import ASGIApp
 
 from corestage.deployment.config import ServerConfig
@@ -14,6 +14,7 @@ from corestage.gateways.http.bodies import BoundedBodies
 from corestage.gateways.http.errors import ErrorReplies
 from corestage.gateways.http.guard import Guard
 from corestage.gateways.http.request_ids import RequestIds
+from corestage.gateways.openai.realtime.connection import realtime
 from corestage.gateways.openai.routes import openai_routes
 from corestage.gateways.playground.routes import playground_routes
 from corestage.orchestrator.catalogue import Catalogue
@@ -22,11 +23,13 @@ from corestage.stack.stack import Stack
 
 def create_app(stack: Stack, server: ServerConfig) -> ASGIApp:
     assert stack.jobs
+    catalogue = Catalogue(stack.router)
     routes = [
         Route("/health", partial(_health, stack)),
         Route("/metrics", partial(_metrics, stack)),
         Route("/v1/stages", partial(_stages, stack)),
-        *openai_routes(Catalogue(stack.router), stack.jobs),
+        *openai_routes(catalogue, stack.jobs),
+        WebSocketRoute("/v1/realtime", partial(realtime, catalogue)),
         *playground_routes(stack.router),
     ]
     bounded = BoundedBodies(Router(routes), stack.router.traffic)

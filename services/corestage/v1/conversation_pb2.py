@@ -27,7 +27,7 @@ from corestage.v1 import orchestrator_pb2 as corestage_dot_v1_dot_orchestrator__
 from corestage.v1 import stream_pb2 as corestage_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63orestage/v1/conversation.proto\x12\x0c\x63orestage.v1\x1a\x18\x63orestage/v1/items.proto\x1a\x1f\x63orestage/v1/orchestrator.proto\x1a\x19\x63orestage/v1/stream.proto\"\xcd\x01\n\x0bTalkRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x05route\x18\x03 \x01(\x0b\x32\x13.corestage.v1.Route\x12$\n\x05\x61udio\x18\x04 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12&\n\x06played\x18\x05 \x01(\x0b\x32\x14.corestage.v1.PlayedH\x00\x42\x06\n\x04item\"\xf2\x02\n\x0cTalkResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\x0c\n\x04turn\x18\x02 \x01(\r\x12\x35\n\x0espeech_started\x18\x03 \x01(\x0b\x32\x1b.corestage.v1.SpeechStartedH\x00\x12(\n\x07segment\x18\x04 \x01(\x0b\x32\x15.corestage.v1.SegmentH\x00\x12\"\n\x04text\x18\x05 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12$\n\x05\x61udio\x18\x06 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12/\n\x0bturn_report\x18\x07 \x01(\x0b\x32\x18.corestage.v1.TurnReportH\x00\x12&\n\x06\x66inish\x18\x08 \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\t \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x42\x06\n\x04item\"\x0f\n\rSpeechStarted\"\'\n\x06Played\x12\x0c\n\x04turn\x18\x01 \x01(\r\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\"\x93\x01\n\nTurnReport\x12\x10\n\x08question\x18\x01 \x01(\t\x12\r\n\x05reply\x18\x02 \x01(\t\x12\x13\n\x0binterrupted\x18\x03 \x01(\x08\x12\x17\n\x0fsilence_seconds\x18\x04 \x01(\x01\x12\'\n\x06stages\x18\x05 \x03(\x0b\x32\x17.corestage.v1.StageTime\x12\r\n\x05\x65rror\x18\x06 \x01(\t\"+\n\tStageTime\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x32X\n\x13\x43onversationService\x12\x41\n\x04Talk\x12\x19.corestage.v1.TalkRequest\x1a\x1a.corestage.v1.TalkResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63orestage/v1/conversation.proto\x12\x0c\x63orestage.v1\x1a\x18\x63orestage/v1/items.proto\x1a\x1f\x63orestage/v1/orchestrator.proto\x1a\x19\x63orestage/v1/stream.proto\"\xc8\x03\n\x0bTalkRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\"\n\x05route\x18\x03 \x01(\x0b\x32\x13.corestage.v1.Route\x12$\n\x05\x61udio\x18\x04 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12&\n\x06played\x18\x05 \x01(\x0b\x32\x14.corestage.v1.PlayedH\x00\x12\x31\n\x0c\x63hat_message\x18\x06 \x01(\x0b\x32\x19.corestage.v1.ChatMessageH\x00\x12&\n\x06\x63ommit\x18\x07 \x01(\x0b\x32\x14.corestage.v1.CommitH\x00\x12$\n\x05\x63lear\x18\x08 \x01(\x0b\x32\x13.corestage.v1.ClearH\x00\x12(\n\x07respond\x18\t \x01(\x0b\x32\x15.corestage.v1.RespondH\x00\x12&\n\x06\x63\x61ncel\x18\n \x01(\x0b\x32\x14.corestage.v1.CancelH\x00\x12&\n\x06update\x18\x0b \x01(\x0b\x32\x14.corestage.v1.UpdateH\x00\x42\x06\n\x04item\"\xe1\x04\n\x0cTalkResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12\x0c\n\x04turn\x18\x02 \x01(\r\x12\x35\n\x0espeech_started\x18\x03 \x01(\x0b\x32\x1b.corestage.v1.SpeechStartedH\x00\x12(\n\x07segment\x18\x04 \x01(\x0b\x32\x15.corestage.v1.SegmentH\x00\x12\"\n\x04text\x18\x05 \x01(\x0b\x32\x12.corestage.v1.TextH\x00\x12$\n\x05\x61udio\x18\x06 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x12/\n\x0bturn_report\x18\x07 \x01(\x0b\x32\x18.corestage.v1.TurnReportH\x00\x12&\n\x06\x66inish\x18\x08 \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\t \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x12,\n\tcommitted\x18\n \x01(\x0b\x32\x17.corestage.v1.CommittedH\x00\x12\x33\n\rreply_started\x18\x0b \x01(\x0b\x32\x1a.corestage.v1.ReplyStartedH\x00\x12/\n\x0breply_ended\x18\x0c \x01(\x0b\x32\x18.corestage.v1.ReplyEndedH\x00\x12+\n\ttool_call\x18\r \x01(\x0b\x32\x16.corestage.v1.ToolCallH\x00\x12,\n\treasoning\x18\x0e \x01(\x0b\x32\x17.corestage.v1.ReasoningH\x00\x42\x06\n\x04item\"&\n\rSpeechStarted\x12\x15\n\rreply_goes_on\x18\x01 \x01(\x08\"\'\n\x06Played\x12\x0c\n\x04turn\x18\x01 \x01(\r\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\"\x08\n\x06\x43ommit\"\x07\n\x05\x43lear\"/\n\x07Respond\x12$\n\x06params\x18\x01 \x01(\x0b\x32\x14.corestage.v1.Params\"\x08\n\x06\x43\x61ncel\".\n\x06Update\x12$\n\x06params\x18\x01 \x01(\x0b\x32\x14.corestage.v1.Params\"\x0b\n\tCommitted\"\x0e\n\x0cReplyStarted\"\x1c\n\nReplyEnded\x12\x0e\n\x06reason\x18\x01 \x01(\t\"\x93\x01\n\nTurnReport\x12\x10\n\x08question\x18\x01 \x01(\t\x12\r\n\x05reply\x18\x02 \x01(\t\x12\x13\n\x0binterrupted\x18\x03 \x01(\x08\x12\x17\n\x0fsilence_seconds\x18\x04 \x01(\x01\x12\'\n\x06stages\x18\x05 \x03(\x0b\x32\x17.corestage.v1.StageTime\x12\r\n\x05\x65rror\x18\x06 \x01(\t\"+\n\tStageTime\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x32X\n\x13\x43onversationService\x12\x41\n\x04Talk\x12\x19.corestage.v1.TalkRequest\x1a\x1a.corestage.v1.TalkResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,17 +35,33 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'corestage.v1.conversation_p
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TALKREQUEST']._serialized_start=136
-  _globals['_TALKREQUEST']._serialized_end=341
-  _globals['_TALKRESPONSE']._serialized_start=344
-  _globals['_TALKRESPONSE']._serialized_end=714
-  _globals['_SPEECHSTARTED']._serialized_start=716
-  _globals['_SPEECHSTARTED']._serialized_end=731
-  _globals['_PLAYED']._serialized_start=733
-  _globals['_PLAYED']._serialized_end=772
-  _globals['_TURNREPORT']._serialized_start=775
-  _globals['_TURNREPORT']._serialized_end=922
-  _globals['_STAGETIME']._serialized_start=924
-  _globals['_STAGETIME']._serialized_end=967
-  _globals['_CONVERSATIONSERVICE']._serialized_start=969
-  _globals['_CONVERSATIONSERVICE']._serialized_end=1057
+  _globals['_TALKREQUEST']._serialized_end=592
+  _globals['_TALKRESPONSE']._serialized_start=595
+  _globals['_TALKRESPONSE']._serialized_end=1204
+  _globals['_SPEECHSTARTED']._serialized_start=1206
+  _globals['_SPEECHSTARTED']._serialized_end=1244
+  _globals['_PLAYED']._serialized_start=1246
+  _globals['_PLAYED']._serialized_end=1285
+  _globals['_COMMIT']._serialized_start=1287
+  _globals['_COMMIT']._serialized_end=1295
+  _globals['_CLEAR']._serialized_start=1297
+  _globals['_CLEAR']._serialized_end=1304
+  _globals['_RESPOND']._serialized_start=1306
+  _globals['_RESPOND']._serialized_end=1353
+  _globals['_CANCEL']._serialized_start=1355
+  _globals['_CANCEL']._serialized_end=1363
+  _globals['_UPDATE']._serialized_start=1365
+  _globals['_UPDATE']._serialized_end=1411
+  _globals['_COMMITTED']._serialized_start=1413
+  _globals['_COMMITTED']._serialized_end=1424
+  _globals['_REPLYSTARTED']._serialized_start=1426
+  _globals['_REPLYSTARTED']._serialized_end=1440
+  _globals['_REPLYENDED']._serialized_start=1442
+  _globals['_REPLYENDED']._serialized_end=1470
+  _globals['_TURNREPORT']._serialized_start=1473
+  _globals['_TURNREPORT']._serialized_end=1620
+  _globals['_STAGETIME']._serialized_start=1622
+  _globals['_STAGETIME']._serialized_end=1665
+  _globals['_CONVERSATIONSERVICE']._serialized_start=1667
+  _globals['_CONVERSATIONSERVICE']._serialized_end=1755
 # @@protoc_insertion_point(module_scope)

@@ -8,11 +8,12 @@ import numpy as np
 from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import NDArray
 
-from corestage.records.events import Event, Played, SpeechStarted, StageTime, TurnReport
+from corestage.records.events import Changes, Event
 from corestage.records.info import StageInfo
 from corestage.records.job import Job
 from corestage.v1 import items_pb2 as pb
 from corestage.v1 import jobs_pb2, stage_pb2, stream_pb2
+from corestage.wire.events import EVENT_FIELDS, pack_changes, unpack_event
 from corestage_stages import (
     Audio,
     Description,
@@ -57,9 +58,7 @@ FIELDS: Mapping[type[Item | Event], str] = {
     ToolCall: "tool_call",
     Reasoning: "reasoning",
     Logprob: "logprob",
-    SpeechStarted: "speech_started",
-    Played: "played",
-    TurnReport: "turn_report",
+    **EVENT_FIELDS,
 }
 # Every caller reads these. Add nothing here: other items go only to callers that ask for them.
 _FIRST_RELEASE = frozenset(
@@ -175,6 +174,8 @@ def _fields(item: Item | Event, pcm16: bool) -> dict[str, Any]:
         case Timings():
             words = [timed(word) | {"span": vars(word.span)} for word in item.words]
             return {"words": words, "span": vars(item.span), "text": item.text}
+        case Changes():
+            return pack_changes(item)
         case _:
             return asdict(item)
 
@@ -218,16 +219,9 @@ def unpack(message: Any) -> Any:
             return Notice(m.text)
         case "progress":
             return _progress(m)
-        case "speech_started":
-            return SpeechStarted()
-        case "played":
-            return Played(m.turn, m.seconds)
-        case "turn_report":
-            times = tuple(StageTime(time.stage, time.seconds) for time in m.stages)
-            return TurnReport(m.question, m.reply, m.interrupted, m.silence_seconds, times, m.error)
         case "finish":
             return Finish(m.reason, m.input_tokens, m.output_tokens)
-    return None
+    return unpack_event(field, m)
 
 
 def _tool_call(m: pb.ToolCall) -> ToolCall:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from corestage.conversation.dialogue import converse
+from corestage.conversation.talk import converse
 from corestage.gateways.grpc.pipelines import chain_for
 from corestage.orchestrator.router import Router
+from corestage.wire import codec
 from corestage.wire.duplex import Duplex
 from corestage.wire.endpoint import Call, Handlers
 from corestage.wire.methods import TALK
@@ -20,4 +21,10 @@ class ConversationService:
 
     async def _talk(self, first: Any, duplex: Duplex, call: Call) -> None:
         chain = chain_for(self.router, "talk", first, call.time_remaining())
-        await converse(chain, duplex, lambda event, turn: duplex.send(event, pcm16=True, turn=turn))
+        await converse(
+            self.router,
+            chain,
+            codec.unpack_request(first.start.params),
+            duplex,
+            lambda event, turn: duplex.send(event, pcm16=True, turn=turn),
+        )

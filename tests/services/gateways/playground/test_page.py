@@ -114,6 +114,10 @@ def test_model_output_stays_text(browser):
         panel = opened(page, "Talk")
         panel.get_by_role("button", name="Start talking").click()
         expect(panel.locator(".reply").first).to_contain_text(markup)
+        panel.get_by_label("Or type").fill(markup)
+        panel.get_by_label("Or type").press("Enter")
+        expect(panel.locator(".question", has_text=markup)).to_have_count(1)
+        expect(panel.locator(".question:has-text('bold') ~ .reply").first).to_contain_text(markup)
         expect(panel.locator("img, b")).to_have_count(0)
 
 

@@ -41,6 +41,11 @@ export class Player {
     this.finished.then(() => this.#sources.delete(source));
   }
 
+  /** What is still to be played does not count towards the next `flush`. */
+  restartCount() {
+    this.#given = 0;
+  }
+
   /** Falls silent, and gives the seconds that were heard since it last did. */
   flush() {
     const heard = this.#given - Math.max(0, this.#runsDry - this.context.currentTime);
