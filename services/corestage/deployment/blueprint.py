@@ -9,6 +9,7 @@ from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Self
 
+from corestage.deployment import turn_model
 from corestage.deployment.blocks import ImpliedVocoder, stages_of
 from corestage.deployment.config import (
     Config,
@@ -133,6 +134,7 @@ class Blueprint:
 
     def pulled(self) -> Self:
         """`pull`, for a server, which does without a lazy diarization stage that it cannot get."""
+        turn_model.start(self.server.turn_model)
         blueprint = self
         for stage in self.local_stages:
             try:

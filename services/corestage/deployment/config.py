@@ -109,6 +109,7 @@ class ServerConfig(_Table):
     tls_authority: str | None = None
     drain_seconds: float = Field(default=30, ge=0)
     log_format: LogFormat = "text"
+    turn_model: str = ""
 
     @model_validator(mode="after")
     def _check_tls(self) -> Self:
@@ -205,7 +206,10 @@ def load_config(path: Path) -> Config:
         return stage.model_copy(update=found | paths(stage, {"python"}))
 
     stages = {name: located(stage) for name, stage in config.stages.items()}
-    server = config.server.model_copy(update=paths(config.server, {"jobs", *_SECURITY_FILES}))
+    found = paths(config.server, {"jobs", *_SECURITY_FILES})
+    if turn_model := config.server.turn_model:
+        found["turn_model"] = locate_model(turn_model, path.parent)
+    server = config.server.model_copy(update=found)
     pipelines = {n: p.model_copy(update=paths(p, {"lexicon"})) for n, p in config.pipelines.items()}
     return config.model_copy(update={"stages": stages, "server": server, "pipelines": pipelines})
 
