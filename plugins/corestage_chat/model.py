@@ -1,5 +1,7 @@
 """A loaded chat model: its decoder and head, and what it knows of text."""
 
+from functools import cached_property
+
 import numpy as np
 
 from corestage_chat import folder
@@ -9,6 +11,7 @@ from corestage_chat.prompt import Prompter
 from corestage_runtime import model_files
 from corestage_runtime.arrays import Array
 from corestage_runtime.decoding.blocks import Blocks
+from corestage_runtime.decoding.constraint import Grammars
 from corestage_runtime.decoding.decoder import Decoder
 from corestage_runtime.decoding.rotary import context_of
 from corestage_runtime.native import Pool
@@ -35,6 +38,11 @@ class Model:
         named_end = vocabulary.tokenizer.token_to_id(vocabulary.named_tokens.get("eos_token", ""))
         ends = [named_end, config.get("eos_token_id"), self.generation.get("eos_token_id")]
         self.ends = set(np.hstack([end for end in ends if end is not None] or [[]]).tolist())
+
+    @cached_property
+    def grammars(self) -> Grammars:
+        """Made on first use, as it indexes the whole vocabulary."""
+        return Grammars(self.prompter.tokenizer, self.head.matrix.outputs, self.ends)
 
     def embed(self, tokens: list[int]) -> Array:
         return self._checkpoint.embed(tokens) * self._embedding_scale

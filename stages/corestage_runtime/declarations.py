@@ -6,11 +6,24 @@ SAMPLING_OPTIONS = {
     "top_p": "sample among the likeliest tokens that hold this much probability",
     "repetition_penalty": "above 1, discourages tokens already used",
 }
-CHAT_OPTIONS = SAMPLING_OPTIONS | {
+BASIC_CHAT_OPTIONS = SAMPLING_OPTIONS | {
     "max_tokens": "the longest reply; 1024",
     "stop": 'a text that ends the reply, or a JSON list of them: ["a", "b"]',
     "system": "the system prompt, when the messages have none",
     "thinking": "true lets a model that can think aloud do so",
+}
+CHAT_OPTIONS = BASIC_CHAT_OPTIONS | {
+    "min_p": "leave out tokens with less than this share of the likeliest one's probability",
+    "frequency_penalty": "-2 to 2, taken from a token's logit for each time that the reply has it",
+    "presence_penalty": "-2 to 2, taken from a token's logit once the reply has it",
+    "logit_bias": 'what to add to the logits of tokens, from -100 to 100, by id: {"504": -100}',
+    "logprobs": "0 to 20: gives each token's probability, and those of this many others",
+    "tools": "a JSON list of the functions that the model may call, as OpenAI's API takes them",
+    "tool_choice": "auto, none, required, or the name of the tool to call",
+    "parallel_tool_calls": "false allows only one call in a reply",
+    "response_format": 'as OpenAI\'s API takes it, such as {"type": "json_object"}',
+    "chat_template_kwargs": "a JSON object of variables for the model's chat template",
+    "raw": "true continues the text as it is, with no chat template",
 }
 VOLUME_OPTIONS = {
     "volume": "a factor from 0 to 4 on the loudness that all voices share; 1 by default; "

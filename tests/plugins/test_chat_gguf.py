@@ -5,6 +5,7 @@ import gguf
 import numpy as np
 import pytest
 from tokenizers import Tokenizer
+from tokenizers.decoders import DecodeStream
 
 import corestage_chat
 from corestage_chat.gguf import loading
@@ -12,7 +13,6 @@ from corestage_chat.gguf.config import generation_config, model_config
 from corestage_chat.gguf.tensors import renamed, restored
 from corestage_chat.gguf.tokenizer import end_tokens, read_tokenizer
 from corestage_chat.model import Model
-from corestage_chat.reply import Reply
 from corestage_chat.stage import ChatStage
 from corestage_runtime import model_files
 from corestage_runtime.decoding.decoder import Feed
@@ -53,8 +53,8 @@ def pieces(tokenizer, text):
 
 
 def streamed(tokenizer, text):
-    reply = Reply(tokenizer, [])
-    return "".join(map(reply.add, tokenizer.encode(text).ids))
+    stream = DecodeStream(skip_special_tokens=True)
+    return "".join(stream.step(tokenizer, token) or "" for token in tokenizer.encode(text).ids)
 
 
 def tensors_of(path):

@@ -1,5 +1,7 @@
 """`corestage run`."""
 
+import json
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
 from itertools import chain
@@ -9,7 +11,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from corestage.cli import flags, media_out
-from corestage_stages import Audio, InvalidRequest, Media, Segment, Text
+from corestage_stages import (
+    Audio,
+    InvalidRequest,
+    Media,
+    Reasoning,
+    Segment,
+    Text,
+    ToolCall,
+    whole_calls,
+)
 
 if TYPE_CHECKING:
     from corestage.client import Output
@@ -73,12 +84,20 @@ def _deliver(outputs: Iterable["Output"], last_stage: str, target: str | None) -
     from corestage.transcripts.cues import label
 
     write, pieces, line_open = None, [], False
+    call: list[ToolCall] = []
     with ExitStack() as cleanup:
         for output in outputs:
             match output.item:
                 case Text(text) if text:
                     print(text, end="", flush=True)
                     line_open = not text.endswith("\n")
+                case ToolCall() as piece:
+                    call.append(piece)
+                    if not piece.more:
+                        print("\n" * line_open + _as_json(*whole_calls(call)), flush=True)
+                        call, line_open = [], False
+                case Reasoning(text):
+                    print(text, end="", file=sys.stderr, flush=True)
                 case Segment(text, partial=False, speaker=speaker):
                     print(label(speaker) + text, flush=True)
                 case Audio() | Media(preview=False) if output.stage == last_stage:
@@ -94,3 +113,7 @@ def _deliver(outputs: Iterable["Output"], last_stage: str, target: str | None) -
         media_out.save(Media(b"".join(pieces)), Path(target))
     elif target and not write:
         raise InvalidRequest(f"this pipeline gave only text, so nothing was written to {target}")
+
+
+def _as_json(call: ToolCall) -> str:
+    return json.dumps({"id": call.id, "name": call.name, "arguments": call.arguments})

@@ -4,18 +4,18 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable
 from contextlib import aclosing
 from itertools import islice
-from typing import Any, Self, TypeAlias, TypeVar, Unpack
+from typing import Any, Self, TypeAlias, TypeVar, Unpack, overload
 
 import grpc
 
 from corestage.client import calls
-from corestage.client.calls import Choices, File, Output
+from corestage.client.calls import Choices, ChoicesWithoutTools, File, Output
 from corestage.records.events import Event, TalkInput
 from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
 from corestage.wire import streams
 from corestage.wire.methods import request_type
 from corestage.wire.transport import GrpcTransport
-from corestage_stages import Audio, Item, Media, Message, Segment, Text
+from corestage_stages import Audio, Item, Media, Message, Segment, Text, ToolCall
 
 T = TypeVar("T")
 _Stream: TypeAlias = Iterable[T] | AsyncIterable[T]
@@ -60,11 +60,19 @@ class AsyncClient:
         inputs = _items(calls.recording(reference or ()), text)
         return _only(Audio, self._call("Speak", inputs, choices))
 
+    @overload
+    def chat(
+        self, messages: str | _Stream[Message], **choices: Unpack[ChoicesWithoutTools]
+    ) -> AsyncGenerator[Text, None]: ...
+    @overload
     def chat(
         self, messages: str | _Stream[Message], **choices: Unpack[Choices]
-    ) -> AsyncGenerator[Text, None]:
-        """The reply, piece by piece. A string is one message from the user."""
-        return _only(Text, self._call("Chat", messages, choices))
+    ) -> AsyncGenerator[Text | ToolCall, None]: ...
+    def chat(
+        self, messages: str | _Stream[Message], **choices: Unpack[Choices]
+    ) -> AsyncGenerator[Text | ToolCall, None]:
+        """The reply and any calls of `tools`, in pieces. A string is one message from the user."""
+        return _only((Text, ToolCall), self._call("Chat", messages, choices))
 
     def transcribe(
         self, audio: File | Audio | _Stream[Audio], **choices: Unpack[Choices]
@@ -146,7 +154,9 @@ async def _items(*streams: _Stream[str | Item | Event]) -> AsyncIterator[Item | 
                 yield calls.as_item(taken[0])
 
 
-async def _only(kind: type[T], outputs: AsyncGenerator[Output, None]) -> AsyncGenerator[T, None]:
+async def _only(
+    kind: type[T] | tuple[type[T], ...], outputs: AsyncGenerator[Output, None]
+) -> AsyncGenerator[T, None]:
     async with aclosing(outputs):
         async for output in outputs:
             if isinstance(output.item, kind):

@@ -4,18 +4,18 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, overload
 
 import grpc
 
 from corestage.client import calls
-from corestage.client.calls import Choices, File, Output
+from corestage.client.calls import Choices, ChoicesWithoutTools, File, Output
 from corestage.client.jobs import Jobs
 from corestage.records.events import Event, TalkInput
 from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
 from corestage.wire.blocking_stream import BlockingStream
 from corestage.wire.methods import request_type
-from corestage_stages import Audio, Item, Media, Message, Segment, Text
+from corestage_stages import Audio, Item, Media, Message, Segment, Text, ToolCall
 
 T = TypeVar("T")
 
@@ -67,11 +67,19 @@ class Client:
         inputs = chain(calls.recording(reference or ()), [text] if isinstance(text, str) else text)
         return _only(Audio, self._call("Speak", inputs, choices))
 
+    @overload
+    def chat(
+        self, messages: str | Iterable[Message], **choices: Unpack[ChoicesWithoutTools]
+    ) -> Generator[Text, None, None]: ...
+    @overload
     def chat(
         self, messages: str | Iterable[Message], **choices: Unpack[Choices]
-    ) -> Generator[Text, None, None]:
-        """The reply, piece by piece. A string is one message from the user."""
-        return _only(Text, self._call("Chat", messages, choices))
+    ) -> Generator[Text | ToolCall, None, None]: ...
+    def chat(
+        self, messages: str | Iterable[Message], **choices: Unpack[Choices]
+    ) -> Generator[Text | ToolCall, None, None]:
+        """The reply and any calls of `tools`, in pieces. A string is one message from the user."""
+        return _only((Text, ToolCall), self._call("Chat", messages, choices))
 
     def transcribe(
         self, audio: File | Audio | Iterable[Audio], **choices: Unpack[Choices]
@@ -151,6 +159,8 @@ def _items(inputs: Iterable[str | Item | Event]) -> Iterator[Item | Event]:
         yield calls.as_item(given)
 
 
-def _only(kind: type[T], outputs: Generator[Output, None, None]) -> Generator[T, None, None]:
+def _only(
+    kind: type[T] | tuple[type[T], ...], outputs: Generator[Output, None, None]
+) -> Generator[T, None, None]:
     with closing(outputs):
         yield from (output.item for output in outputs if isinstance(output.item, kind))

@@ -1,8 +1,9 @@
 """What the two clients have in common: how arguments become messages, and replies results."""
 
+import json
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal, TypeAlias, TypedDict, cast
 
@@ -22,9 +23,11 @@ from corestage_stages import (
     CorestageError,
     Finish,
     Item,
+    Logprob,
     Media,
     Notice,
     Progress,
+    Reasoning,
     Request,
     Text,
     Timings,
@@ -36,9 +39,7 @@ CALLS = {**FRONT_CALLS, TALK.name: TALK, CHECK_HEALTH.name: CHECK_HEALTH}
 File: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO
 
 
-class Choices(TypedDict, total=False):
-    """The keyword arguments that every streaming call takes."""
-
+class ChoicesWithoutTools(TypedDict, total=False):
     pipeline: str
     model: str
     voice: str
@@ -55,6 +56,20 @@ class Choices(TypedDict, total=False):
     on_progress: Callable[[Progress], None] | None
     on_timings: Callable[[Timings], None] | None
     """Asks for the times of spoken words, and is given each sentence's."""
+    response_format: Mapping[str, Any]
+    """As OpenAI's API takes it."""
+    on_reasoning: Callable[[Reasoning], None] | None
+    on_logprob: Callable[[Logprob], None] | None
+    """Asks how likely each token of a chat's reply was, and is told."""
+
+
+class Choices(ChoicesWithoutTools, total=False):
+    """The keyword arguments that every streaming call takes."""
+
+    tools: Sequence[Mapping[str, Any]]
+    """As OpenAI's API takes them."""
+    tool_choice: str
+    """`auto`, `none`, `required`, or a tool's name."""
 
 
 @dataclass(frozen=True)
@@ -86,16 +101,13 @@ def channel(library: Any, server: str, api_key: str | None, tls_authority: str |
 def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
     if unknown := choices.keys() - Choices.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-    options = {key: str(value) for key, value in choices.get("options", {}).items()}
-    if choices.get("on_timings"):
-        options["timings"] = "true"
     request = Request(
         voice=choices.get("voice", ""),
         speaker=str(choices.get("speaker", "")),
         language=choices.get("language", ""),
         speed=choices.get("speed", 1.0),
         seed=choices.get("seed"),
-        options=options,
+        options=_options(choices),
     )
     priority = f"PRIORITY_{choices.get('priority', 'normal').upper()}"
     return request_type(CALLS[call])(
@@ -110,6 +122,20 @@ def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
             pipeline=choices.get("pipeline"), model=choices.get("model"), intermediate=intermediate
         ),
     )
+
+
+def _options(choices: Choices) -> dict[str, str]:
+    options = {key: str(value) for key, value in choices.get("options", {}).items()}
+    if choices.get("on_timings"):
+        options["timings"] = "true"
+    if choices.get("on_logprob"):
+        options.setdefault("logprobs", "0")
+    if tool_choice := choices.get("tool_choice"):
+        options["tool_choice"] = tool_choice
+    for key in ("tools", "response_format"):
+        if value := choices.get(key):
+            options[key] = json.dumps(value)
+    return options
 
 
 def with_reference_text(choices: Choices, text: str | None) -> Choices:
@@ -173,6 +199,10 @@ def received(message: Any, item: Item | Event, choices: Choices) -> Output:
         on_progress(item)
     if isinstance(item, Timings) and (on_timings := choices.get("on_timings")):
         on_timings(item)
+    if isinstance(item, Reasoning) and (on_reasoning := choices.get("on_reasoning")):
+        on_reasoning(item)
+    if isinstance(item, Logprob) and (on_logprob := choices.get("on_logprob")):
+        on_logprob(item)
     if isinstance(item, Notice):
         warnings.warn(item.text, InputWarning, stacklevel=4)
     if isinstance(item, Finish) and item.reason == "length":

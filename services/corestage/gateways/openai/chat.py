@@ -1,21 +1,34 @@
 """`/v1/chat/completions`."""
 
-import json
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import aclosing
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 
+from corestage.gateways.http.errors import BadParameter
 from corestage.gateways.http.replies import Events, event_stream
-from corestage.gateways.openai.parameters import Parameters
+from corestage.gateways.openai import completions, responses
+from corestage.gateways.openai.generation import (
+    MOST_CHOICES,
+    Chatting,
+    Choices,
+    Effort,
+    Json,
+    as_option,
+    logprob_json,
+    thinking,
+    usage_json,
+)
 from corestage.orchestrator.catalogue import Catalogue
-from corestage.orchestrator.chain import Items
-from corestage_stages import Finish, Message, Text
+from corestage_stages import Finish, Item, Logprob, Message, Reasoning, Text, ToolCall, whole_calls
 
 
 class _Part(BaseModel):
@@ -23,95 +36,157 @@ class _Part(BaseModel):
     text: str
 
 
+class _Function(BaseModel):
+    name: str
+    arguments: str = ""
+
+
+class _Call(BaseModel):
+    id: str
+    function: _Function
+
+
 class _Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_Part]
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[_Part] | None = None
+    tool_calls: list[_Call] | None = None
+    tool_call_id: str | None = None
 
     def item(self) -> Message:
-        parts = [self.content] if isinstance(self.content, str) else [p.text for p in self.content]
-        return Message("system" if self.role == "developer" else self.role, "\n".join(parts))
+        given = self.content or ""
+        return Message(
+            "system" if self.role == "developer" else self.role,
+            given if isinstance(given, str) else "\n".join(part.text for part in given),
+            tuple(
+                ToolCall(c.id, c.function.name, c.function.arguments) for c in self.tool_calls or ()
+            ),
+            self.tool_call_id or "",
+        )
 
 
-class _StreamOptions(BaseModel):
-    include_usage: bool = False
-
-
-class _Chat(Parameters):
-    neutral = {  # noqa: RUF012
-        "n": (1,),
-        "frequency_penalty": (0, 0.0),
-        "presence_penalty": (0, 0.0),
-        "logit_bias": ({},),
-        "logprobs": (False,),
-        "modalities": (["text"],),
-        "response_format": ({"type": "text"},),
-        "tools": ([],),
-        "tool_choice": ("none", "auto"),
-        "parallel_tool_calls": (True, False),
-        "reasoning_effort": ("none",),
-        "verbosity": ("medium",),
-    }
+class _Chat(Chatting):
+    neutral = {"modalities": (["text"],), "verbosity": ("medium",)}  # noqa: RUF012
+    hints = ("verbosity", "prediction")
 
     messages: list[_Message]
+    n: int = Field(default=1, ge=1, le=MOST_CHOICES)
     max_tokens: int | None = None
     max_completion_tokens: int | None = None
-    temperature: float | None = None
-    top_p: float | None = None
-    top_k: int | None = None
-    repetition_penalty: float | None = None
-    stop: str | list[str] = ""
-    stream: bool = False
-    stream_options: _StreamOptions = _StreamOptions()
+    logprobs: bool = False
+    response_format: Json = {"type": "text"}  # noqa: RUF012
+    reasoning_effort: Effort | None = None
+
+    def stage_options(self) -> Json:
+        if self.top_logprobs and not self.logprobs:
+            raise BadParameter("top_logprobs", "it needs logprobs to be true")
+        limits = [n for n in (self.max_completion_tokens, self.max_tokens) if n is not None]
+        shaped = self.response_format.get("type") != "text"
+        return self.chatting() | {
+            "max_tokens": min(limits, default=None),
+            "logprobs": self.top_logprobs if self.logprobs else None,
+            "response_format": as_option(self.response_format) if shaped else None,
+        }
 
 
-def routes(catalogue: Catalogue) -> list[Route]:
-    return [Route("/v1/chat/completions", partial(complete, catalogue), methods=["POST"])]
+def routes(catalogue: Catalogue) -> list[BaseRoute]:
+    """All of those that generate text."""
+    handlers = {
+        "/v1/chat/completions": _complete,
+        "/v1/completions": completions.complete,
+        "/v1/responses": responses.respond,
+    }
+    return [Route(path, partial(do, catalogue), methods=["POST"]) for path, do in handlers.items()]
 
 
-async def complete(catalogue: Catalogue, http: Request) -> Response:
+async def _complete(catalogue: Catalogue, http: Request) -> Response:
     asked = await _Chat.of(http)
     model = asked.find(catalogue, "chat")
-    stops = [asked.stop] if isinstance(asked.stop, str) else asked.stop
-    longest = asked.model_dump(include={"max_completion_tokens", "max_tokens"}, exclude_none=True)
-    request = asked.request(
-        **asked.model_dump(include={"temperature", "top_p", "top_k", "repetition_penalty"}),
-        max_tokens=min(longest.values(), default=None),
-        stop=json.dumps(stops) if any(stops) else None,
-    )
-    chain = catalogue.chain(model, request)
-    head = {"id": f"chatcmpl-{chain.request_id}", "created": int(time.time()), "model": model.id}
-    items = chain.outputs([message.item() for message in asked.messages])
+    options = asked.stage_options()
+    options |= thinking(asked.reasoning_effort, model, http, "reasoning_effort")
+    messages = [message.item() for message in asked.messages]
+    choices = Choices.of(catalogue, model, asked, options, [messages], asked.n)
+    head = {"id": f"chatcmpl-{choices.id}", "created": int(time.time()), "model": model.id}
     if asked.stream:
-        return event_stream(_chunks(items, head, asked.stream_options.include_usage), ending=True)
-    outputs = [item async for item in items]
-    finish = next((item for item in outputs if isinstance(item, Finish)), Finish("stop"))
-    text = "".join(item.text for item in outputs if isinstance(item, Text))
-    message = {"role": "assistant", "content": text}
-    choice = {"index": 0, "message": message, "finish_reason": finish.reason}
-    return JSONResponse(head | {"object": "chat.completion", "choices": [choice]} | _usage(finish))
+        return event_stream(_chunks(choices, head, asked), ending=True)
+    whole = await choices.whole()
+    listed = [
+        {
+            "index": index,
+            "message": _message(items),
+            "logprobs": _logprobs(items) if asked.logprobs else None,
+            "finish_reason": finish.reason,
+        }
+        for index, (items, finish) in enumerate(whole)
+    ]
+    usage = usage_json([finish for _, finish in whole], asked.n)
+    return JSONResponse(head | {"object": "chat.completion", "choices": listed, "usage": usage})
 
 
-async def _chunks(items: Items, head: dict[str, Any], with_usage: bool) -> Events:
+def _message(items: Sequence[Item]) -> Json:
+    text = "".join(item.text for item in items if isinstance(item, Text))
+    message: Json = {"role": "assistant", "content": text}
+    if thoughts := "".join(item.text for item in items if isinstance(item, Reasoning)):
+        message["reasoning_content"] = thoughts
+    if calls := whole_calls(items):
+        message |= {"content": text or None, "tool_calls": list(map(_call, calls))}
+    return message
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _logprobs(items: Sequence[Item]) -> Json:
+    return {"content": [logprob_json(item) for item in items if isinstance(item, Logprob)]}
+
+
+@dataclass
+class _Streamed:
+    """How far one choice has come."""
+
+    calls: int = 0
+    in_call: bool = False
+    unsent: list[Item] = field(default_factory=list)
+
+    def choice(self, item: Item) -> Json | None:
+        """A logprob waits for what its token says."""
+        delta: Json = {}
+        match item:
+            case Text():
+                delta = {"content": item.text}
+            case Reasoning():
+                delta = {"reasoning_content": item.text}
+            case ToolCall():
+                call = {"function": {"arguments": item.arguments}} if self.in_call else _call(item)
+                delta = {"tool_calls": [{"index": self.calls} | call]}
+                self.calls, self.in_call = self.calls + (not item.more), item.more
+            case Logprob():
+                self.unsent.append(item)
+        if not delta and not isinstance(item, Finish):
+            return None
+        logprobs, self.unsent = _logprobs(self.unsent) if self.unsent else None, []
+        reason = item.reason if isinstance(item, Finish) else None
+        return {"delta": delta, "logprobs": logprobs, "finish_reason": reason}
+
+
+async def _chunks(choices: Choices, head: Json, asked: _Chat) -> Events:
     head = head | {"object": "chat.completion.chunk"}
-    role, finish = {"role": "assistant"}, Finish("stop")
-
-    def chunk(delta: dict[str, str], reason: str | None = None) -> dict[str, Any]:
-        return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
-
-    async with aclosing(items):
-        async for item in items:
+    streams: dict[int, _Streamed] = defaultdict(_Streamed)
+    finishes = []
+    async with aclosing(choices.items()) as items:
+        async for index, item in items:
+            if index not in streams:
+                opening = {
+                    "role": "assistant",
+                    "content": None if isinstance(item, ToolCall) else "",
+                }
+                yield head | {
+                    "choices": [{"index": index, "delta": opening, "finish_reason": None}]
+                }
+            if choice := streams[index].choice(item):
+                yield head | {"choices": [{"index": index} | choice]}
             if isinstance(item, Finish):
-                finish = item
-            elif isinstance(item, Text):
-                yield chunk(role | {"content": item.text})
-                role = {}
-    yield chunk(role, finish.reason)
-    if with_usage:
-        yield head | {"choices": []} | _usage(finish)
-
-
-def _usage(finish: Finish) -> dict[str, Any]:
-    read, made = finish.input_tokens, finish.output_tokens
-    return {
-        "usage": {"prompt_tokens": read, "completion_tokens": made, "total_tokens": read + made}
-    }
+                finishes.append(item)
+    if asked.stream_options.include_usage:
+        yield head | {"choices": [], "usage": usage_json(finishes, asked.n)}

@@ -44,11 +44,11 @@ def test_limits_and_stops_end_the_reply(starter):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"n": 2},
-        {"presence_penalty": 0.5},
-        {"logprobs": True},
-        {"tools": [{"type": "function", "function": {"name": "f"}}]},
-        {"response_format": {"type": "json_object"}},
+        {"n": 100},
+        {"top_logprobs": 2},
+        {"modalities": ["audio"]},
+        {"tools": [{"type": "custom", "custom": {"name": "f"}}]},
+        {"tool_choice": {"type": "function", "function": {"name": "f"}}},
         {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]},
     ],
 )
