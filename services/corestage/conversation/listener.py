@@ -1,18 +1,21 @@
 """Tell when the user takes the turn, when they give it back, and what they said."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from corestage.conversation.cues import Began, Cue, Ended, Paused, Resumed
-from corestage.conversation.end_of_turn import is_backchannel, silence_needed
+from corestage.conversation.end_of_turn import dangles, is_backchannel, silence_needed
 from corestage.conversation.transcript import Transcript, Words
 from corestage.conversation.turn_options import TurnDetection, turn_detection
 from corestage.orchestrator.chain import Chain
 from corestage.wire.tasks import cancel_until_done
 from corestage_runtime.audio.segmenter import PER_SECOND, SAMPLE_RATE, Segmenter, Sensitivity
+from corestage_runtime.audio.smart_turn import WINDOW
+from corestage_runtime.audio.voice_activity import FRAME
 from corestage_stages import Audio, Samples, Segment
 
 __all__ = ["Listener", "turn_detection"]
@@ -32,13 +35,15 @@ _INSISTENT = 36  # and after so much it interrupts, whatever it is
 class _Utterance:
     start: float
     transcript: Transcript
+    closed: deque[Samples] = field(default_factory=lambda: deque(maxlen=WINDOW // FRAME))
+    """The last frames of the stretches that have been closed, which Smart Turn still hears."""
     has_turn: bool = False
     """It is known to be more than a cough or "mm-hm"."""
     voiced: int = 0
     """Frames of speech."""
     recognised: bool = False
     """The transcript has been given all of them."""
-    judging: asyncio.Task[None] | None = None
+    judging: asyncio.Task[object] | None = None
     paused: bool = False
     """`Paused` has been told of the present pause."""
     ends_at: int | None = None
@@ -146,7 +151,8 @@ class Listener:
             utterance.recognised = not probe
             await self._recognise(utterance, closed=length >= _LONG)
             _stop_judging(utterance)
-            utterance.judging = self._tasks.create_task(self._judge(utterance, bool(pause)))
+            judge = self._judge_sound if probe else self._judge_pause
+            utterance.judging = self._tasks.create_task(judge(utterance))
         await self._end_if_due(utterance)
 
     async def _go_on(self, utterance: _Utterance) -> None:
@@ -166,25 +172,41 @@ class Listener:
             start = stream.first / SAMPLE_RATE
             await utterance.transcript.hear(self.transcribe, audio, start, closed)
         if closed:
+            utterance.closed += stream.frames
             stream.drop(len(stream.frames))
 
-    async def _judge(self, utterance: _Utterance, at_pause: bool) -> None:
-        voiced = utterance.voiced
+    async def _judge_sound(self, utterance: _Utterance) -> Words:
         words = await asyncio.shield(utterance.transcript.words)
         async with self._lock:
             await self._take_turn_for(utterance, words)
-            if not at_pause or utterance.voiced != voiced:
+        return words
+
+    async def _judge_pause(self, utterance: _Utterance) -> None:
+        """Speech cancels this once the user has the turn."""
+        voiced, words = utterance.voiced, await self._judge_sound(utterance)
+        text = words.text if isinstance(words, Segment) else ""
+        async with self._lock:
+            if utterance.voiced != voiced:
                 return
-            text = words.text if isinstance(words, Segment) else ""
             if isinstance(words, Segment) and text and utterance.has_turn:
                 utterance.paused = True
                 await self._tell(Paused(replace(words, partial=True)))
-            if not utterance.has_turn:
-                utterance.ends_at = _BREATH
-            elif self.detection.mode == "semantic":
-                utterance.ends_at = _frames(silence_needed(text, self.detection))
-            utterance.judging = None
-            await self._end_if_due(utterance)
+        ends_at = await self._pause_needed(utterance, text) if utterance.has_turn else _BREATH
+        async with self._lock:
+            if utterance.voiced == voiced:
+                utterance.ends_at, utterance.judging = ends_at, None
+                await self._end_if_due(utterance)
+
+    async def _pause_needed(self, utterance: _Utterance, text: str) -> int | None:
+        detection, finished = self.detection, None
+        if detection.mode != "semantic":
+            return None
+        if detection.model and text and not dangles(text):
+            frames = [*utterance.closed, *self._stream.frames]
+            finished = await asyncio.to_thread(
+                detection.model, with_a_breath(frames, self._stream.pause)
+            )
+        return _frames(silence_needed(text, finished, detection))
 
     async def _take_turn_for(self, utterance: _Utterance, words: Words) -> None:
         """Speech that could not be recognised counts as words, so that the failure is reported."""
@@ -214,6 +236,12 @@ class Listener:
             _stop_judging(self._utterance)
         self._stream = Segmenter(_sensitivity(self.detection), first=self._fed)
         self._utterance, self._taken = None, self._fed
+
+
+def with_a_breath(frames: list[Samples], pause: int) -> Samples:
+    """Smart Turn was trained on speech that ends in 0.2 s of silence. `frames` end in `pause`."""
+    kept = frames[: len(frames) - max(0, pause - _CATCH)]
+    return np.pad(np.concatenate(kept), (0, (_BREATH - _CATCH) * FRAME))
 
 
 def _stop_judging(utterance: _Utterance) -> None:

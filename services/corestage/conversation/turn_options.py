@@ -1,10 +1,11 @@
 """The options that say when the user's turn begins and ends."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from corestage.deployment import turn_model
 from corestage.orchestrator.chain import Hop
-from corestage_stages import InvalidRequest, Request
+from corestage_stages import InvalidRequest, Request, Samples
 
 USUAL_SILENCE = 0.6  # seconds
 _CEILINGS = {"low": 4.0, "medium": 2.0, "auto": 2.0, "high": 1.0}  # seconds, by eagerness
@@ -21,12 +22,16 @@ class TurnDetection:
     """The probability of speech above which it begins."""
     lead_in: float = 0.384
     """Seconds that are kept from before it begins."""
+    model: Callable[[Samples], float] | None = None
+    """Gives the probability that the speaker has finished."""
 
 
 def turn_detection(hop: Hop) -> TurnDetection:
     """From the options of the pipeline's recogniser."""
     request, usual = hop.request, TurnDetection()
-    mode = _choice(request, "turn_detection", "silence", ("semantic", "silence", "none"))
+    model = turn_model.load(hop.stage.plan.server.turn_model)
+    modes = ("semantic", "silence", "none")
+    mode = _choice(request, "turn_detection", "semantic" if model else "silence", modes)
     eagerness = _choice(request, "turn_eagerness", usual.eagerness, list(_CEILINGS))
     silence = _CEILINGS[eagerness] if mode == "semantic" else usual.silence
     return TurnDetection(
@@ -35,6 +40,7 @@ def turn_detection(hop: Hop) -> TurnDetection:
         eagerness=usual.eagerness if eagerness == "auto" else eagerness,
         threshold=request.number("turn_threshold", usual.threshold, 0, 1),
         lead_in=request.number("turn_lead_in", usual.lead_in, 0, 10),
+        model=model,
     )
 
 

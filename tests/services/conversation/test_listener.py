@@ -1,5 +1,6 @@
 import asyncio
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -84,6 +85,26 @@ def test_silence_ends_a_turn_whose_words_were_told_at_its_last_pause(speech):
 def test_words_that_dangle_are_waited_on_until_the_ceiling(speech, text, waits):
     it = play(SEMANTIC, speech, silence(3), text=text)
     assert it.cues[-1].silence == pytest.approx(waits, abs=0.02)
+
+
+@pytest.mark.parametrize(("finished", "waits"), [(0.95, 0.2), (0.05, 1)])
+def test_one_who_sounds_finished_is_answered_sooner(speech, finished, waits):
+    heard = []
+    detection = replace(SEMANTIC, model=lambda samples: heard.append(samples) or finished)
+    it = play(detection, speech, silence(3))
+    assert it.kinds[-2:] == [Paused, Ended]
+    assert it.cues[-1].silence == pytest.approx(waits, abs=0.02)
+    assert np.array_equal(heard[-1][: len(speech) - 1000], speech[:-1000])
+
+
+def test_a_judgement_that_comes_after_speech_has_resumed_ends_nothing(speech):
+    async def run():
+        async with scene(replace(SEMANTIC, model=lambda _: 1)) as it:
+            await it.listener.feed(np.concatenate([speech[:-16_000], silence(0.5), speech[:8000]]))
+            await it.say(silence(0.033))
+        return it.kinds
+
+    assert Ended not in asyncio.run(run())
 
 
 @pytest.mark.parametrize("text", ["", "Mm-hm.", "Uh-huh, yeah.", "(coughs)", "Hmm...", "Okay."])
