@@ -146,15 +146,21 @@ def pull(
     preset: flags.Preset = None,
 ) -> None:
     """Download models, so that later starts need no network."""
+    from corestage.deployment import turn_model
     from corestage.deployment.blueprint import Blueprint
     from corestage.deployment.config import locate_model
     from corestage.deployment.models import plugin_for
+    from corestage_runtime.audio.smart_turn import REPOSITORY
 
-    wanted: list[tuple[str, Callable[[], None]]]
-    wanted = [(m, partial(plugin_for(m).pull, m)) for m in map(locate_model, models or ())]
+    wanted: list[tuple[str, Callable[[], None]]] = [
+        (m, partial(turn_model.pull if m == REPOSITORY else plugin_for(m).pull, m))
+        for m in map(locate_model, models or ())
+    ]
     if config or preset or not models:
-        stages = Blueprint.of(flags.chosen_config(config, preset)).stages.values()
-        wanted += [(stage.config.model, stage.pull) for stage in stages]
+        blueprint = Blueprint.of(flags.chosen_config(config, preset))
+        wanted += [(stage.config.model, stage.pull) for stage in blueprint.stages.values()]
+        if (optional := blueprint.server.turn_model) and turn_model.try_to_pull(optional):
+            print(f"{optional} is ready")
     for _, download in wanted:
         download()
     for model in dict(wanted):
