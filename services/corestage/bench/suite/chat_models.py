@@ -70,7 +70,7 @@ def random_qwen3(folder: Path) -> str:
 
 
 def peer_file(model: str, quantization: str, folder: Path) -> Path:
-    """Quantised by llama.cpp. Timing needs neither its vocabulary nor its order of heads."""
+    """Quantised by llama.cpp. Only SmolLM2 can chat: timing the others needs no vocabulary."""
     whole, path = (folder / f"{Path(model).name}-{kind}.gguf" for kind in ("F16", quantization))
     if not whole.exists():
         _write_gguf(model, whole)
@@ -83,7 +83,12 @@ def peer_file(model: str, quantization: str, folder: Path) -> Path:
 def _write_gguf(model: str, path: Path) -> None:
     config = read_json(require(model, "config.json"))
     writer, depth = gguf.GGUFWriter(path, config["model_type"]), config["num_hidden_layers"]
-    writer.add_tokenizer_model("none")
+    if chats := "SmolLM2" in model:
+        _add_tokenizer(writer, model)
+        writer.add_eos_token_id(config["eos_token_id"])
+        writer.add_rope_freq_base(config["rope_theta"])
+    else:
+        writer.add_tokenizer_model("none")
     writer.add_vocab_size(config["vocab_size"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -96,8 +101,27 @@ def _write_gguf(model: str, path: Path) -> None:
     tensors = Tensors.stored(weight_files(model))
     for name, tensor in tensors.items():
         data = tensors.floats(name).astype(np.float16 if tensor.ndim == 2 else np.float32)
+        if chats and name.endswith(("q_proj.weight", "k_proj.weight")):
+            half = config["hidden_size"] // config["num_attention_heads"] // 2
+            pairs = data.reshape(-1, 2, half, data.shape[1]).swapaxes(1, 2)  # it rotates neighbours
+            data = pairs.reshape(data.shape)
         writer.add_tensor(str(names.get_name(name, [".weight"])), data)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, model: str) -> None:
+    tokenizer = read_json(require(model, "tokenizer.json"))
+    ids, controls = tokenizer["model"]["vocab"], {t["id"] for t in tokenizer["added_tokens"]}
+    kinds = gguf.TokenType
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(sorted(ids, key=ids.get))
+    writer.add_token_types(
+        [kinds.CONTROL if i in controls else kinds.NORMAL for i in range(len(ids))]
+    )
+    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(read_json(require(model, "tokenizer_config.json"))["chat_template"])
