@@ -14,6 +14,7 @@ from torch import nn
 from corestage_diffusers import heap, layers, text_encoders
 from corestage_diffusers.attention import HalfAttention
 from corestage_diffusers.collectives import Group
+from corestage_diffusers.loras import Loras
 from corestage_diffusers.processor import PictureProcessor
 from corestage_diffusers.sharding import Sharding
 from corestage_diffusers.sources import LowRank, Source
@@ -70,6 +71,7 @@ class Loader:
             settings=self.settings,
         )
         self.pool = Pool(spec)
+        self._loras = Loras(self.settings.get("lora", ""), checkpoint).fit
 
     def load(self, name: str) -> Any:
         library, class_name = self.checkpoint.components[name]
@@ -104,9 +106,6 @@ class Loader:
     def _source(self, name: str) -> Source:
         files = self.checkpoint.weights(name)
         return Source(files, Tensors.stored(files))
-
-    def _loras(self, name: str, model: nn.Module) -> Mapping[str, LowRank]:
-        return {}
 
     def _attending(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(forward)

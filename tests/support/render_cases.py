@@ -1,13 +1,22 @@
 """The renders on which we are compared with diffusers' own pipelines."""
 
 import io
+import os
 
 import diffusers
 import numpy as np
 import torch
 from PIL import Image
 
+from corestage_diffusers.collectives import Group
 from corestage_diffusers.dmd import DmdScheduler
+from corestage_diffusers.loading import Loader
+from corestage_diffusers.recipes import recipe_for
+from corestage_diffusers.renderer import Renderer
+from corestage_diffusers.request import RenderRequest
+from corestage_runtime.diffusers_layout import Checkpoint
+from corestage_stages import Request
+from tests.support.diffusion import pixels
 
 PROMPT, SEED, SIZE = "A heron on a post.", 7, {"width": 96, "height": 64}
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 255, (64, 96, 3), np.uint8))
@@ -31,10 +40,32 @@ def png(image):
     return file.getvalue()
 
 
-def plain(checkpoint, case):
+def as_options(values):
+    return {key: str(value).lower() for key, value in values.items()}
+
+
+def loaded(folder, **settings):
+    """A model's components in float32, as a rank has them."""
+    files, alone = Checkpoint(str(folder)), Group(0, os.memfd_create("alone"), [0])
+    loader = Loader(files, "float32", alone, compiled=False, settings=settings)
+    return files, {name: loader.load(name) for name in files.components}
+
+
+def ours(folder, case, **settings):
+    """The pixels that a rank with these settings gives."""
+    files, components = loaded(folder, **settings)
+    request = Request(seed=SEED, options=as_options(SIZE | CASES[case][0] | {"lossless": True}))
+    parsed = RenderRequest.of(request, PROMPT, [PHOTO] * ("+" in case), recipe_for(files))
+    made = []
+    with torch.no_grad():
+        Renderer(files, components, lambda _: None).render(parsed, made.append)
+    return pixels(made[-1])
+
+
+def plain(checkpoint, case, pipeline=None):
     """The pixels that diffusers gives."""
     name, _, image = case.partition("+")
-    pipeline, generator = checkpoint(name)[1], torch.Generator().manual_seed(SEED)
+    pipeline, generator = pipeline or checkpoint(name)[1], torch.Generator().manual_seed(SEED)
     if case == "wan-ti2v+image":
         pipeline = diffusers.WanImageToVideoPipeline(**pipeline.components, expand_timesteps=True)
     if name == "fast-wan":

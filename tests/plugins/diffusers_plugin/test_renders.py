@@ -1,9 +1,8 @@
 """Tiny random checkpoints through the stage, against diffusers' own pipelines."""
 
+import copy
 import io
-import os
-from contextlib import ExitStack, closing
-from functools import cache
+import shutil
 
 import av
 import numpy as np
@@ -11,12 +10,10 @@ import pytest
 from PIL import Image
 
 from corestage_diffusers import renderer
-from corestage_diffusers.collectives import Group
-from corestage_diffusers.loading import Loader, release
+from corestage_diffusers.loading import release
 from corestage_diffusers.media import write_video
 from corestage_diffusers.recipes import recipe_for
 from corestage_diffusers.request import RenderRequest
-from corestage_runtime.diffusers_layout import Checkpoint
 from corestage_runtime.machine.instructions import chosen_precision
 from corestage_stages import (
     InvalidRequest,
@@ -30,8 +27,18 @@ from corestage_stages import (
 )
 from tests.support.diffusion import pixels
 from tests.support.hardware import TWO_CORES, only_if
-from tests.support.rank_threads import stage_in_threads
-from tests.support.render_cases import CASES, PHOTO, PROMPT, SEED, SIZE, plain, png
+from tests.support.render_cases import (
+    CASES,
+    PHOTO,
+    PROMPT,
+    SEED,
+    SIZE,
+    as_options,
+    loaded,
+    ours,
+    plain,
+    png,
+)
 
 FAST = ["int8", "bfloat16"] if chosen_precision("auto") == "bfloat16" else ["int8"]
 # Its pipeline enlarges every photo to a megapixel.
@@ -39,23 +46,10 @@ QWEN_EDIT = pytest.param("qwen-edit+image", marks=pytest.mark.slow)
 SHARED = [QWEN_EDIT, *(case for case in CASES if case not in ("qwen-edit+image", "sd-turbo"))]
 
 
-@pytest.fixture(scope="module")
-def stages(checkpoint):
-    """Gives the stage of a model, in a precision, with a number of ranks."""
-    with ExitStack() as loaded:
-
-        @cache
-        def load(name, precision, ranks):
-            stage = stage_in_threads(checkpoint(name)[0], precision, ranks)
-            return loaded.enter_context(closing(stage))
-
-        yield load
-
-
 def outputs(stages, case, precision="float32", ranks=1, seed=SEED, **options):
     name, _, image = case.partition("+")
     inputs = [Text(PROMPT), Media(png(PHOTO))] if image else [Text(PROMPT)]
-    options = {key: str(value).lower() for key, value in (SIZE | CASES[case][0] | options).items()}
+    options = as_options(SIZE | CASES[case][0] | options)
     stage = stages(name, precision, ranks)
     return list(run_stage(stage, inputs, Request(seed=seed, options=options)))
 
@@ -74,6 +68,14 @@ def test_float32_gives_the_pixels_of_diffusers(stages, checkpoint, case):
     expected = plain(checkpoint, case)
     assert expected.std() > 5
     assert np.abs(losslessly(stages, case) - expected).max() <= 1
+
+
+def test_fastwans_sampler_also_runs_the_larger_wan(checkpoint, tmp_path):
+    folder, pipeline = checkpoint("wan-ti2v")
+    index = shutil.copytree(folder, tmp_path / "fast") / "model_index.json"
+    index.write_text(index.read_text().replace("WanPipeline", "WanDMDPipeline"))
+    expected = plain(checkpoint, "fast-wan", copy.copy(pipeline))
+    assert np.abs(ours(index.parent, "fast-wan") - expected).max() <= 1
 
 
 @only_if(TWO_CORES)
@@ -162,14 +164,12 @@ def test_a_video_too_large_for_memory_is_refused_with_the_numbers(stages):
 def test_a_prompt_is_encoded_once_and_the_encoder_let_go_if_memory_is_short(
     checkpoint, monkeypatch, free, releases
 ):
-    files = Checkpoint(str(checkpoint("klein")[0]))
-    loader = Loader(files, "float32", Group(0, os.memfd_create("alone"), [0]), compiled=False)
-    parts, encoded, released, made = {n: loader.load(n) for n in files.components}, [], [], []
+    (files, parts), encoded, released, made = loaded(checkpoint("klein")[0]), [], [], []
     parts["text_encoder"].register_forward_hook(lambda *_: encoded.append(1))
     monkeypatch.setattr(renderer, "available_bytes", lambda: free)
     monkeypatch.setattr(renderer, "release", lambda part: released.append(release(part)))
     painter = renderer.Renderer(files, parts, lambda _: None)
-    request = Request(seed=SEED, options={key: str(value) for key, value in SIZE.items()})
+    request = Request(seed=SEED, options=as_options(SIZE))
     for prompt in (PROMPT, "A wren.", PROMPT):
         painter.render(RenderRequest.of(request, prompt, [], recipe_for(files)), made.append)
     first, other, again = (item for item in made if isinstance(item, Media))
