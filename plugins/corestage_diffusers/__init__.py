@@ -5,12 +5,17 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
+from corestage_diffusers import tiny_files
 from corestage_runtime import diffusers_layout
 from corestage_runtime.declarations import KERNEL_SETTINGS, RENDERING_OPTIONS
 from corestage_runtime.weights.cache import cache_folder
 from corestage_stages import Media, Stage, StageSpec, StageType, Text, Unavailable, hookimpl
 
 _OPTIONS = {
+    "strength": "how far to depart from the image, from 0.01 to 1",
+    "mask": "true says that the last image marks where to repaint the first: where it is "
+    "transparent, or else white",
+    "decoder": "full, or tiny for a far faster and rougher one, which also makes the previews",
     "lossless": "true keeps a video's exact pixels, in an MP4 that browsers cannot play",
     "previews": "true sends a small JPEG after each step",
     "vae_tiling": "true decodes in tiles, to save memory; the default depends on the size",
@@ -19,6 +24,10 @@ _OPTIONS = {
 _SETTINGS = KERNEL_SETTINGS | {
     "tp_size": "how many processes share each layer, each on its own cores; 1 by default",
     "sp_size": "how many processes share the tokens, each on its own cores; 1 by default",
+    "transformer": "a GGUF file, or owner/repo:Q4_0, to use in place of the model's own",
+    "transformer_2": "the same, for a model with a second transformer",
+    "lora": "FILE[:WEIGHT] of a LoRA, or a list of those",
+    "tiny_decoder": "true downloads the published one for decoder=tiny; or its file",
     "compile": "true passes the transformer's blocks through torch.compile",
 }
 
@@ -59,6 +68,7 @@ def corestage_claims(config: Mapping[str, Any]) -> bool:
 
 
 @hookimpl
-def corestage_pull(model: str) -> None:
+def corestage_pull(model: str, settings: Mapping[str, str]) -> None:
     _require_extra()
-    diffusers_layout.pull(model)
+    diffusers_layout.pull(model, settings)
+    tiny_files.pull(diffusers_layout.Checkpoint(model), settings.get("tiny_decoder", ""))

@@ -7,6 +7,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from corestage_diffusers.latents import Scaling, as_image
+
 _MOSAIC = 8  # tiles on a side
 _TILE = 32  # pixels
 
@@ -15,30 +17,11 @@ class Previewer:
     def __init__(self, vae: Any) -> None:
         self._vae = vae
 
-    def picture(self, latents: Tensor, width: int, height: int) -> Image.Image:
-        """Of a video, the middle frame."""
-        cells = self._as_encoded(latents[0], width, height)
+    def picture(self, latents: Tensor) -> Image.Image:
+        """From [channels, frames, rows, columns], as the denoiser scales them."""
+        cells = Scaling(self._vae).for_vae(latents[:, latents.shape[1] // 2, None])[:, 0]
         colours = nn.functional.pad(cells.permute(1, 2, 0), (0, 1), value=1) @ self._to_colours
-        return Image.fromarray((127.5 * (colours + 1)).clamp(0, 255).byte().numpy())
-
-    def _as_encoded(self, latents: Tensor, width: int, height: int) -> Tensor:
-        """[channels, rows, columns], without the pipeline's packing and scaling."""
-        vae, config = self._vae, self._vae.config
-        if latents.ndim == 4:
-            latents = latents[:, latents.shape[1] // 2]
-        if latents.ndim == 2:  # a token for each 2x2 cells
-            if hasattr(vae, "bn"):
-                latents = latents * (vae.bn.running_var + vae.bn.eps).sqrt() + vae.bn.running_mean
-            rows = round((len(latents) * height / width) ** 0.5)
-            latents = nn.functional.pixel_shuffle(latents.T.reshape(latents.shape[1], rows, -1), 2)
-        if config.get("latents_std"):
-            mean, spread = (
-                torch.tensor(config[k])[:, None, None] for k in ("latents_mean", "latents_std")
-            )
-            return latents * spread + mean
-        return latents / float(config.get("scaling_factor", 1)) + float(
-            config.get("shift_factor") or 0
-        )
+        return as_image(colours)
 
     @cached_property
     def _to_colours(self) -> Tensor:

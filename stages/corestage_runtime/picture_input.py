@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Sequence
 
+import pillow_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from corestage_runtime.decoding.lockstep import Script, next_input
@@ -14,7 +15,8 @@ LONGEST_SIDE = 4096  # pixels, of a result
 SIDES, FPS, STEPS, GUIDANCE = (16, LONGEST_SIDE), (1, 120), (1, 1000), (0, 100)  # least and most
 _MOST_FRAMES = 1001
 _FRAME_STEP = 4  # the video VAEs' stride in time
-_READABLE = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF")  # not EPS, which runs a program
+# Not EPS, which runs a program. HEIF is the format of .heic files.
+_READABLE = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
 _MOST_PIXELS = 80_000_000
 _LARGEST = (2048, 2048)  # no model looks more closely
 _LONGEST_PROMPT = 20_000  # characters
@@ -42,7 +44,10 @@ def chosen_frames(request: Request, fps: int, video: bool) -> int:
     return frames * video
 
 
-def read_prompt_and_images(inputs: Inbox) -> Script[tuple[str, list[Image.Image]]]:
+def read_prompt_and_images(
+    inputs: Inbox, masked: bool = False
+) -> Script[tuple[str, list[Image.Image]]]:
+    """If `masked`, the last image is a mask, and is given as white where it marks."""
     prompt, file = "", bytearray()
     images: list[Image.Image] = []
     while (item := (yield from next_input(inputs))) is not None:
@@ -54,15 +59,24 @@ def read_prompt_and_images(inputs: Inbox) -> Script[tuple[str, list[Image.Image]
         if len(file) > _MOST_IMAGE_BYTES or len(images) == _MOST_IMAGES:
             raise Overloaded(f"send {_MOST_IMAGES} images of {_MOST_IMAGE_BYTES >> 20} MiB at most")
         if not item.more:
-            images.append(read_image(bytes(file)))
+            images.append(_decoded(bytes(file)))
             file.clear()
     if not prompt.strip():
         raise InvalidRequest("the prompt is empty")
-    return prompt, images + ([read_image(bytes(file))] if file else [])
+    if file:
+        images.append(_decoded(bytes(file)))
+    masks = [_marked(images.pop())] if masked and images else []
+    return prompt, [*map(_on_white, images), *masks]
 
 
 def read_image(data: bytes) -> Image.Image:
     """Upright and in RGB, with what was transparent made white."""
+    return _on_white(_decoded(data))
+
+
+def _decoded(data: bytes) -> Image.Image:
+    """Upright and in RGBA."""
+    pillow_heif.register_heif_opener()
     try:
         image: Image.Image = Image.open(io.BytesIO(data), formats=_READABLE)
         if image.width * image.height > _MOST_PIXELS:
@@ -75,7 +89,20 @@ def read_image(data: bytes) -> Image.Image:
         raise Overloaded(f"an image may have {_MOST_PIXELS // 10**6} million pixels") from None
     except UnidentifiedImageError:
         raise InvalidRequest(f"the image is none of {', '.join(_READABLE)}") from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, EOFError, RuntimeError, SyntaxError, ValueError) as error:
         raise InvalidRequest(f"the image is damaged: {error}") from None
     image.thumbnail(_LARGEST)
+    return image
+
+
+def _on_white(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+
+
+def _marked(mask: Image.Image) -> Image.Image:
+    """What is transparent, as OpenAI has it, or else what is white, as diffusers has it."""
+    for levels in (ImageOps.invert(mask.getchannel("A")), mask.convert("L")):
+        marked = levels.point(lambda level: 255 * (level >= 128))
+        if marked.getbbox():
+            return marked
+    raise InvalidRequest("the mask marks nothing: make the part to repaint transparent, or white")

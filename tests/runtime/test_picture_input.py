@@ -1,5 +1,6 @@
 import io
 
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -8,16 +9,18 @@ from corestage_stages import InvalidRequest
 
 
 def saved(image, form, **how):
+    pillow_heif.register_heif_opener()
     file = io.BytesIO()
     image.save(file, form, **how)
     return file.getvalue()
 
 
-def test_a_sideways_photo_is_turned_upright():
+@pytest.mark.parametrize("form", ["jpeg", "heif"])
+def test_a_sideways_photo_is_turned_upright(form):
     image, exif = Image.new("RGB", (40, 21), "blue"), Image.Exif()
     image.paste("red", (0, 0, 20, 21))
     exif[0x0112] = 6
-    upright = read_image(saved(image, "jpeg", exif=exif))
+    upright = read_image(saved(image, form, exif=exif.tobytes()))
     assert upright.size == (21, 40)
     assert upright.getpixel((10, 2)) == pytest.approx((255, 0, 0), abs=5)
 
@@ -37,6 +40,7 @@ def test_any_colour_mode_becomes_rgb(image, form, colour):
 
 def test_what_is_no_picture_says_so():
     whole = saved(Image.effect_noise((99, 99), 50), "png")
-    for data, message in ((b"", "none of JPEG"), (whole[:999], "damaged")):
+    heic = saved(Image.effect_noise((99, 99), 50), "heif")
+    for data, message in ((b"", "none of JPEG"), (whole[:999], "damaged"), (heic[:999], "damaged")):
         with pytest.raises(InvalidRequest, match=message):
             read_image(data)

@@ -1,5 +1,6 @@
 """`corestage generate`. Its flags are those of `sglang generate`."""
 
+import os
 import secrets
 import sys
 import urllib.request
@@ -39,6 +40,13 @@ def generate(
     image_path: Annotated[
         list[str] | None, typer.Option(help="A file or URL to edit or animate; may be repeated.")
     ] = None,
+    mask_path: Annotated[
+        str | None,
+        typer.Option(help="A file or URL that is transparent, or else white, where to repaint."),
+    ] = None,
+    strength: Annotated[
+        float | None, typer.Option(help="How far to depart from the image, from 0.01 to 1.")
+    ] = None,
     negative_prompt: Annotated[str | None, typer.Option(help="What to avoid.")] = None,
     width: _Default = None,
     height: _Default = None,
@@ -53,6 +61,18 @@ def generate(
     detach: Annotated[
         bool, typer.Option("--detach", help="Leave it to the server, and print the job's id.")
     ] = False,
+    transformer: Annotated[
+        str | None,
+        typer.Option(metavar="GGUF", help="A file or owner/repo:Q4_0, in place of the model's."),
+    ] = None,
+    lora: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE[:WEIGHT]", help="A LoRA's .safetensors; may be repeated."),
+    ] = None,
+    tiny_decoder: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Use this for -O decoder=tiny, and download none."),
+    ] = None,
     tp_size: Annotated[
         int | None, typer.Option(min=1, help="Processes that share each layer.  [default: 1]")
     ] = None,
@@ -84,11 +104,22 @@ def generate(
         guidance_scale=guidance_scale,
         format=output and media_out.format_for(output),
         previews=True if preview else None,
+        mask=True if mask_path else None,
+        strength=strength,
+        decoder=tiny_decoder and "tiny",
     )
     seed = secrets.randbits(32) if seed is None else seed
     choices: Choices = {"model": model if server else "", "seed": seed, "options": options}
-    settings = flags.parse_options(None, tp_size=tp_size, compile=enable_torch_compile or None)
-    images = [_read(name) for name in image_path or ()]
+    download_tiny = not server and options.get("decoder", "").lower() == "tiny"
+    settings = flags.parse_options(
+        None,
+        transformer=transformer,
+        lora="\n".join(map(os.path.expanduser, lora)) if lora else None,
+        tiny_decoder=tiny_decoder or download_tiny or None,
+        tp_size=tp_size,
+        compile=enable_torch_compile or None,
+    )
+    images = [_read(name) for name in (*(image_path or ()), mask_path) if name is not None]
     if not detach:
         if not output:
             output_path.mkdir(parents=True, exist_ok=True)

@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import threading
@@ -11,8 +12,9 @@ from corestage_diffusers import layers
 from corestage_diffusers.attention import HalfAttention
 from corestage_diffusers.channel import Channel
 from corestage_diffusers.collectives import Group
-from corestage_diffusers.recipes import Recipe
+from corestage_diffusers.recipes import Recipe, recipe_for
 from corestage_diffusers.request import RenderRequest
+from corestage_runtime.diffusers_layout import Checkpoint
 from corestage_runtime.machine.instructions import chosen_precision
 from corestage_stages import Request
 from tests.support.hardware import only_if
@@ -26,6 +28,29 @@ def test_the_size_follows_the_photos_shape(options, size):
     photo, recipe = Image.new("RGB", (303, 405)), Recipe("", images=range(2))
     order = RenderRequest.of(Request(options=options), "Night.", [photo], recipe)
     assert (order.width, order.height) == size
+
+
+def test_a_repainted_photo_stays_within_the_models_area():
+    photo, recipe = Image.new("RGB", (400, 300)), Recipe("", images=range(2), mask_pipeline="P")
+    order = RenderRequest.of(Request(options={"strength": "1"}), "Night.", [photo], recipe)
+    assert (order.width, order.height) == (1168, 880)
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "shrinks", "expected"),
+    [
+        ("WanPipeline", 8, (832, 480, 16, 81, 16, 50)),
+        ("WanPipeline", 16, (1280, 704, 32, 121, 24, 50)),
+        ("WanDMDPipeline", 8, (832, 448, 16, 61, 16, 3)),
+        ("WanDMDPipeline", 16, (1280, 704, 32, 121, 24, 3)),
+    ],
+)
+def test_a_wan_recipe_follows_the_checkpoint(tmp_path, pipeline, shrinks, expected):
+    (tmp_path / "vae").mkdir()
+    (tmp_path / "vae/config.json").write_text(json.dumps({"scale_factor_spatial": shrinks}))
+    (tmp_path / "model_index.json").write_text(json.dumps({"_class_name": pipeline}))
+    how = recipe_for(Checkpoint(str(tmp_path)))
+    assert (how.width, how.height, how.multiple, how.frames, how.fps, how.steps) == expected
 
 
 def test_int8_withstands_channels_far_larger_than_the_rest():

@@ -11,12 +11,26 @@ import pytest
 from PIL import Image
 
 from corestage.client import AsyncClient, InputWarning
-from corestage_stages import (
-    InvalidRequest,
-)
+from corestage_diffusers.recipes import recipe_for
+from corestage_diffusers.renderer import Renderer
+from corestage_diffusers.request import RenderRequest
+from corestage_stages import InvalidRequest, Request
 from tests.support.diffusion import MAKERS, config_of, pixels
-from tests.support.render_cases import CASES, PHOTO, PROMPT, SEED, SIZE, plain, png
+from tests.support.hardware import TWO_CORES
+from tests.support.loras import diffusers_layout, linear_shapes, saved
+from tests.support.render_cases import (
+    CASES,
+    PHOTO,
+    PROMPT,
+    SEED,
+    SIZE,
+    as_options,
+    loaded,
+    plain,
+    png,
+)
 from tests.support.servers import corestage, serve
+from tests.support.tiny_decoders import taef2
 
 pytestmark = pytest.mark.slow  # every rank imports torch
 
@@ -119,6 +133,33 @@ def test_the_command_takes_sglangs_flags_and_needs_no_server(checkpoint, tmp_pat
     assert (result.stdout, result.stderr) == (f"out/{path.name} (seed 7)\n", "")
     assert np.abs(np.asarray(Image.open(path)) - plain(checkpoint, "klein+image")).max() <= 1
     assert Image.open(tmp_path / "now.jpg").size == (12, 8)
+
+
+def test_the_command_repaints_with_loras_and_a_tiny_decoder_on_two_ranks(checkpoint, tmp_path):
+    folder, pipeline = checkpoint("klein")
+    lora = diffusers_layout("transformer", linear_shapes(pipeline.transformer))
+    saved(tmp_path / "ink.safetensors", lora)
+    PHOTO.save(tmp_path / "in.png")
+    Image.new("RGBA", PHOTO.size).save(tmp_path / "mask.png")
+    flags = "--height 64 --width 96 --seed 7 --precision float32 --image-path in.png -o out.png"
+    flags += " --mask-path mask.png --strength 0.5 --lora ink.safetensors:0.25"
+    flags += (
+        " --lora ink.safetensors:0.5 --tp-size 2" if TWO_CORES else " --lora ink.safetensors:.5"
+    )
+    asked = ["--model-path", folder, "--prompt", PROMPT, "--tiny-decoder", taef2(tmp_path / "tiny")]
+    assert corestage("generate", *asked, *flags.split(), cwd=tmp_path).stderr == ""
+    files, parts = loaded(folder, lora=f"{tmp_path}/ink.safetensors:0.75")
+    request, made = Request(seed=SEED, options=as_options(SIZE | {"strength": 0.5})), []
+    parsed = RenderRequest.of(request, PROMPT, [PHOTO], recipe_for(files), tmp_path / "tiny")
+    Renderer(files, parts, lambda _: None).render(parsed, made.append)
+    assert np.abs(np.asarray(Image.open(tmp_path / "out.png")) - pixels(made[-1])).max() <= 1
+
+
+def test_no_client_can_name_a_file_on_the_server(server):
+    with pytest.raises(InvalidRequest, match="option 'lora' not found"):
+        render(server, options={"lora": "ink.safetensors"})
+    result = corestage("generate", "--server", server.address, "--prompt=A.", "--lora=ink")
+    assert "lora cannot change a running server" in result.stderr
 
 
 def test_the_bench_command_puts_diffusers_beside_us(checkpoint, tmp_path):

@@ -16,6 +16,7 @@ from corestage.gateways.http.replies import Events, event_stream
 from corestage.gateways.openai.rendering import Rendering
 from corestage.orchestrator.catalogue import Catalogue
 from corestage_stages import Media, Progress
+from corestage_stages import Request as StageRequest
 
 _NO_TOKENS = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0} | {
     "input_tokens_details": {"image_tokens": 0, "text_tokens": 0}
@@ -26,7 +27,10 @@ class _Generation(Rendering):
     neutral = {  # noqa: RUF012
         "response_format": ("b64_json",),
         "background": ("auto", "opaque"),
-        "quality": ("auto", "standard"),
+        # A model has one way of drawing, so these hints are accepted and change nothing.
+        "quality": ("auto", "low", "medium", "high", "xhigh", "max", "standard", "hd"),
+        "style": ("vivid", "natural"),
+        "input_fidelity": ("low", "high"),
         "moderation": ("auto", "low"),
         "output_compression": (100,),
         "frame_count": (1,),
@@ -40,6 +44,11 @@ class _Generation(Rendering):
 
 class _Edit(_Generation):
     image: UploadFile | list[UploadFile]
+    mask: UploadFile | None = None
+    strength: float | None = None
+
+    def request(self, **options: object) -> StageRequest:
+        return super().request(mask=True if self.mask else None, strength=self.strength, **options)
 
 
 async def generate(catalogue: Catalogue, http: Request) -> Response:
@@ -50,7 +59,8 @@ async def generate(catalogue: Catalogue, http: Request) -> Response:
 async def edit(catalogue: Catalogue, http: Request) -> Response:
     asked = await _Edit.of(http)
     images = asked.image if isinstance(asked.image, list) else [asked.image]
-    return await _reply(asked, _events(catalogue, asked, images, "image_edit"))
+    files = [*images, asked.mask] if asked.mask else images
+    return await _reply(asked, _events(catalogue, asked, files, "image_edit"))
 
 
 async def _reply(asked: _Generation, events: Events) -> Response:

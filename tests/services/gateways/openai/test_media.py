@@ -19,13 +19,14 @@ def picture(encoded):
     return Image.open(io.BytesIO(base64.b64decode(encoded)))
 
 
-def photo():
-    Image.new("RGB", (96, 64), "teal").save(file := io.BytesIO(), "png")
+def photo(colour="teal", size=(96, 64)):
+    Image.new("RGBA", size, colour).save(file := io.BytesIO(), "png")
     return file.getvalue()
 
 
 def test_two_images_are_two_seeds_of_the_picture_model(studio):
-    made = studio.openai.images.generate(**ASKED, model="dall-e-3", n=2, response_format="b64_json")
+    hints = {"quality": "hd", "style": "vivid", "response_format": "b64_json"}
+    made = studio.openai.images.generate(**ASKED, **hints, model="dall-e-3", n=2)
     for seed, image in zip((7, 8), made.data, strict=True):
         size = {"width": 96, "height": 64}
         own = studio.client.generate("A heron.", pipeline="klein", seed=seed, options=size)
@@ -50,12 +51,23 @@ def test_edits_read_each_image(studio):
     assert len({np.asarray(picture(p)).tobytes() for p in (plain, one, two.b64_json)}) == 3
 
 
+def test_a_mask_and_a_strength_reach_the_model(studio):
+    clear, asked = photo((0, 0, 0, 0)), ASKED | {"extra_body": {"seed": 7, "strength": 0.5}}
+    made = studio.openai.images.edit(**asked, image=photo(), mask=clear, quality="high")
+    options = {"width": 96, "height": 64, "mask": True, "strength": 0.5}
+    how = {"images": [photo(), clear], "pipeline": "klein", "seed": 7, "options": options}
+    assert base64.b64decode(made.data[0].b64_json) == studio.client.generate("A heron.", **how).data
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
         ({"size": "100x64"}, "multiple of 16, such as 96, and 4096 at most"),
         ({"size": "large"}, "size"),
-        ({"mask": b"png"}, "mask"),
+        ({"mask": b"png"}, "none of JPEG"),
+        ({"mask": photo("black")}, "marks nothing"),
+        ({"image": photo(size=(40, 40))}, "40x40 is too small"),
+        ({"quality": "fine"}, "quality"),
         ({"response_format": "url"}, "b64_json"),
         ({"background": "transparent"}, "background"),
         ({"image": b"words"}, "none of JPEG"),
