@@ -3,6 +3,7 @@
 import asyncio
 import math
 import zlib
+from collections import Counter
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from statistics import fmean
@@ -84,8 +85,10 @@ class _Transcript:
         return ("\n" if last else "") + label(segment.speaker) + segment.text
 
     def brief(self) -> dict[str, Any]:
-        warnings = {"warnings": self.warnings} if self.warnings else {}
-        return {"text": "".join(self.text)} | self._logprobs(self.segments) | warnings
+        heard = Counter(segment.language for segment in self.segments if segment.language)
+        languages = [{"code": code} for code, _ in heard.most_common()]
+        more = {"languages": languages, "warnings": self.warnings} | self._logprobs(self.segments)
+        return {"text": "".join(self.text)} | {key: value for key, value in more.items() if value}
 
     def _logprobs(self, segments: list[Segment]) -> dict[str, Any]:
         """Stages report no tokens, so each word stands for one."""

@@ -64,8 +64,8 @@ def test_a_translation_that_cannot_be_made_is_no_hint(toys):
 def test_one_language_is_used_and_several_are_left_to_detection(starter, wav, field):
     one = transcribe(starter, wav, response_format="verbose_json", **{field: "de"})
     assert (ignored(one), one.json()["language"]) == (None, "de")
-    several = transcribe(starter, wav, response_format="verbose_json", **{field: ["en", "de"]})
-    assert (ignored(several), several.json()["language"]) == ("languages", "en")
+    several = transcribe(starter, wav, **{field: ["en", "de"]})
+    assert (ignored(several), several.json()["languages"]) == ("languages", [{"code": "en"}])
 
 
 @pytest.mark.parametrize("field", ["hotwords", "options[prompt]"])
