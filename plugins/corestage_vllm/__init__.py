@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from corestage_runtime import model_files
-from corestage_runtime.declarations import BASIC_CHAT_OPTIONS, ENGINE_PRECISIONS, ENGINE_SETTINGS
+from corestage_runtime.declarations import CHAT_OPTIONS, ENGINE_PRECISIONS, ENGINE_SETTINGS
 from corestage_stages import Audio, Message, Segment, Stage, StageSpec, StageType, Text, hookimpl
 
 _SETTINGS = ENGINE_SETTINGS | {"kv_bytes": "the memory for keys and values; 1 GiB"}
@@ -53,7 +53,7 @@ def corestage_stages() -> list[StageType]:
             takes=(Message, Text),
             gives=(Text,),
             load=_load_chat,
-            options=BASIC_CHAT_OPTIONS,
+            options=CHAT_OPTIONS,
             **both,
         ),
     ]

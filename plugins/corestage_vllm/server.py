@@ -49,8 +49,3 @@ class VllmStage(EngineStage):
         if openmp := next(Path(spec.settings["environment"]).glob("lib/libiomp5.so"), None):
             variables["LD_PRELOAD"] = str(openmp.resolve())
         return EngineProcess(spec, command, variables)
-
-
-def signed(seed: int | None) -> int | None:
-    """vLLM's seeds are signed, and ours are not."""
-    return seed - 2**64 if seed and seed >= 2**63 else seed

@@ -7,6 +7,7 @@ import numpy as np
 import soundfile
 
 from corestage_runtime.decoding.lockstep import Script, next_input
+from corestage_runtime.engine.client import signed
 from corestage_stages import (
     Audio,
     Context,
@@ -17,7 +18,7 @@ from corestage_stages import (
     not_found,
     run_stage,
 )
-from corestage_vllm.server import VllmStage, signed
+from corestage_vllm.server import VllmStage
 
 _RATE = 16_000
 # All in samples.

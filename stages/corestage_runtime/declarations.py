@@ -6,13 +6,11 @@ SAMPLING_OPTIONS = {
     "top_p": "sample among the likeliest tokens that hold this much probability",
     "repetition_penalty": "above 1, discourages tokens already used",
 }
-BASIC_CHAT_OPTIONS = SAMPLING_OPTIONS | {
+CHAT_OPTIONS = SAMPLING_OPTIONS | {
     "max_tokens": "the longest reply; 1024",
     "stop": 'a text that ends the reply, or a JSON list of them: ["a", "b"]',
     "system": "the system prompt, when the messages have none",
     "thinking": "true lets a model that can think aloud do so",
-}
-CHAT_OPTIONS = BASIC_CHAT_OPTIONS | {
     "min_p": "leave out tokens with less than this share of the likeliest one's probability",
     "frequency_penalty": "-2 to 2, taken from a token's logit for each time that the reply has it",
     "presence_penalty": "-2 to 2, taken from a token's logit once the reply has it",

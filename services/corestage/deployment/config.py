@@ -88,7 +88,8 @@ class _Table(BaseModel):
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
-                raise ValueError(not_found("key", key, cls.model_fields))
+                aside = "; a plugin's own go in settings" if "settings" in cls.model_fields else ""
+                raise ValueError(f"{not_found('key', key, cls.model_fields)}{aside}")
         return given
 
 

@@ -1,6 +1,7 @@
 """Calls to an engine. They run on a thread of their own, so that no step waits for one."""
 
 import asyncio
+import re
 import threading
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future
@@ -15,12 +16,21 @@ from corestage_stages import CorestageError, InvalidRequest, Overloaded, State, 
 T = TypeVar("T")
 
 _PRINTS_WITHIN = 0.3  # seconds
+_LONGEST_ERROR = 1000  # characters, as a proxy may answer with a whole page
+_RETRY_AFTER = 1  # seconds, when a busy server does not say
 _ERRORS: dict[int, type[CorestageError]] = {
     400: InvalidRequest,
     413: Overloaded,
     422: InvalidRequest,
+    502: Unavailable,
     503: Unavailable,
+    504: Unavailable,
 }
+
+
+def signed(seed: int | None) -> int | None:
+    """Other servers' seeds are signed, and ours are not."""
+    return seed - 2**64 if seed and seed >= 2**63 else seed
 
 
 def until_done(future: Future[Any]) -> Script[None]:
@@ -29,16 +39,29 @@ def until_done(future: Future[Any]) -> Script[None]:
 
 
 class EngineClient:
-    def __init__(self, name: str, url: str, key: str, printed: Callable[[], list[str]]) -> None:
-        """`printed` gives the errors that the engine has lately printed."""
-        self._name, self.printed, self._loop = name, printed, asyncio.new_event_loop()
+    def __init__(
+        self,
+        name: str,
+        url: str,
+        key: str,
+        *,
+        printed: Callable[[], list[str]] = list,
+        silence: float | None = None,
+        proxied: bool = False,
+    ) -> None:
+        """`printed` gives the errors that the engine has lately printed. A call fails after
+        `silence` seconds without a byte. If `proxied`, the environment may name a proxy."""
+        if not re.fullmatch(r"[!-~]*", key):
+            raise InvalidRequest(f"the key of {name} must be printable ASCII, without spaces")
+        self.name, self.printed, self._key = name, printed, key
+        self._loop = asyncio.new_event_loop()
         self._http = httpx2.AsyncClient(
-            base_url=url.rstrip("/").removesuffix("/v1"),
+            base_url=url,
             headers={"Authorization": f"Bearer {key}"} if key else {},
-            timeout=httpx2.Timeout(None, connect=10),
+            timeout=httpx2.Timeout(silence, connect=10),
             # An idle connection may be closed by the server just as we use it.
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
-            trust_env=False,
+            trust_env=proxied,
         )
         self.updated = threading.Event()
         """Set whenever any call has something to give."""
@@ -57,12 +80,12 @@ class EngineClient:
         finally:
             future.cancel()
 
-    def lines(self, path: str, **how: Any) -> Generator[str | None, None, None]:
-        """The lines of the reply to a POST as they come, and None while there is none."""
+    def events(self, path: str, **how: Any) -> Generator[str | None, None, None]:
+        """The data of each event that answers a POST, and None while there is none."""
         arrived: SimpleQueue[str] = SimpleQueue()
 
-        def take(line: str) -> None:
-            arrived.put(line)
+        def take(data: str) -> None:
+            arrived.put(data)
             self.updated.set()
 
         future = self._submit(self._exchange("POST", path, how, take))
@@ -73,10 +96,19 @@ class EngineClient:
         finally:
             future.cancel()
 
-    def error(self, status: int, body: Any) -> CorestageError:
+    def error(self, status: int, body: Any, retry_after: str = "") -> CorestageError:
+        if status in (401, 403):  # the server's own words may quote a part of the key
+            return CorestageError(f"{self.name} refused the stage's API key ({status})")
         while isinstance(body, dict) and (keys := body.keys() & {"error", "detail", "message"}):
             body = body[min(keys)]
-        return _ERRORS.get(status, CorestageError)(f"{self._name}: {body}")
+        message = f"{self.name}: {self._quotable(str(body))}"
+        if status == 429:
+            seconds = re.fullmatch(r"[1-9]\d{0,5}", retry_after)
+            return Overloaded(message, int(seconds[0]) if seconds else _RETRY_AFTER)
+        return _ERRORS.get(status, CorestageError)(message)
+
+    def _quotable(self, text: str) -> str:
+        return (text.replace(self._key, "[key]") if self._key else text)[:_LONGEST_ERROR]
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
@@ -89,13 +121,13 @@ class EngineClient:
         try:
             async with self._http.stream(method, path, **how) as reply:
                 if take and reply.is_success:
-                    async for line in reply.aiter_lines():
-                        take(line)
+                    async for event in httpx2.EventSource(reply):
+                        take(event.data)
                 else:
                     await reply.aread()
         except httpx2.HTTPError as error:
-            where = f"{self._name} at {self._http.base_url.netloc.decode()}"
-            raise Unavailable(f"no answer from {where}: {error!r}") from None
+            where = f"{self.name} at {self._http.base_url.netloc.decode()}"
+            raise Unavailable(f"no answer from {where}: {self._quotable(repr(error))}") from None
         if not reply.is_success:
             body: object = reply.text or reply.reason_phrase
             try:
@@ -104,5 +136,5 @@ class EngineClient:
                 if reply.status_code == 500:  # a bare one, whose cause is only in its output
                     await asyncio.sleep(_PRINTS_WITHIN)
                     body = [f"{body}; its own log has the cause", *self.printed()][-1]
-            raise self.error(reply.status_code, body)
+            raise self.error(reply.status_code, body, reply.headers.get("retry-after", ""))
         return reply

@@ -7,21 +7,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from corestage_runtime.decoding.lockstep import LockstepStage
 from corestage_runtime.engine.client import EngineClient
 from corestage_runtime.engine.process import EngineProcess, free_ports
+from corestage_runtime.engine.remote import RemoteStage
 from corestage_runtime.machine.watchdog import Watchdog
 from corestage_stages import InvalidRequest, Progress, StageSpec, State, Step, Unavailable
 
 # All in seconds.
-_POLL_TIMEOUT = 0.02  # for which a step waits for the engine
 _ASK_EVERY = 10.0
 _ANSWER_WITHIN = 120.0  # a background engine may be starved for a while
 _START_WITHIN = 3600.0
 
 
-class EngineStage(LockstepStage):
-    max_batch = 256  # the engine does the batching
+class EngineStage(RemoteStage):
     engine: ClassVar[str]
 
     def __init__(self, spec: StageSpec) -> None:
@@ -43,9 +41,9 @@ class EngineStage(LockstepStage):
             ports, key = free_ports(3), secrets.token_hex()
             self.process, url = self.start(spec, ports, key), f"http://127.0.0.1:{ports[0]}"
             self._watchdog = Watchdog({self.engine: self.process.pid}, spec.step_timeout)
-        self.client = EngineClient(
-            self.engine, url, key, self.process.errors if self.process else list
-        )
+        root = url.rstrip("/").removesuffix("/v1")
+        printed = self.process.errors if self.process else list
+        self.client = EngineClient(self.engine, root, key, printed=printed)
         self._wait_until_healthy()
         self.client.printed()  # what it got over while starting is the cause of nothing later
 
@@ -54,14 +52,10 @@ class EngineStage(LockstepStage):
         """It is to listen on the first of the ports, and may use the rest."""
 
     def step(self, sessions: Sequence[Any]) -> list[Step]:
-        self.client.updated.clear()
         steps = super().step(sessions)
         self._watch(steps)
         if self._frozen:
             return [Step(error=Unavailable(self._frozen)) for _ in sessions]
-        stuck = (State.RUNNING, State.BLOCKED)
-        if all(step.state in stuck and not (step.outputs or step.error) for step in steps):
-            self.client.updated.wait(_POLL_TIMEOUT)
         return steps
 
     def check(self) -> None:
