@@ -43,6 +43,13 @@ def _option(given: object) -> object:
     return str(given).lower() if isinstance(given, int | float) else given
 
 
+def _setting(given: object) -> object:
+    """A list becomes a line for each of its items."""
+    if isinstance(given, list) and all(isinstance(item, str) for item in given):
+        return "\n".join(given)
+    return _option(given)
+
+
 def _flattened(given: object) -> object:
     """TOML reads `stage.key = 1` as a table in a table."""
     if not isinstance(given, dict):
@@ -134,7 +141,7 @@ class StageConfig(_Table):
     kind: Kind | None = None
     precision: str | None = None
     options: _Texts = {}
-    settings: _Texts = {}
+    settings: dict[str, Annotated[str, BeforeValidator(_setting)]] = {}
     cpus: Annotated[tuple[int, ...], BeforeValidator(_cpus)] = ()
     threads: int | None = Field(default=None, ge=1, le=1024)
     background: bool | None = None
@@ -198,9 +205,14 @@ def load_config(path: Path) -> Config:
         given = table.model_dump(include=keys).items()
         return {k: os.path.abspath(path.parent / os.path.expanduser(v)) for k, v in given if v}
 
+    def located_line(line: str) -> str:
+        if line.startswith(("./", "../", "~/")):
+            return os.path.abspath(path.parent / os.path.expanduser(line))
+        return locate_model(line, path.parent) if line.startswith((".", "~")) else line
+
     def located(stage: StageConfig) -> StageConfig:
         settings = {
-            key: locate_model(value, path.parent) if value.startswith((".", "~")) else value
+            key: "\n".join(map(located_line, value.split("\n")))
             for key, value in stage.settings.items()
         }
         found = {"model": locate_model(stage.model, path.parent), "settings": settings}

@@ -67,6 +67,12 @@ def test_cpus_may_be_written_in_several_ways(load, cpus):
     ].config.cpus == (0, 1, 2)
 
 
+def test_a_setting_may_list_paths_that_count_from_the_file(tmp_path):
+    file = tmp_path / "corestage.toml"
+    file.write_text('stages.a = { model = "m", settings.lora = ["./ink:0.5", "/detail"] }')
+    assert load_config(file).stages["a"].settings == {"lora": f"{tmp_path}/ink:0.5\n/detail"}
+
+
 def test_a_model_path_counts_from_the_file(load, tmp_path):
     (tmp_path / "tuned").mkdir()
     (tmp_path / "tuned/config.json").write_text('{"model_type": "whisper"}')
