@@ -44,10 +44,12 @@ class Changes:
     options: Mapping[str, str | float | bool] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
 class Update(Changes):
     """Change the choices that the conversation began with."""
 
 
+@dataclass(frozen=True)
 class Respond(Changes):
     """Reply to the history, with any changes for this reply alone."""
 

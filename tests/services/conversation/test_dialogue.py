@@ -33,6 +33,7 @@ from corestage_stages import (
     Text,
     ToolCall,
 )
+from tests.support.servers import wait_for
 
 WORDS = "Aaaa bbbb cccc dddd. Eeee ffff gggg hhhh."  # the toy voice takes as long for each
 
@@ -50,6 +51,7 @@ class Call:
 
     def __init__(self, server, tmp_path, **options):
         self.inputs, self._prompts = queue.Queue(), tmp_path / "prompts"
+        self._prompts.touch()
         options = {"prompts": str(self._prompts), "reply": WORDS} | options
         self.outputs = server.client.talk(iter(self.inputs.get, None), options=options)
         self.seen = []
@@ -166,6 +168,20 @@ def test_the_client_can_end_turns_type_and_change_its_choices(toys, question, tm
         assert call.prompts[-1] == [["user", "heard it And more."], ["assistant", "Once."]]
         call.say(Update(options={"turn_detection": "", "reply": ""}), question, None)
         assert call.until(TurnReport).item.reply == "chatter"
+
+
+def test_a_reply_is_prepared_in_a_pause_and_sent_only_if_the_pause_lasts(toys, question, tmp_path):
+    how = {"turn_detection": "silence", "turn_silence": 2}
+    with closing(Call(toys, tmp_path, **how)) as call:
+        for count in (1, 2):
+            call.say(joined(question, pause(1)))
+            call.until(Segment)
+            wait_for(lambda count=count: len(call.prompts) == count)
+        call.say(pause(2))
+        assert call.until(TurnReport).item.reply == WORDS
+        kinds = [type(output.item) for output in call.seen]
+        assert kinds.index(Committed) < kinds.index(Text) and kinds.count(Text) == 8
+        assert len(call.prompts) == 2
 
 
 def test_a_cancelled_reply_stops_its_stages(toys, tmp_path):

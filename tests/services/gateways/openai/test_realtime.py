@@ -81,18 +81,21 @@ def test_a_spoken_question_gets_the_protocols_events_in_their_order(line, questi
     assert line.prompt() == [["system", "Be brief."], ["user", "heard it"]]
 
 
-def test_speech_cancels_a_response_and_truncating_keeps_what_was_played(line, toys, question):
-    line.update(options=line.options | {"repeat": 10})  # a second for each word
+def test_speech_cancels_a_response_and_truncating_keeps_what_was_played(line, question, tmp_path):
+    journal = Journal(tmp_path / "journal")
+    line.update(options=line.options | journal.option | {"repeat": 10})  # a second for each word
     line.append(pcm(question, silence=1))
     while len(line.audio()) < 2 * 2.5 * RATE:
         item = line.until("response.output_audio.delta").item_id
+    line.update(options=line.options)
     line.append(pcm(question))
     line.until("input_audio_buffer.speech_started")
     sent = len(line.audio())
     response = line.until("response.done").response
     assert (response.status, response.status_details.reason) == ("cancelled", "turn_detected")
     assert (response.output[0].status, len(line.audio())) == ("incomplete", sent)
-    assert not toys.stages()["the-ar"]["active"]
+    wait_for(lambda: journal.count("vocoder open") == journal.count("vocoder close"))
+    assert journal.count("vocoder output") < 80
     truncate = {"type": "conversation.item.truncate", "item_id": item, "content_index": 0}
     assert line.refusal(truncate | {"audio_end_ms": 9000}).param == "audio_end_ms"
     line.sdk.send(truncate | {"audio_end_ms": 1500})
@@ -100,7 +103,6 @@ def test_speech_cancels_a_response_and_truncating_keeps_what_was_played(line, to
     line.sdk.conversation.item.retrieve(item_id=item)
     kept = line.until("conversation.item.retrieved").item.content[0].transcript
     assert kept and WORDS.startswith(kept) and len(kept) < 20
-    line.update(options=line.options)
     line.append(bytes(2 * RATE))
     assert line.until("response.done").response.status == "completed"
     assert line.prompt() == [["user", "heard it"], ["assistant", kept], ["user", "heard it"]]
@@ -301,6 +303,20 @@ def test_g711_is_read_as_ffmpeg_reads_it_and_written_to_the_nearest_level(encodi
     ramp = np.linspace(-1, 1, 5001, dtype=np.float32)
     again = Decoder().decode(Encoder(encoding).encode(Audio(ramp, 8000)), encoding).samples
     assert abs(again - ramp) == pytest.approx(abs(ramp[:, None] - levels).min(axis=1), abs=1e-6)
+
+
+def test_a_real_model_makes_a_call_that_fits_and_reads_its_result(starter):
+    switch = {"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"]}
+    with realtime(starter) as line:
+        line.update(tools=[LIGHT | {"parameters": switch}, {"type": "function", "name": "clock"}])
+        line.type("Turn on the light.")
+        forced = {"tool_choice": {"type": "function", "name": "light"}}
+        (call,) = line.respond(**forced, options={"chat.temperature": 0}).output
+        assert json.loads(call.arguments)["on"] in (True, False)
+        line.add({"type": "function_call_output", "call_id": call.call_id, "output": "It is on."})
+        before = line.of("response.done")[0].response.usage.input_tokens
+        after = line.respond(max_output_tokens=3, output_modalities=["text"]).usage.input_tokens
+        assert after > before
 
 
 def test_real_models_hold_a_telephone_call_and_transcribe_its_reply(starter, question):

@@ -100,12 +100,16 @@ class Session:
         return {"format": described_format(self.choices.audio.output.format), "voice": voice}
 
     def _voice(self, model: Model) -> str:
+        """A name that the config maps to another pipeline's voice means the default here."""
         asked = self.choices.audio.output.voice
-        voice = self.catalogue.voice_for(asked if isinstance(asked, str) else asked.id)
+        name = asked if isinstance(asked, str) else asked.id
+        voice = self.catalogue.voice_for(name)
         stored = model.clones and self.catalogue.router.voices.has(voice)
-        if voice and model.voices and not (model.has_voice(voice) or stored):
+        if not (voice and model.voices) or model.has_voice(voice) or stored:
+            return voice
+        if voice == name:
             raise not_found("voice", voice, (own.name for own in model.voices))
-        return voice
+        return ""
 
     def _turn_options(self) -> dict[str, str]:
         heard = self.choices.audio.input
