@@ -27,6 +27,7 @@ _PLAIN_INSTRUCTIONS = """You can call these functions:
 To call one, write only a line of JSON, and wait for the result:
 {{"name": "the function's name", "arguments": {{...}}}}
 When no function is needed, answer in plain words."""
+_PLAIN_RESULT = "You have called {what}. The result is: {result}"
 
 
 def _text(value: object) -> str:
@@ -92,17 +93,6 @@ class CallFormat:
         """Finds a call's name, and ends where its arguments begin."""
         return regex.compile(f"({_any_name(tools)}){regex.escape(self.middle)}")
 
-    def _inlined(self, turn: Turn) -> Turn:
-        """With its calls written into its content, as the model would have made them."""
-        if "tool_calls" not in turn:
-            return turn
-        calls = self.separator.join(
-            self.head + function["name"] + self.middle + _text(function["arguments"]) + self.tail
-            for function in (call["function"] for call in turn["tool_calls"])
-        )
-        parts = (turn["content"], self.marker + self.opening + calls + self.closing)
-        return {"role": turn["role"], "content": "\n".join(filter(None, parts))}
-
 
 def _any_name(tools: Sequence[Tool]) -> str:
     return f"(?:{'|'.join(regex.escape(tool.name) for tool in tools)})"
@@ -146,6 +136,17 @@ class _Phi(CallFormat):
             turns.insert(0, {"role": "system", "content": "You are an assistant with some tools."})
         return [turns[0] | {"tools": _text([tool["function"] for tool in tools])}, *turns[1:]]
 
+    def _inlined(self, turn: Turn) -> Turn:
+        """With its calls written into its content, as the model would have made them."""
+        if "tool_calls" not in turn:
+            return turn
+        calls = self.separator.join(
+            self.head + function["name"] + self.middle + _text(function["arguments"]) + self.tail
+            for function in (call["function"] for call in turn["tool_calls"])
+        )
+        parts = (turn["content"], self.marker + self.opening + calls + self.closing)
+        return {"role": turn["role"], "content": "\n".join(filter(None, parts))}
+
 
 class _Plain(CallFormat):
     template_takes_tools = False
@@ -155,21 +156,26 @@ class _Plain(CallFormat):
         return _PLAIN_INSTRUCTIONS.format(tools=listed) if tools else ""
 
     def arrange(self, turns: list[Turn], tools: Sequence[Turn]) -> list[Turn]:
-        """Results come from the user, in one turn, as many templates insist on taking turns."""
-        names = {c["id"]: c["function"]["name"] for t in turns for c in t.get("tool_calls", ())}
+        """The user tells of each call with its result. Small models repeat one shown as theirs."""
+        if not any("tool_calls" in turn or turn["role"] == "tool" for turn in turns):
+            return turns
+        calls = {c["id"]: c["function"] for turn in turns for c in turn.get("tool_calls", ())}
 
         def said(turn: Turn) -> str:
             if turn["role"] == "user":
                 return str(turn["content"])
-            return f"Result of {names.get(turn['tool_call_id'], 'the call')}: {turn['content']}"
+            call = calls.get(turn["tool_call_id"])
+            what = f"{call['name']} with {_text(call['arguments'])}" if call else "a function"
+            return _PLAIN_RESULT.format(what=what, result=turn["content"])
 
         arranged: list[Turn] = []
-        for _, run in groupby(turns, lambda turn: turn["role"] in ("tool", "user")):
+        spoken = (turn for turn in turns if turn["content"] or "tool_calls" not in turn)
+        for from_user, run in groupby(spoken, lambda turn: turn["role"] in ("tool", "user")):
             together = list(run)
-            if any(turn["role"] == "tool" for turn in together):
-                arranged.append({"role": "user", "content": "\n".join(map(said, together))})
+            if from_user:  # in one turn, as many templates insist on taking turns
+                arranged.append({"role": "user", "content": "\n\n".join(map(said, together))})
             else:
-                arranged += map(self._inlined, together)
+                arranged += ({"role": t["role"], "content": t["content"]} for t in together)
         return arranged
 
 

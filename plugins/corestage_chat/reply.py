@@ -79,7 +79,8 @@ class Reply:
             return []
         if self._read == self._thoughts:
             return [Reasoning(self._held)] if self._held.strip() else []
-        return [Text(self._held)] if self._held else []
+        text, _, stopped = cut_at(self._held, self._stops)
+        return [Text(rest)] if (rest := text if stopped else self._held) else []
 
     @cached_property
     def _markers(self) -> dict[int, str]:

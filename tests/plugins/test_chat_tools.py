@@ -64,7 +64,7 @@ def test_calls_are_read_after_text_as_they_come(model, name, piecemeal):
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_the_model_is_shown_its_calls_as_it_made_them_and_then_their_results(model, name):
+def test_the_model_is_shown_its_calls_and_their_results(model, name):
     stage = model(name)
     calls = whole_calls(stage.answer(ASKED, SCRIPTS[name], tools=TOOLS))
     results = [Message("tool", f"result {i}", tool_call_id=c.id) for i, c in enumerate(calls)]
@@ -74,6 +74,8 @@ def test_the_model_is_shown_its_calls_as_it_made_them_and_then_their_results(mod
     if name.startswith("llama"):
         first, second = SCRIPTS["llama3_2"].split("; ")
         expected = [first, "result 0", second, "result 1"]
+    elif name in ("gemma3", "smollm2"):
+        expected = [f"light with {ARGUMENTS}", "result 0", "light_all with {}", "result 1"]
     assert (places := list(map(stage.prompt.index, expected))) == sorted(places)
 
 
@@ -91,8 +93,15 @@ def test_a_model_that_would_rather_chat_still_makes_the_call_that_it_must(model,
 def test_a_template_with_no_format_that_we_know_gets_the_plain_one(model, name):
     call = Message("assistant", "", (ToolCall("1", "light_all", "{}"),))
     (stage := model(name)).answer([*ASKED, call, Message("tool", "Lit up.")], "", tools=TOOLS)
-    assert all(part in stage.prompt for part in ("Lit.", TWO, "Lit up."))
+    assert all(part in stage.prompt for part in ("Lit.", "light_all with {}", "Lit up."))
     assert "<|tool" not in stage.prompt
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_a_chat_goes_on_after_a_call_that_was_cut_short_and_never_answered(model, name):
+    call = Message("assistant", "", (ToolCall("1", "light", '{"ro'),))
+    chat = [*ASKED, call, Message("user", "Never mind.")]
+    assert joined(Text, model(name).answer(chat, "Fine.", tools=TOOLS)) == "Fine."
 
 
 def test_one_call_or_none_when_asked(model):
@@ -122,6 +131,7 @@ def test_a_stop_string_ends_text_and_never_a_call(model):
     assert called(stage.answer(ASKED, script, tools=TOOLS, stop="room")) == CALLS
     items = stage.answer(ASKED, script, tools=TOOLS, stop=".")
     assert (joined(Text, items), called(items), items[-1].reason) == ("So", [], "stop")
+    assert joined(Text, stage.answer(ASKED, "So \n", tools=TOOLS, stop="\n")) == "So "
 
 
 @pytest.mark.parametrize("name", ["qwen3", "smollm2"])

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
@@ -13,8 +14,9 @@ from tokenizers import Tokenizer
 from corestage_stages import InvalidRequest
 
 _KEPT_GRAMMARS = 16
-# In the order in which they end a JSON value soonest.
-_CLOSERS = '"]},0n1t' + "".join(map(chr, range(32, 127)))
+# Bytes, in the order in which they end a JSON value soonest. An address needs its @ or colon.
+_CLOSERS = b'"@:]},0n1t' + bytes(range(0x20, 0xC0))
+_STRUCTURE = b'"]},'
 
 
 class Grammars:
@@ -31,9 +33,8 @@ class Grammars:
             token.content: i for i, token in added.items() if self.tokenizer.is_special_token(i)
         }
         self._specials = re.compile(f"({'|'.join(map(re.escape, self._special)) or '(?!)'})")
-        self.closers = [
-            token for c in dict.fromkeys(_CLOSERS) for token in self.tokenizer.tokenize_str(c)
-        ]
+        spelled = {byte: self.tokenizer.tokenize_bytes(bytes([byte])) for byte in _CLOSERS}
+        self.closers = {byte: tokens for byte, tokens in spelled.items() if tokens}
         self._compiled = lru_cache(_KEPT_GRAMMARS)(self._compile)
 
     def literal(self, text: str) -> str:
@@ -94,14 +95,17 @@ class Constraint:
         """A short way to the grammar's end, if one is found within `most` tokens."""
         matcher, tokens = self._matcher.deep_copy(), list(after)
         matcher.consume_tokens(tokens)
+        closers, tried = self._grammars.closers, b""
         while len(tokens) <= most:
             if matcher.is_accepting():
                 return tokens
-            valid = (
-                [token] for token in self._grammars.closers if matcher.validate_tokens([token])
-            )
-            if not (step := matcher.compute_ff_tokens() or next(valid, [])):
-                break
+            if not (step := matcher.compute_ff_tokens()):
+                # Within a value, another byte each time: 0.000 would never get above a minimum.
+                order = chain((byte for byte in closers if byte not in tried), tried)
+                byte = next((b for b in order if matcher.validate_tokens(closers[b])), None)
+                if byte is None:
+                    break
+                step, tried = closers[byte], b"" if byte in _STRUCTURE else tried + bytes([byte])
             matcher.consume_tokens(step)
             tokens += step
         return None
