@@ -92,7 +92,8 @@ def test_a_model_that_would_rather_chat_still_makes_the_call_that_it_must(model,
 @pytest.mark.parametrize("name", ["qwen3_coder", "mistral_v3", "phi4", "deepseek_r1_distill"])
 def test_a_template_with_no_format_that_we_know_gets_the_plain_one(model, name):
     call = Message("assistant", "", (ToolCall("1", "light_all", "{}"),))
-    (stage := model(name)).answer([*ASKED, call, Message("tool", "Lit up.")], "", tools=TOOLS)
+    result = Message("tool", "Lit up.", tool_call_id="1")
+    (stage := model(name)).answer([*ASKED, call, result], "", tools=TOOLS)
     assert all(part in stage.prompt for part in ("Lit.", "light_all with {}", "Lit up."))
     assert "<|tool" not in stage.prompt
 
