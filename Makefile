@@ -25,7 +25,7 @@ export ORT_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install install-diffusion serve test test-slow test-large test-full test-engines \
-	test-endurance lint protos released-protos bench qwen-reference
+	test-clients test-endurance lint protos released-protos bench qwen-reference
 
 install: $(VENV)/.installed
 
@@ -47,6 +47,9 @@ test-full: test test-slow test-large
 
 test-engines: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang
 	$(BIN)/pytest tests/engines $(ARGS)
+
+test-clients: $(VENV)/.test $(VENV)/.clients $(VENV)/.open-webui
+	$(BIN)/pytest tests/real_clients $(ARGS)
 
 test-endurance: $(VENV)/.test
 	$(BIN)/pytest -s tests/endurance $(ARGS)
@@ -127,6 +130,10 @@ $(VENV)/.protoc: Makefile | $(BIN)/python
 
 $(VENV)/.vllm $(VENV)/.sglang: $(VENV)/.%: tests/engines/build.sh | $(BIN)/python
 	PYTHON=$(PYTHON) tests/engines/build.sh $* $(VENV)/$*
+	touch $@
+
+$(VENV)/.clients $(VENV)/.open-webui: $(VENV)/.%: tests/real_clients/build.sh | $(BIN)/python
+	PYTHON=$(PYTHON) tests/real_clients/build.sh $* $(VENV)/$*
 	touch $@
 
 # The makers' Qwen3-TTS package pins an old transformers, and asks for GPU packages it can do without.
