@@ -87,6 +87,7 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.read_along
 	$(BIN)/python -m corestage.bench.suite.overhead
 	$(BIN)/python -m corestage.bench.suite.chat build/chat
+	$(BIN)/python -m corestage.bench.suite.structured
 	$(BIN)/python -m corestage.bench.suite.perplexity $(PROSE) $(SMOLLM_GGUF)
 	$(BIN)/python -m corestage.bench.suite.diffusion
 	$(BIN)/python -m corestage.bench.suite.all_reduce
