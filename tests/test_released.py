@@ -25,15 +25,16 @@ RELEASED = ROOT / "tests/released"
 COMMIT = "3a9015f"
 # Names may be added to these, and never taken away.
 CLIENT_NAMES = """
-    AsyncClient Client InputWarning Job Output Played ServerInfo Speaker SpeechStarted
-    StageStatus TruncatedWarning TurnReport
+    AsyncClient Cancel Clear Client Commit Committed InputWarning Job Output Played ReplyEnded
+    ReplyStarted Respond ServerInfo Speaker SpeechStarted StageStatus TruncatedWarning TurnReport
+    Update
 """
 PLUGIN_NAMES = """
     API_VERSION Audio Context CorestageError DeadlineExceeded Description Finish Frames
-    GeneratorStage Inbox InvalidRequest Item Kind Media Message Notice Overloaded Priority
-    Progress PublishedVoice Request Samples Segment Sentence Session Span Stage StageSpec StageType
-    State Step Steps Text TimedWord Timings Unauthenticated Unavailable Voice Word hookimpl
-    not_found run_stage
+    GeneratorStage Inbox InvalidRequest Item Kind Logprob Media Message Notice Overloaded Priority
+    Progress PublishedVoice Reasoning Request Samples Segment Sentence Session Span Stage StageSpec
+    StageType State Step Steps Text TimedWord Timings ToolCall Unauthenticated Unavailable Voice
+    Word hookimpl not_found run_stage whole_calls
 """
 
 
