@@ -274,13 +274,16 @@ def test_a_dropped_socket_leaves_nothing_running(toys, question, tmp_path):
 
 
 def test_a_server_that_only_transcribes_has_sessions_and_holds_them_to_its_limits(question):
-    limits = "[limits]\nstreams = 1\naudio_seconds = 10\n"
+    limits = "[limits]\nstreams = 1\naudio_seconds = 10\ntext_characters = 100\n"
     with serve(limits + toy_config(kinds=("asr",))) as server:
         with pytest.raises(InvalidStatus, match="404"), realtime(server, model="nobody"):
             pass
         with realtime(server) as line:
             assert line.seen[0].session.type == "transcription"
             assert "only listens" in line.refusal({"type": "response.create"}).message
+            line.type("x" * 60)
+            with pytest.raises(AssertionError, match="text_characters = 100"):
+                line.type("x" * 60)
             with pytest.raises(AssertionError, match="streams = 1"), realtime(server):
                 pass
             line.append(bytes(2 * 11 * RATE), piece=1 << 20)

@@ -31,6 +31,7 @@ class Translator:
         self.session, self._outbox = session, outbox
         self._responses: dict[Reply, Response] = {}  # asked for or begun, and not yet done
         self._speaking: Turn | None = None
+        self._characters = 0  # in all the items that the client has made
 
     def begin(self, dialogue: Dialogue) -> None:
         self.dialogue = dialogue
@@ -91,12 +92,16 @@ class Translator:
             problem = f"the conversation already has an item {entry.id!r}"
             raise Refusal("item_create_duplicate_item_id", problem, "item.id")
         history.check(entry.message)
+        limits = self.session.catalogue.router.limits
+        if self._characters + entry.message.characters > limits.text_characters:
+            raise limits.exceeded("text_characters")
         encoding = self.session.choices.audio.input.format.type
         parts = [Decoder().decode(text, encoding) for text in items.recordings(item)]
         after = None if previous_id == "root" else history.last
         if previous_id not in ("", "root"):
             after = items.find(history, previous_id, "item_create_invalid_previous_item_id")
         history.insert(entry, after)
+        self._characters += entry.message.characters
         self._announce(entry)
         if parts:
             samples = np.concatenate([part.samples for part in parts])
