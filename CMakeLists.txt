@@ -16,9 +16,9 @@ add_compile_options(--param=avoid-fma-max-bits=0)
 include_directories(native)
 
 add_library(corestage SHARED
-  native/run.c native/formats/traits.c native/platform/cpu.c native/platform/pool.c
-  native/ops/attention.c native/ops/convolution.c native/ops/kv_store.c native/ops/product.c
-  native/ops/rowwise.c native/isa/portable.c)
+  native/run.c native/formats/rounding.c native/formats/traits.c native/platform/cpu.c
+  native/platform/pool.c native/ops/attention.c native/ops/convolution.c native/ops/kv_store.c native/ops/product.c
+  native/ops/rowwise.c native/ops/gemm.c native/ops/flash_attention.c native/isa/portable.c)
 target_link_libraries(corestage PRIVATE Threads::Threads m)
 
 # Only each instruction set's own file may use it: platform/cpu.c chooses among them at run time.
@@ -53,5 +53,6 @@ install(FILES native/corestage.h DESTINATION corestage_runtime)
 if(CORESTAGE_CHECKS)
   file(GLOB checks CONFIGURE_DEPENDS tests/native/*.c)
   add_executable(check_kernels ${checks})
+  target_compile_options(check_kernels PRIVATE -Wno-missing-field-initializers)
   target_link_libraries(check_kernels PRIVATE corestage m)
 endif()

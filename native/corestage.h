@@ -17,6 +17,12 @@
  *
  * A float matrix is plain [outputs][inputs], as checkpoints store it.
  *
+ * A GEMM cuts its inputs into spans of CS_SPAN_WORDS words, each one float32, two bfloat16 or four
+ * int8. A matrix in spans is [panel][span] of cs_chunk. The last span is padded with zeros to a power
+ * of two inputs, at least CS_GROUP. Before an int8 span is rounded, input i changes sign where the top
+ * bit of (i * i * CS_SIGN_HASH) mod 2^32 is set, and the span is multiplied by Sylvester's Hadamard
+ * matrix. Done to rows and weights alike, that spreads outliers and leaves their product as it was.
+ *
  * A convolution's inputs are cut into lines of CS_WORDS words, each one float32 or two bfloat16.
  * Its weights are [half panel][line][tap][CS_WORDS][CS_PANEL / 2] words, padded with zeros to whole
  * panels of outputs and of inputs. Winograd's cuts the taps into segments of CS_SEGMENT, and has
@@ -38,6 +44,7 @@
 enum { CS_PANEL = 32, CS_GROUP = 32, CS_SUPERGROUP = 8, CS_PAGE = 64, CS_MAX_HEAD_SIZE = 256 };
 enum { CS_MAX_MATRICES = 3, CS_ROW_PADDING = 16 };
 enum { CS_WORDS = 16, CS_RUN = 4, CS_SEGMENT = 7, CS_POINTS = 10 };
+enum { CS_SPAN_WORDS = 64, CS_SIGN_HASH = 0x61C88647 };
 
 /* Weights */
 
@@ -58,11 +65,22 @@ typedef struct {
     cs_scaling scaling;
 } cs_traits;
 
+typedef enum { CS_NO_SPANS, CS_INT8_SPANS, CS_BFLOAT16_SPANS, CS_FLOAT32_SPANS } cs_spans;
+
+typedef struct {
+    float words[CS_SPAN_WORDS][CS_PANEL];
+    float scales[CS_PANEL]; /* of int8, as are the sums of each output's codes */
+    int32_t sums[CS_PANEL];
+} cs_chunk;
+
 typedef struct {
     const void *data;
     const float *bias; /* padded to whole panels, or NULL */
     cs_format format;
     int outputs;
+    /* Only for a GEMM: */
+    int stride;     /* numbers from one output of a float matrix to the next */
+    cs_spans spans; /* if it is in spans already, and not in `format` */
 } cs_matrix;
 
 /* Activations */
@@ -72,6 +90,7 @@ typedef struct {
 typedef struct {
     int floats, quantized, width;
     bool narrow; /* quantised to 7 bits, which is faster on CPUs without VNNI */
+    cs_spans spans; /* the quantised form is in spans, for a GEMM. Products and attention cannot fill it */
 } cs_buffer;
 
 /* Matrices' inputs, norms and heads are a multiple of 16 wide, and what is quantised of CS_GROUP.
@@ -98,6 +117,23 @@ typedef struct {
     bool gated, adds, halved;
 } cs_product;
 
+/* The sum of inputs[i] * matrices[i], and the first matrix's bias. */
+typedef struct {
+    cs_buffer inputs[CS_MAX_MATRICES];
+    cs_matrix matrices[CS_MAX_MATRICES];
+    int count;
+} cs_terms;
+
+/* A product for many rows: output = gate * activation(terms) * up, or is increased by that if `adds`.
+ * All inputs are in one kind of spans. A matrix that is not is put in them for each run. */
+typedef struct {
+    cs_terms terms, up; /* the latter may have none */
+    cs_buffer output;
+    cs_activation activation;
+    const float *gate; /* for each output; or NULL */
+    bool adds;
+} cs_gemm;
+
 /* RMSNorm of each `size` numbers in a row, or LayerNorm if there is a bias. */
 typedef struct {
     cs_buffer input, output;
@@ -107,10 +143,12 @@ typedef struct {
     bool adds;
 } cs_norm;
 
-/* In place. `angles` has n cosines and then n sines, which turn features i and n + i of each head. */
+/* In place. `angles` has n cosines and then n sines, which turn features i and n + i of each head.
+ * If `interleaved`, each cosine is followed by its sine, and they turn features 2i and 2i + 1. */
 typedef struct {
     cs_buffer x, angles;
     int head_size;
+    bool interleaved;
 } cs_rotary;
 
 /* One layer of one of each sequence's caches. */
@@ -138,6 +176,15 @@ typedef struct {
     cs_kv_layer distances;      /* with the heads and format of `kv` */
     const float *distance_bias; /* as wide as the queries; or NULL */
 } cs_attention;
+
+/* Attention of many rows to all of `length` keys and values, which are slots of floats as wide as the
+ * queries. Both of its products are in `spans`. The output has only floats, and may be the queries. */
+typedef struct {
+    cs_buffer queries, output;
+    int keys, values, length, head_size;
+    float scale;
+    cs_spans spans;
+} cs_flash_attention;
 
 /* output = activation(bias + each channel's own convolution), with zeros around each sequence, or
  * around the batch if it has none. A row of the output is [columns][channels], and one of the input
@@ -179,7 +226,8 @@ typedef struct {
 } cs_convolution;
 
 typedef enum {
-    CS_PRODUCT, CS_NORM, CS_QUANTIZE, CS_ROTARY, CS_KV_STORE, CS_ATTENTION, CS_CONVOLUTION, CS_DEPTHWISE
+    CS_PRODUCT, CS_NORM, CS_QUANTIZE, CS_ROTARY, CS_KV_STORE, CS_ATTENTION, CS_CONVOLUTION, CS_DEPTHWISE,
+    CS_GEMM, CS_FLASH_ATTENTION
 } cs_op_kind;
 
 typedef struct {
@@ -193,6 +241,8 @@ typedef struct {
         cs_attention attention;
         cs_convolution convolution;
         cs_depthwise depthwise;
+        cs_gemm gemm;
+        cs_flash_attention flash_attention;
     };
 } cs_op;
 
@@ -223,7 +273,12 @@ typedef struct cs_pool cs_pool;
 /* NULL past the last format. */
 const cs_traits *cs_format_traits(int format);
 
+/* To a CS_PLAIN format: a code for each weight, and for each group a scale that float16 holds exactly. */
+void cs_round_groups(cs_format format, const float *weights, size_t groups, uint8_t *codes, float *scales);
+
 size_t cs_quantized_row_bytes(int width);
+int cs_span_count(cs_spans spans, int width);
+size_t cs_span_row_bytes(cs_spans spans, int width);
 
 /* The name of the i-th set of kernels that this CPU can run, fastest first; NULL past the end. */
 const char *cs_kernel_name(int index);
@@ -231,6 +286,9 @@ const char *cs_kernel_name(int index);
 /* Only one thread at a time may use a pool, and it counts among `threads`. NULL on failure. */
 cs_pool *cs_pool_create(int threads, int kernel_index, int spin_microseconds);
 void cs_pool_destroy(cs_pool *pool);
+
+/* Put a matrix that is not in spans in them. */
+void cs_pack(cs_pool *pool, const cs_matrix *matrix, int inputs, cs_spans spans, cs_chunk *chunks);
 
 /* False when out of memory. */
 bool cs_run(cs_pool *pool, const cs_op *ops, int count, const cs_batch *batch);

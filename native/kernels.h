@@ -21,6 +21,10 @@ enum {
     CS_FEW_ROWS = 4, /* up to here, a product waits for memory */
     CS_STREAMS = 8,  /* of memory, the most that a core reads at once */
     CS_LINE = 64,    /* bytes */
+    CS_SPAN = 4 * CS_SPAN_WORDS, /* the most inputs in one, and the outputs or keys that are taken together */
+    CS_SPAN_PANELS = CS_SPAN / CS_PANEL,
+    CS_GEMM_ROWS = 192, /* the most in a task */
+    CS_FLASH_ROWS = 96,
 };
 
 /* A quantised row is `width` signed bytes, and then one of these for each group of them. */
@@ -29,6 +33,11 @@ typedef struct {
     int16_t sum, first_half_sum;
 } cs_group_scale;
 
+/* Rows in spans are [span][row] of these. */
+typedef struct {
+    float words[CS_SPAN_WORDS], scale;
+} cs_span;
+
 /* A cs_buffer with its addresses. */
 typedef struct {
     float *floats;
@@ -36,6 +45,8 @@ typedef struct {
     size_t stride; /* of `quantized` */
     int width;
     bool narrow;
+    cs_spans spans;
+    int count; /* of all the batch's rows */
 } cs_rows;
 
 typedef float cs_panel_row[CS_PANEL];
@@ -78,6 +89,29 @@ typedef struct {
     float *scratch; /* of cs_convolution_scratch floats */
 } cs_convolution_job;
 
+/* One of cs_terms, with its addresses. The chunks start at the job's first output. */
+typedef struct {
+    cs_rows x;
+    const cs_chunk *chunks;
+} cs_term;
+
+/* Some rows of up to CS_SPAN outputs of a GEMM. */
+typedef struct {
+    const cs_gemm *op;
+    cs_term terms[2][CS_MAX_MATRICES]; /* and those of `up` */
+    cs_rows out;
+    int rows, column;
+} cs_gemm_job;
+
+/* One head, in rows of `stride` floats. Its chunks are [block of CS_SPAN positions][keys, values]. */
+typedef struct {
+    const cs_flash_attention *op;
+    const float *queries, *keys, *values;
+    float *output;
+    cs_chunk *chunks;
+    size_t stride;
+} cs_flash_head;
+
 typedef struct {
     const char *name;
     void (*multiply_integers)(const cs_panel_job *job);
@@ -86,7 +120,7 @@ typedef struct {
     void (*finish_panels)(const cs_product *op, const cs_panel_job *job, cs_rows out);
     void (*quantize)(cs_rows x, int row, int start, int end);
     void (*normalize)(const cs_norm *op, const float *x, float *out);
-    void (*rotate)(const float *angles, int pairs, float *head);
+    void (*rotate)(const cs_rotary *op, const float *angles, float *head);
     void (*prepare_query)(cs_attention_job *job, int index, const float *query, float scale);
     void (*attend)(const cs_attention_job *job, int block, cs_mixture *total);
     void (*merge)(const cs_mixture *part, int count, int size, cs_mixture *total);
@@ -94,6 +128,12 @@ typedef struct {
     void (*convolve_runs)(const cs_convolution_job *job);
     /* One `row` of the output, from a sequence that has `rows` from x on. */
     void (*convolve_depthwise)(const cs_depthwise *op, const float *x, int rows, int row, float *out);
+    /* `count` floats become a row's spans from input `start` on. */
+    void (*fill_spans)(const float *floats, int count, cs_rows x, int row, int start);
+    void (*pack_panel)(const cs_matrix *matrix, int inputs, int panel, cs_spans spans, cs_chunk *chunks);
+    void (*gemm)(const cs_gemm_job *job);
+    void (*pack_block)(const cs_flash_head *head, int block);
+    void (*flash_attend)(const cs_flash_head *head, int row, int rows);
 } cs_kernels;
 
 extern const cs_kernels cs_portable, cs_avx2, cs_avxvnni, cs_avx512bw, cs_avx512, cs_avx512bf16, cs_amx,
@@ -120,6 +160,16 @@ CS_INLINE cs_rows cs_rows_from(cs_rows x, int row) {
 
 CS_INLINE cs_group_scale *cs_group_scales(cs_rows x, int row) {
     return (cs_group_scale *)(x.quantized + row * x.stride + x.width);
+}
+
+CS_INLINE int cs_span_inputs(cs_spans spans) { return CS_SPAN >> (spans - CS_INT8_SPANS); }
+
+CS_INLINE int cs_spans_in(cs_spans spans, int width) { return cs_ceil(width, cs_span_inputs(spans)); }
+
+CS_INLINE int cs_key_chunks(const cs_flash_attention *op) { return CS_SPAN_PANELS * cs_spans_in(op->spans, op->head_size); }
+
+CS_INLINE int cs_block_chunks(const cs_flash_attention *op) {
+    return cs_key_chunks(op) + cs_ceil(op->head_size, CS_PANEL) * cs_spans_in(op->spans, CS_SPAN);
 }
 
 /* Of one head's keys, or of its values, in a page. */

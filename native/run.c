@@ -14,6 +14,8 @@ bool cs_run(cs_pool *pool, const cs_op *ops, int count, const cs_batch *batch) {
         case CS_ATTENTION: done = cs_run_attention(&c, &op->attention); break;
         case CS_CONVOLUTION: done = cs_run_convolution(&c, &op->convolution); break;
         case CS_DEPTHWISE: cs_run_depthwise(&c, &op->depthwise); break;
+        case CS_GEMM: done = cs_run_gemm(&c, &op->gemm); break;
+        case CS_FLASH_ATTENTION: done = cs_run_flash_attention(&c, &op->flash_attention); break;
         }
         if (!done) return false;
     }

@@ -10,3 +10,7 @@ const cs_traits *cs_format_traits(int format) {
 size_t cs_quantized_row_bytes(int width) {
     return (cs_ceil(width + width / CS_GROUP * sizeof(cs_group_scale), CS_LINE) | 1) * CS_LINE;
 }
+
+int cs_span_count(cs_spans spans, int width) { return cs_spans_in(spans, width); }
+
+size_t cs_span_row_bytes(cs_spans spans, int width) { return cs_spans_in(spans, width) * sizeof(cs_span); }

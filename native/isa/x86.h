@@ -38,7 +38,9 @@ CS_INLINE vec larger(vec a, vec b) { return (vec)MM(max_ps)((mm_floats)a, (mm_fl
 
 CS_INLINE ints add_products(ints dots, ints weights, ints x, int bits, bool narrow) {
     (void)bits, (void)narrow;
-    return (ints)MM(dpbusd_epi32)((mm_ints)dots, (mm_ints)weights, (mm_ints)x);
+    dots = (ints)MM(dpbusd_epi32)((mm_ints)dots, (mm_ints)weights, (mm_ints)x);
+    KEEP_IN_REGISTER(dots);
+    return dots;
 }
 
 #else

@@ -12,8 +12,17 @@ typedef struct {
 
 CS_INLINE cs_rows cs_rows_of(const cs_context *c, cs_buffer buffer) {
     void **slots = c->batch->slots;
-    size_t stride = cs_quantized_row_bytes(buffer.width);
-    return (cs_rows){slots[buffer.floats], slots[buffer.quantized], stride, buffer.width, buffer.narrow};
+    size_t stride = buffer.spans ? sizeof(cs_span) : cs_quantized_row_bytes(buffer.width);
+    return (cs_rows){slots[buffer.floats], slots[buffer.quantized], stride, buffer.width, buffer.narrow,
+                     buffer.spans, c->batch->rows};
+}
+
+/* Rows are cut into strips of whole tiles, and into more of them if `across` tasks to a strip are too few. */
+CS_INLINE int cs_strip_rows(const cs_context *c, int most, int across) {
+    enum { TILE = 12, FEWEST = 48, TASKS_PER_THREAD = 4 };
+    int rows = c->batch->rows, wanted = cs_ceil(TASKS_PER_THREAD * cs_pool_threads(c->pool), across);
+    int strips = cs_max(cs_ceil(rows, most), cs_min(wanted, rows / FEWEST));
+    return cs_ceil(rows, strips * TILE) * TILE;
 }
 
 /* Where a head's keys start in a page. Its values follow them. */
@@ -31,5 +40,7 @@ void cs_run_kv_store(const cs_context *c, const cs_kv_store *op);
 /* These give false when out of memory. */
 bool cs_run_attention(const cs_context *c, const cs_attention *op);
 bool cs_run_convolution(const cs_context *c, const cs_convolution *op);
+bool cs_run_gemm(const cs_context *c, const cs_gemm *op);
+bool cs_run_flash_attention(const cs_context *c, const cs_flash_attention *op);
 
 #endif

@@ -23,7 +23,9 @@ static void for_each_row(const cs_context *c, const void *op, row_function *func
 
 static void quantize_row(const cs_context *c, const void *buffer, int row) {
     cs_rows x = cs_rows_of(c, *(const cs_buffer *)buffer);
-    if (x.quantized) c->kernels->quantize(x, row, 0, x.width);
+    if (!x.quantized) return;
+    if (x.spans) c->kernels->fill_spans(cs_rows_from(x, row).floats, x.width, x, row, 0);
+    else c->kernels->quantize(x, row, 0, x.width);
 }
 
 static void normalize_row(const cs_context *c, const void *argument, int row) {
@@ -38,7 +40,7 @@ static void rotate_row(const cs_context *c, const void *argument, int row) {
     const cs_rotary *op = argument;
     const float *angles = cs_rows_from(cs_rows_of(c, op->angles), row).floats;
     float *x = cs_rows_from(cs_rows_of(c, op->x), row).floats;
-    for (int i = 0; i < op->x.width; i += op->head_size) c->kernels->rotate(angles, op->angles.width / 2, x + i);
+    for (int i = 0; i < op->x.width; i += op->head_size) c->kernels->rotate(op, angles, x + i);
 }
 
 static void convolve_row(const cs_context *c, const void *argument, int row) {

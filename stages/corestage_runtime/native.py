@@ -64,8 +64,9 @@ class Pool:
             raise not_found("kernels for this CPU", name, names)
         if names == ["portable"]:
             log.warning("this CPU lacks AVX2 and Arm dot products, so it runs slow portable code")
+        self.kernels, self.has_bfloat16 = name, name in _WITH_BFLOAT16
         self.bfloat16 = spec.precision == "bfloat16" or (
-            spec.precision == "auto" and name in _WITH_BFLOAT16
+            spec.precision == "auto" and self.has_bfloat16
         )
         """Whether a stage that has the choice should multiply in it."""
         spin = _SPIN_MICROSECONDS[spec.shares_cores]
@@ -76,3 +77,7 @@ class Pool:
     def run(self, ops: Any, count: int, batch: Any) -> None:
         if not lib.cs_run(self._pool, ops, count, batch):
             raise MemoryError
+
+    def call(self, function: Any, *arguments: Any) -> None:
+        """One of the core's functions that take a pool first."""
+        function(self._pool, *arguments)

@@ -75,5 +75,7 @@ void check_rowwise(void);
 void check_attention(void);
 void check_convolutions(void);
 void check_depthwise(void);
+void check_gemm(void);
+void check_flash_attention(void);
 
 #endif

@@ -108,6 +108,8 @@ int main(int argc, char **argv) {
     check_attention();
     check_convolutions();
     check_depthwise();
+    check_gemm();
+    check_flash_attention();
     for (int k = 0; k < kernel_count; k++) {
         printf("checked %s\n", kernels[k].name);
         for (int i = 0; i < MAX_THREADS; i++) cs_pool_destroy(kernels[k].pools[i]);

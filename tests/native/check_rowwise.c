@@ -102,22 +102,24 @@ static float *run_rotary(const void *argument, cs_pool *pool, int first, int row
     return slots[1];
 }
 
-static void rotate(const float *angles, int pairs, int size, const float *head, estimate *out) {
-    for (int i = 0; i < size; i++) out[i] = (estimate){.value = head[i]};
+static void rotate(const cs_rotary *op, const float *angles, const float *head, estimate *out) {
+    int pairs = op->angles.width / 2;
+    for (int i = 0; i < op->head_size; i++) out[i] = (estimate){.value = head[i]};
     for (int i = 0; i < pairs; i++) {
-        double cosine = angles[i], sine = angles[pairs + i], a = head[i], b = head[pairs + i];
-        out[i] = rounded_sum(a * cosine - b * sine, fabs(a * cosine) + fabs(b * sine), 2);
-        out[pairs + i] = rounded_sum(b * cosine + a * sine, fabs(b * cosine) + fabs(a * sine), 2);
+        int first = op->interleaved ? 2 * i : i, second = first + (op->interleaved ? 1 : pairs);
+        double cosine = angles[first], sine = angles[second], a = head[first], b = head[second];
+        out[first] = rounded_sum(a * cosine - b * sine, fabs(a * cosine) + fabs(b * sine), 2);
+        out[second] = rounded_sum(b * cosine + a * sine, fabs(b * cosine) + fabs(a * sine), 2);
     }
 }
 
-static void check_rotary(int size, int pairs) {
+static void check_rotary(int size, int pairs, bool interleaved) {
     int width = 3 * size;
-    cs_rotary op = {{.floats = 1, .width = width}, {.floats = 2, .width = 2 * pairs}, size};
+    cs_rotary op = {{.floats = 1, .width = width}, {.floats = 2, .width = 2 * pairs}, size, interleaved};
     inputs in = {{CS_ROTARY, .rotary = op}, random_floats(ROWS * width, 2), random_floats(ROWS * 2 * pairs, 1)};
     estimate *expected = allocate(ROWS * width * sizeof *expected);
     for (int at = 0; at < ROWS * width; at += size)
-        rotate(in.other + at / width * 2 * pairs, pairs, size, in.x + at, expected + at);
+        rotate(&op, in.other + at / width * 2 * pairs, in.x + at, expected + at);
     verify((check){"rotary of size", size, run_rotary, &in, expected, .rows = ROWS, .width = width});
     free_since(0);
 }
@@ -126,7 +128,8 @@ void check_rowwise(void) {
     check_quantize(false);
     check_quantize(true);
     check_norms();
-    check_rotary(16, 8);
-    check_rotary(64, 32);
-    check_rotary(80, 21);
+    check_rotary(16, 8, false);
+    check_rotary(64, 32, false);
+    check_rotary(80, 21, false);
+    check_rotary(48, 16, true);
 }

@@ -11,7 +11,12 @@
 #include "convolution.h"
 #include "winograd.h"
 #include "depthwise.h"
+#include "spans.h"
+#include "packing.h"
+#include "gemm.h"
+#include "flash_attention.h"
 
 #define CS_KERNELS(name)                                                                     \
     {name, multiply_integers, multiply_floats, finish_panels, quantize, normalize, rotate,   \
-     prepare_query, attend, merge, convolve, convolve_runs, convolve_depthwise}
+     prepare_query, attend, merge, convolve, convolve_runs, convolve_depthwise,              \
+     fill_spans, pack_panel, gemm, pack_block, flash_attend}

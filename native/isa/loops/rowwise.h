@@ -35,8 +35,14 @@ static void normalize(const cs_norm *op, const float *x, float *out) {
     }
 }
 
-static void rotate(const float *restrict angles, int pairs, float *restrict head) {
-    for (int i = 0; i < pairs; i++) {
+static void rotate(const cs_rotary *op, const float *restrict angles, float *restrict head) {
+    int pairs = op->angles.width / 2;
+    for (int i = 0; op->interleaved && i < 2 * pairs; i += LANES) {
+        vec x = load(head + i), both = load(angles + i), signs = to_floats(lane_numbers() % 2 * 2 - 1);
+        vec cosines = __builtin_shuffle(both, lane_numbers() & ~1), sines = __builtin_shuffle(both, lane_numbers() | 1);
+        store(head + i, x * cosines + __builtin_shuffle(x, lane_numbers() ^ 1) * (sines * signs));
+    }
+    for (int i = 0; !op->interleaved && i < pairs; i++) {
         float cosine = angles[i], sine = angles[pairs + i], a = head[i], b = head[pairs + i];
         head[i] = a * cosine - b * sine;
         head[pairs + i] = b * cosine + a * sine;

@@ -50,10 +50,13 @@ CS_INLINE float total(vec v) {
 CS_INLINE vec load_float16(const void *from);
 CS_INLINE vec larger(vec a, vec b);
 
+CS_INLINE ints lane_numbers(void) {
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (ints)load(numbers);
+}
+
 CS_INLINE float largest(vec v) {
-    ints lanes;
-    for (int i = 0; i < LANES; i++) lanes[i] = i;
-    for (int apart = LANES / 2; apart; apart /= 2) v = larger(v, __builtin_shuffle(v, lanes ^ apart));
+    for (int apart = LANES / 2; apart; apart /= 2) v = larger(v, __builtin_shuffle(v, lane_numbers() ^ apart));
     return v[0];
 }
 

@@ -61,12 +61,13 @@ class Builder:
 
     def argument(self, width: int) -> Buffer:
         """Rows that the caller gives to each run, which may read and write them."""
-        self._arguments.append(buffer := Buffer(width, self._narrow, floats=True))
+        self._arguments.append(buffer := self._buffer(width))
+        buffer.floats = True
         return buffer
 
     def cache(self, layout: KVLayout) -> list[KVLayer]:
         """The layers of the next of each sequence's caches."""
-        _require(len(self._caches) < 2, "a sequence has at most two caches")
+        require(len(self._caches) < 2, "a sequence has at most two caches")
         self._caches.append(CacheUse(layout))
         return [KVLayer(len(self._caches) - 1, layer) for layer in range(layout.layers)]
 
@@ -99,14 +100,14 @@ class Builder:
 
     def linears(self, x: Buffer, *matrices: Matrix) -> list[Buffer]:
         """Several products of the same input, which the threads share as one."""
-        _require(len(matrices) <= lib.CS_MAX_MATRICES, "too many products at once")
+        require(len(matrices) <= lib.CS_MAX_MATRICES, "too many products at once")
         outputs = [self._output(matrix.outputs) for matrix in matrices]
         self._product(x, matrices, outputs, "identity")
         return outputs
 
     def gated(self, x: Buffer, gate: Matrix, up: Matrix, activation: Activation) -> Buffer:
         """activation(gate x) * up x"""
-        _require(gate.outputs == up.outputs, "a gate must be as wide as what it gates")
+        require(gate.outputs == up.outputs, "a gate must be as wide as what it gates")
         output = self._output(gate.outputs)
         self._product(x, [gate, up], [output], activation, gated=True)
         return output
@@ -117,9 +118,9 @@ class Builder:
         """A norm that is narrower than x applies to each head of it."""
         size = len(norm.weight)
         fits = size > 0 and size % LANES == 0 and x.width % size == 0
-        _require(fits, f"no norm of {size} fits {x.width}")
+        require(fits, f"no norm of {size} fits {x.width}")
         vectors = {"weight": norm.weight} | ({} if norm.bias is None else {"bias": norm.bias})
-        _require(all(v.shape == (size,) for v in vectors.values()), "a norm's parts differ in size")
+        require(all(v.shape == (size,) for v in vectors.values()), "a norm's parts differ in size")
         output = self._output(x.width, out or add_to)
         x.floats = output.floats = True
         fields = {name: np.require(v, np.float32, ["C", "A"]) for name, v in vectors.items()}
@@ -147,9 +148,9 @@ class Builder:
         inputs = 1 if one_input else channels
         columns, rest = divmod(x.width, stride * stride * inputs)
         fits = not rest and channels % LANES == 0 and bias.shape == (channels,)
-        _require(fits and taps % 2 == across % 2 == 1, f"no {weight.shape} filters fit {x.width}")
+        require(fits and taps % 2 == across % 2 == 1, f"no {weight.shape} filters fit {x.width}")
         output = self._output(columns * channels, out)
-        _require(x is not output, "a convolution cannot write over its input")
+        require(x is not output, "a convolution cannot write over its input")
         x.floats = output.floats = True
         self._add(
             "depthwise",
@@ -166,19 +167,23 @@ class Builder:
         )
         return output
 
-    def rotate(self, x: Buffer, angles: Buffer, head_size: int) -> None:
-        """Rotary embeddings, in place. `angles` holds the cosines and then the sines."""
+    def rotate(self, x: Buffer, angles: Buffer, head_size: int, interleaved: bool = False) -> None:
+        """Rotary embeddings, in place. `angles` holds the cosines and then the sines.
+
+        If `interleaved`, each cosine is followed by its sine, and they turn neighbouring features.
+        """
         fits = angles.width <= head_size and x.width % head_size == angles.width % 2 == 0
-        _require(fits, f"{angles.width} rotated features do not fit heads of {head_size}")
+        fits &= not interleaved or angles.width % LANES == 0
+        require(fits, f"{angles.width} rotated features do not fit heads of {head_size}")
         x.floats = angles.floats = True
         self._quantizable.discard(x)
-        self._add("rotary", x=x, angles=angles, head_size=head_size)
+        self._add("rotary", x=x, angles=angles, head_size=head_size, interleaved=interleaved)
 
     def store(self, keys: Buffer, values: Buffer, kv: KVLayer) -> None:
         """The rows become the last positions of each sequence's cache."""
         use = self._caches[kv.cache]
         width = use.layout.heads * use.layout.head_size
-        _require(keys.width == values.width == width, f"keys and values must be {width} wide")
+        require(keys.width == values.width == width, f"keys and values must be {width} wide")
         keys.floats = values.floats = use.written = True
         self._add("kv_store", keys=keys, values=values, kv=self._kv(kv))
 
@@ -196,20 +201,20 @@ class Builder:
         """`watched` gives each head's place among a sequence's `scores`, or -1 for none."""
         use = self._caches[kv.cache]
         size, width = use.layout.head_size, use.layout.heads * use.layout.head_size
-        _require(queries.width % width == 0, f"{queries.width} queries do not fit {width} keys")
-        _require(use.written or not causal, "causal attention needs its rows stored")
-        _require(window == 0 or (causal and window > 0), f"a window of {window} is not possible")
+        require(queries.width % width == 0, f"{queries.width} queries do not fit {width} keys")
+        require(use.written or not causal, "causal attention needs its rows stored")
+        require(window == 0 or (causal and window > 0), f"a window of {window} is not possible")
         use.windows.append(window)
         fields: dict[str, Any] = {"causal": causal, "window": window, "scale": scale or size**-0.5}
         if watched is not None:
-            _require(len(watched) == queries.width // size and not causal, "cannot watch these")
+            require(len(watched) == queries.width // size and not causal, "cannot watch these")
             fields["watched"] = np.array(watched, np.int32)
             use.watched = max(use.watched, max(watched) + 1)
         if distances:
             other = self._caches[distances.keys.cache]
             alike = replace(other.layout, layers=use.layout.layers) == use.layout
             fits = alike and use.written and distances.bias.shape == (queries.width,)
-            _require(fits, "the distances do not fit the keys")
+            require(fits, "the distances do not fit the keys")
             other.distances_of = kv.cache
             fields["distances"] = self._kv(distances.keys)
             fields["distance_bias"] = np.require(distances.bias, np.float32, ["C", "A"])
@@ -228,8 +233,8 @@ class Builder:
         activation: Activation,
         **how: bool,
     ) -> None:
-        _require(all(m.inputs == x.width for m in matrices), f"a layer does not take {x.width}")
-        _require(x not in outputs, "a product cannot write over its input")
+        require(all(m.inputs == x.width for m in matrices), f"a layer does not take {x.width}")
+        require(x not in outputs, "a product cannot write over its input")
         if how.get("adds"):
             outputs[0].floats = True
             self._quantizable.discard(outputs[0])
@@ -252,10 +257,13 @@ class Builder:
         return x
 
     def _output(self, width: int, given: Buffer | None = None) -> Buffer:
-        output = given or Buffer(width, self._narrow)
-        _require(output.width == width, f"{width} outputs do not fit {output.width}")
+        output = given or self._buffer(width)
+        require(output.width == width, f"{width} outputs do not fit {output.width}")
         self._quantizable.add(output)
         return output
+
+    def _buffer(self, width: int) -> Buffer:
+        return Buffer(width, self._narrow)
 
     def _kv(self, kv: KVLayer) -> dict[str, int]:
         layout = self._caches[kv.cache].layout
@@ -266,7 +274,7 @@ class Builder:
         self._sections[-1].append(Op(kind, fields))
 
 
-def _require(condition: bool, problem: str) -> None:
+def require(condition: bool, problem: str) -> None:
     if not condition:
         raise InvalidRequest(f"the model's parts do not fit together: {problem}")
 

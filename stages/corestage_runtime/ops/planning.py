@@ -18,6 +18,15 @@ class Buffer:
     narrow: bool
     floats: bool = False
     quantized: bool = False
+    spans: int = lib.CS_NO_SPANS
+    """The kind that its quantised form is in, if a GEMM reads that."""
+
+    @property
+    def quantized_bytes(self) -> int:
+        """Of each row."""
+        if self.spans:
+            return int(lib.cs_span_row_bytes(self.spans, self.width))
+        return int(lib.cs_quantized_row_bytes(self.width))
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ class Plan:
         match value:
             case Buffer():
                 slots = {form: self._slot(value, form) for form in ("floats", "quantized")}
-                return slots | {"width": value.width, "narrow": value.narrow}
+                return slots | {"width": value.width, "narrow": value.narrow, "spans": value.spans}
             case dict():
                 return {name: self._lower(item) for name, item in value.items() if item is not None}
             case list():
@@ -74,8 +83,8 @@ class Plan:
         if (buffer, form) not in self._slots:
             if not (free := self._free[form, buffer.width]):
                 free.append(slot := 1 + len(self._arguments) + len(self.row_bytes))
-                quantized = lib.cs_quantized_row_bytes(buffer.width)
-                self.row_bytes[slot] = 4 * buffer.width if form == "floats" else quantized
+                floats = form == "floats"
+                self.row_bytes[slot] = 4 * buffer.width if floats else buffer.quantized_bytes
             self._slots[buffer, form] = free.pop()
         return self._slots[buffer, form]
 

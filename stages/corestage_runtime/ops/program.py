@@ -42,7 +42,11 @@ class Program:
         sections: Sequence[Sequence[Op]],
         arguments: Sequence[Buffer],
         caches: Sequence[CacheUse],
+        *,
+        transient: bool = False,
     ) -> None:
+        """A `transient` one has memory only while it runs, and never reads its padding rows."""
+        self._transient = transient
         self._pool, self._plan, self._caches = pool, Plan(sections, arguments), caches
         self.sections = len(sections)
         self._widths = [buffer.width for buffer in arguments]
@@ -67,13 +71,16 @@ class Program:
         record = ffi.new("cs_batch *", (self._slots, sequences, len(batch), rows))
         for ops in self._plan.sections if section is None else [self._plan.sections[section]]:
             self._pool.run(ops, len(ops), record)
+        if self._transient:
+            self._capacity, self._arena = 0, []
 
     def _grow(self, rows: int) -> None:
         self._capacity, self._arena = 0, []
         capacity = rows + -rows % lib.CS_ROW_PADDING
         for slot, size in self._plan.row_bytes.items():
             self._arena.append(memory := aligned_empty((capacity, size), np.uint8))
-            memory.fill(0)  # padding rows are computed on, and subnormal numbers would be slow
+            if not self._transient:
+                memory.fill(0)  # padding rows are computed on, and subnormal numbers would be slow
             self._slots[slot] = pointer(memory)
         self._capacity = capacity
 

@@ -42,6 +42,18 @@ class Quantized:
         subscales = None if self.subscales is None else self.subscales[rows]
         return Quantized(self.format, self.codes[rows], self.scales[rows], subscales)
 
+    def columns(self, start: int, end: int) -> "Quantized":
+        """Both must be multiples of `unit`."""
+        scales = self.scales[:, start // self.unit : end // self.unit]
+        groups = slice(start // GROUP, end // GROUP)
+        subscales = None if self.subscales is None else self.subscales[:, groups]
+        return Quantized(self.format, self.codes[:, start:end], scales, subscales)
+
+    @property
+    def unit(self) -> int:
+        """How many inputs share one of `scales`."""
+        return GROUP if self.subscales is None else GROUP * _SUPERGROUP
+
     def floats(self) -> Array:
         traits, scales = FORMATS[self.format], self.scales.astype(np.float32)
         halves = self.codes.reshape(len(self.codes), -1, 2, GROUP // 2) - np.float32(traits.zero)

@@ -9,13 +9,13 @@ from typing import Self
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.native import GROUP, HEADER, LANES, PANEL
+from corestage_runtime.native import GROUP, LANES, LIBRARY, PANEL
 from corestage_runtime.weights.formats import FORMATS, Quantized, packed_shape
 from corestage_runtime.weights.quantizing import quantize
 from corestage_runtime.weights.tensors import BFLOAT16, Tensors
 from corestage_stages import InvalidRequest
 
-PACKING_CODE = (__name__, Quantized.__module__, quantize.__module__, HEADER)
+PACKING_CODE = (__name__, Quantized.__module__, quantize.__module__, LIBRARY)
 """What packed matrices in the cache depend on."""
 
 _FLOAT_FORMATS = {BFLOAT16: "bfloat16", np.dtype("f2"): "float16", np.dtype("f4"): "float32"}
@@ -47,9 +47,14 @@ class Matrix:
     def of(cls, weight: Array | Quantized) -> Self:
         if isinstance(weight, Quantized):
             return cls(weight.packed(), weight.format, *weight.codes.shape)
+        return cls.in_place(np.ascontiguousarray(weight))
+
+    @classmethod
+    def in_place(cls, weight: Array) -> Self:
+        """Of floats. Only a GEMM takes one that is some columns of a wider matrix."""
         if weight.ndim != 2:
             raise InvalidRequest(f"a layer must have two dimensions: {weight.shape}")
-        return cls(np.ascontiguousarray(weight), _FLOAT_FORMATS[weight.dtype], *weight.shape)
+        return cls(weight, _FLOAT_FORMATS[weight.dtype], *weight.shape)
 
     def with_bias(self, bias: Array) -> Self:
         if bias.shape != (self.outputs,):

@@ -1,0 +1,110 @@
+"""Products and attention for hundreds or thousands of rows, in int8, bfloat16 or float32."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from corestage_runtime.arrays import Array
+from corestage_runtime.native import LANES, Pool, ffi, lib, pointer
+from corestage_runtime.ops.builder import Activation, Builder, require
+from corestage_runtime.ops.planning import Buffer
+from corestage_runtime.ops.program import Program
+from corestage_runtime.weights.matrices import Matrix
+from corestage_runtime.weights.spans import SPANS, Int8Spans, record_of
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A linear layer of one or more inputs that lie side by side, with a matrix for each."""
+
+    matrices: Sequence[Matrix | Int8Spans]
+    bias: Array | None = None
+    low_rank: "tuple[Layer, Matrix | Int8Spans] | None" = None
+    """A narrow layer of the same inputs, and a matrix whose product with its result is added."""
+
+
+class GemmBuilder(Builder):
+    """For programs whose products are all GEMMs. They keep no memory between runs."""
+
+    def __init__(self, arithmetic: str) -> None:
+        super().__init__()
+        self._spans = SPANS[arithmetic]
+
+    def build(self, pool: Pool) -> Program:
+        sections = [section for section in self._sections if section]
+        return Program(pool, sections, self._arguments, self._caches, transient=True)
+
+    def gemm(
+        self,
+        inputs: Sequence[Buffer],
+        layer: Layer,
+        activation: Activation = "identity",
+        *,
+        up: Layer | None = None,
+        gate: Array | None = None,
+        out: Buffer | None = None,
+        add_to: Buffer | None = None,
+    ) -> Buffer:
+        """gate * activation(layer inputs) * up inputs. `gate` is read afresh at each run."""
+        width = layer.matrices[0].outputs
+        sides = {"terms": self._terms(inputs, layer, width)}
+        if up:
+            sides["up"] = self._terms(inputs, up, width)
+        output = self._output(width, out or add_to)
+        require(output not in inputs, "a product cannot write over its input")
+        output.floats |= add_to is not None
+        self._add(
+            "gemm",
+            **sides,
+            output=output,
+            activation=getattr(lib, f"CS_{activation.upper()}"),
+            gate=_vector(gate, width),
+            adds=add_to is not None,
+        )
+        return output
+
+    def _terms(self, inputs: Sequence[Buffer], layer: Layer, width: int) -> dict[str, Any]:
+        terms = list(zip(inputs, layer.matrices, strict=True))
+        if layer.low_rank:
+            down, up = layer.low_rank
+            terms.append((self.gemm(inputs, down), up))
+        require(len(terms) <= lib.CS_MAX_MATRICES, "too many products at once")
+        for x, matrix in terms:
+            fits = (matrix.outputs, matrix.inputs) == (width, x.width)
+            require(fits, f"a layer does not take {x.width} and give {width}")
+            fits = isinstance(matrix, Matrix) or self._spans == SPANS["int8"]
+            require(fits, "a layer in int8 spans needs int8 arithmetic")
+        records = [record_of(matrix) for _, matrix in terms]
+        records[0]["bias"] = _vector(layer.bias, width)
+        read = [self._quantized(x) for x, _ in terms]
+        return {"inputs": read, "matrices": records, "count": len(terms)}
+
+    def _buffer(self, width: int) -> Buffer:
+        return Buffer(width, narrow=False, spans=self._spans)
+
+
+def _vector(vector: Array | None, width: int) -> Array | None:
+    if vector is not None:
+        require(vector.shape == (width,) and vector.dtype == np.float32, f"no vector of {width}")
+    return vector
+
+
+def flash_attention(
+    pool: Pool, arithmetic: str, head_size: int, queries: Array, keys: Array, values: Array
+) -> None:
+    """Each is float32 [positions, heads * head_size]. Every query sees every key, and is replaced
+    by its result."""
+    arrays, width = (queries, keys, values), queries.shape[1]
+    fits = head_size % LANES == width % head_size == 0 and head_size <= lib.CS_MAX_HEAD_SIZE
+    require(fits, f"heads of {head_size} do not fit {width}")
+    fits = keys.shape == values.shape == (len(keys), width) and len(keys) > 0
+    if not fits or any(array.dtype != np.float32 for array in arrays):
+        raise ValueError(f"keys and values must be some rows of float32, {width} wide")
+    own = {"floats": 1, "width": width}
+    fields = {"queries": own, "output": own, "keys": 2, "values": 3, "length": len(keys)}
+    fields |= {"head_size": head_size, "scale": head_size**-0.5, "spans": SPANS[arithmetic]}
+    op = ffi.new("cs_op *", {"kind": lib.CS_FLASH_ATTENTION, "flash_attention": fields})
+    slots = ffi.new("void *[]", [ffi.NULL, *map(pointer, arrays)])
+    pool.run(op, 1, ffi.new("cs_batch *", {"slots": slots, "rows": len(queries)}))

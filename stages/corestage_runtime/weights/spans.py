@@ -1,0 +1,56 @@
+"""Matrices as a GEMM reads them: as they are, or rounded beforehand to the spans of corestage.h."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from corestage_runtime.arrays import Array
+from corestage_runtime.native import PANEL, Pool, ffi, lib, pointer
+from corestage_runtime.weights.formats import FORMATS
+from corestage_runtime.weights.matrices import Matrix
+from corestage_stages import InvalidRequest
+
+SPANS: dict[str, int] = {
+    "int8": lib.CS_INT8_SPANS,
+    "bfloat16": lib.CS_BFLOAT16_SPANS,
+    "float32": lib.CS_FLOAT32_SPANS,
+}
+"""By the arithmetic that they are multiplied in."""
+
+
+@dataclass(frozen=True, eq=False)
+class Int8Spans:
+    data: Array
+    outputs: int
+    inputs: int
+
+    def __post_init__(self) -> None:
+        if self.data.shape != _shape(self.outputs, self.inputs):
+            raise InvalidRequest(f"{self.data.shape} is no layer of {self.outputs, self.inputs}")
+
+    @classmethod
+    def of(cls, matrix: Matrix, pool: Pool) -> Self:
+        data = np.zeros(_shape(matrix.outputs, matrix.inputs), np.uint8)
+        fields = record_of(matrix)
+        record = ffi.new("cs_matrix *", fields | {"data": pointer(fields["data"])})
+        pool.call(lib.cs_pack, record, matrix.inputs, SPANS["int8"], pointer(data, "cs_chunk[]"))
+        return cls(data, matrix.outputs, matrix.inputs)
+
+
+def record_of(matrix: Matrix | Int8Spans) -> dict[str, Any]:
+    """A cs_matrix, without a bias. A float matrix may be some columns of a wider one."""
+    data, record = matrix.data, {"outputs": matrix.outputs}
+    if isinstance(matrix, Int8Spans):
+        return record | {"data": data, "spans": SPANS["int8"]}
+    record["format"] = FORMATS[matrix.format].number
+    if matrix.quantized:
+        return record | {"data": data}
+    stride = data.strides[0] // data.itemsize
+    flat = as_strided(data[0], [(matrix.outputs - 1) * stride + matrix.inputs])
+    return record | {"data": flat, "stride": stride}
+
+
+def _shape(outputs: int, inputs: int) -> tuple[int, int, int]:
+    return -(-outputs // PANEL), lib.cs_span_count(SPANS["int8"], inputs), ffi.sizeof("cs_chunk")
