@@ -1,4 +1,4 @@
-"""All-reduce and all-gather between processes, through shared memory.
+"""All-reduce, all-gather and all-to-all between processes, through shared memory.
 
 Each rank writes a piece to its own slot, waits for the others, and reads every slot. There are two
 sets of slots, used in turn, so one wait for each piece is enough.
@@ -39,13 +39,23 @@ class Group:
         pieces = [slots.clone() for _, slots in self._exchange(x.contiguous())]
         return torch.cat(pieces, dim=1).view(self.size, *x.shape)
 
+    def all_to_all(self, x: Tensor) -> Tensor:
+        """Of a contiguous [ranks, ...], in place: part i goes to rank i, and comes from it."""
+        for piece in x.view(self.size, -1).split(_PIECE // self.size, dim=1):
+            piece.copy_(self._share(piece)[:, self.rank])
+        return x
+
     def _exchange(self, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         for piece in x.view(-1).split(_PIECE):
-            self._turn ^= 1
-            slots = self._slots[self._turn, :, : len(piece)]
-            slots[self.rank] = piece
-            self._barrier()
-            yield piece, slots
+            yield piece, self._share(piece)
+
+    def _share(self, piece: Tensor) -> Tensor:
+        """Every rank's piece."""
+        self._turn ^= 1
+        slots = self._slots[self._turn, :, : piece.numel()].view(self.size, *piece.shape)
+        slots[self.rank] = piece
+        self._barrier()
+        return slots
 
     def _barrier(self) -> None:
         for rank, semaphore in enumerate(self._semaphores):

@@ -12,7 +12,7 @@ _WIDENED = 1536  # outputs turned into float32 at a time. MKL is far slower on o
 _ROTATED = 64  # inputs that are mixed before they are rounded
 
 
-class _Replacement(nn.Module):
+class Replacement(nn.Module):
     def __init__(self, stored: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
         self.bias = None if bias is None else bias.detach().float()
@@ -21,7 +21,7 @@ class _Replacement(nn.Module):
         self.weight = nn.Parameter(torch.tensor(torch.nan).expand(stored.shape), False)
 
 
-class Mapped(_Replacement):
+class Mapped(Replacement):
     """Its weight stays in the file, whose pages the kernel can drop and share."""
 
     def __init__(self, stored: Tensor, bias: Tensor | None = None) -> None:
@@ -51,7 +51,7 @@ class Bfloat16Linear(Mapped):
         return out if self.bias is None else out.add_(self.bias)
 
 
-class Int8Linear(_Replacement):
+class Int8Linear(Replacement):
     """Each output has a scale, and so has each row of input.
 
     A few channels of a diffusion transformer are far larger than the rest, and would use up a row's

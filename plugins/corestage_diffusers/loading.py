@@ -13,6 +13,8 @@ from torch import nn
 
 from corestage_diffusers import heap, layers, text_encoders
 from corestage_diffusers.attention import HalfAttention
+from corestage_diffusers.blocks import transformer
+from corestage_diffusers.blocks.team import Team
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.loras import Loras
 from corestage_diffusers.processor import PictureProcessor
@@ -22,7 +24,7 @@ from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_runtime.machine.instructions import chosen_precision
 from corestage_runtime.native import Pool
 from corestage_runtime.weights.tensors import BFLOAT16, Tensors
-from corestage_stages import InvalidRequest, StageSpec
+from corestage_stages import InvalidRequest, Request, StageSpec
 
 _LARGE_TABLE = 4096  # rows of an embedding
 _MADV_PAGEOUT = 21
@@ -72,6 +74,7 @@ class Loader:
         )
         self.pool = Pool(spec)
         self._loras = Loras(self.settings.get("lora", ""), checkpoint).fit
+        self._shares_tokens = Request(options=self.settings).integer("sp_size", 1, 1, 64) > 1
 
     def load(self, name: str) -> Any:
         library, class_name = self.checkpoint.components[name]
@@ -85,6 +88,11 @@ class Loader:
         encoder, how = name.startswith("text_encoder"), (self.checkpoint, name, self.precision)
         if encoder and (program := text_encoders.as_program(*how, self.pool)):
             return text_encoders.skipping_padding(program, self.checkpoint)
+        if name in DENOISERS and (model := self._on_engine(name, kind)):
+            model.forward = heap.reusing()(model.forward)
+            return model.eval()
+        if name in DENOISERS and self._shares_tokens:
+            raise InvalidRequest(f"this {class_name} cannot share its tokens; leave sp_size at 1")
         tensors = Tensors.stored(self.checkpoint.weights(name)).values()
         # Asked for the type that they are stored in, both libraries map the weights and copy none.
         largest = max(tensors, key=lambda tensor: tensor.size).dtype
@@ -102,6 +110,23 @@ class Loader:
         if name in DENOISERS:
             model.forward = heap.reusing()(self._attending(model.forward))
         return nn.Module.float(model).eval()
+
+    def _on_engine(self, name: str, kind: Any) -> Any:
+        """None for a denoiser that runs on torch."""
+        if self._prefers_torch(name) or "KV" in str(self.checkpoint.pipeline):  # its own attention
+            return None
+        if model := transformer.empty_model(kind, self.checkpoint.config(name)):
+            team = Team(self.pool, self.precision, self._group, self._shares_tokens)
+            source = partial(self._source, name)
+            transformer.fill(model, name, source, self._loras(name, model), team)
+        return model
+
+    def _prefers_torch(self, name: str) -> bool:
+        """oneDNN multiplies in AMX's tiles, and the engine's GEMM does not."""
+        in_files = all(file.suffix == ".safetensors" for file in self.checkpoint.weights(name))
+        able = in_files and self.precision != "int4" and not self._shares_tokens
+        tiles = self.pool.kernels == "amx" and "kernels" not in self.settings
+        return able and (self._compiled or (tiles and self.precision != "float32"))
 
     def _source(self, name: str) -> Source:
         files = self.checkpoint.weights(name)

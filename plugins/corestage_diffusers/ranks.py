@@ -22,7 +22,7 @@ from corestage_diffusers.request import RenderRequest
 from corestage_runtime.machine.child import Pinning, describe_exit, module_command
 from corestage_runtime.machine.topology import Core, read_topology, share_out
 from corestage_runtime.machine.watchdog import Watchdog
-from corestage_stages import CorestageError, Item, StageSpec, State
+from corestage_stages import CorestageError, InvalidRequest, Item, Request, StageSpec, State
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,8 @@ class _Rank:
 
 class Ranks:
     def __init__(self, spec: StageSpec, size: int, compiled: bool) -> None:
+        if 1 < Request(options=spec.settings).integer("sp_size", 1, 1, 64) < size:
+            raise InvalidRequest("ranks share either layers or tokens; set tp_size or sp_size")
         topology = read_topology()
         self._spec, self._compiled, self._numa = spec, compiled, topology.nodes > 1
         self._shares = share_out(topology.cores, size)

@@ -1,0 +1,1 @@
+"""Diffusion transformers whose blocks run as programs of the engine."""
