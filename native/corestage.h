@@ -202,6 +202,13 @@ typedef struct {
     float to_points[CS_POINTS][CS_POINTS], from_points[CS_RUN][CS_POINTS];
 } cs_winograd;
 
+/* A picture is `height` signals, of the batch's rows each, with no history. Each output also reads
+ * `taps` signals, from `padding` above its own, and the weights have [tap][line] in place of [line].
+ * Outputs are stored `spread` apart in both directions. A block spans `block_height` signals. */
+typedef struct {
+    int height, taps, padding, spread, block_height;
+} cs_picture;
+
 /* output = share * (residual + after(bias + the convolution of activation(x * scale + shift))), or
  * is increased by that if `adds`. Signals are [rows][channels] floats, and vectors are padded to
  * whole panels. The batch's rows are the output's.
@@ -223,6 +230,7 @@ typedef struct {
     int block_rows; /* that a thread takes at once; for Winograd's, a multiple of CS_RUN * dilation */
     float share;
     bool adds;
+    const cs_picture *picture; /* or NULL, as it must be for Winograd's */
 } cs_convolution;
 
 typedef enum {

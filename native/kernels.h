@@ -86,6 +86,7 @@ typedef struct {
     const float *x, *history, *residual;
     float *output, *moments; /* the moments are this block's */
     int row, rows, column, end;
+    int top, height; /* which of a picture's signals */
     float *scratch; /* of cs_convolution_scratch floats */
 } cs_convolution_job;
 
@@ -191,11 +192,17 @@ CS_INLINE int cs_rows_read(const cs_convolution *c, int rows) {
     return cs_ceil(rows, multiple) * multiple + (taps - 1) * c->dilation;
 }
 
+/* A signal is a picture of height one. */
+CS_INLINE cs_picture cs_picture_of(const cs_convolution *c) {
+    return c->picture ? *c->picture : (cs_picture){.height = 1, .taps = 1, .spread = 1, .block_height = 1};
+}
+
 /* The activated inputs, and for Winograd's the inputs and the products at each point. */
 CS_INLINE size_t cs_convolution_scratch(const cs_convolution *c, int columns) {
     size_t inputs = (size_t)cs_lines(c) * CS_WORDS, runs = c->winograd ? c->block_rows / CS_RUN : 0;
     size_t point = runs * (cs_segments(c) * inputs + columns) + CS_WORDS;
-    return cs_rows_read(c, c->block_rows) * inputs + CS_POINTS * point;
+    int signals = cs_picture_of(c).block_height + cs_picture_of(c).taps - 1;
+    return signals * cs_rows_read(c, c->block_rows) * inputs + CS_POINTS * point;
 }
 
 /* Call an inlined function with up to four `rows` as a constant, so that its sums stay in registers. */

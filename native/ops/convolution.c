@@ -14,10 +14,14 @@ typedef struct {
 static void convolve_task(const void *argument, int index) {
     const job *j = argument;
     const cs_convolution *c = j->whole.op;
-    int across = cs_ceil(c->outputs, j->columns), blocks = across * cs_ceil(j->whole.rows, c->block_rows);
+    cs_picture picture = cs_picture_of(c);
+    int across = cs_ceil(c->outputs, j->columns), along = cs_ceil(j->whole.rows, c->block_rows);
+    int blocks = across * along * cs_ceil(picture.height, picture.block_height);
     for (int at; (at = atomic_fetch_add(j->next, 1)) < blocks;) {
         cs_convolution_job block = j->whole;
-        block.row = at / across * c->block_rows;
+        block.top = at / across / along * picture.block_height;
+        block.height = cs_min(picture.block_height, picture.height - block.top);
+        block.row = at / across % along * c->block_rows;
         block.rows = cs_min(c->block_rows, j->whole.rows - block.row);
         block.column = at % across * j->columns;
         block.end = cs_min(block.column + j->columns, c->outputs);
@@ -31,7 +35,8 @@ static void convolve_task(const void *argument, int index) {
 bool cs_run_convolution(const cs_context *context, const cs_convolution *c) {
     void **slots = context->batch->slots;
     int threads = cs_pool_threads(context->pool), rows = context->batch->rows;
-    int across = rows >= 4 * threads * c->block_rows ? 1 : threads;
+    int bands = cs_ceil(cs_picture_of(c).height, cs_picture_of(c).block_height);
+    int across = bands * rows >= 4 * threads * c->block_rows ? 1 : threads;
     int columns = CS_PANEL * cs_ceil(c->outputs, CS_PANEL * across);
     float *scratch = cs_scratch(context->pool, threads * cs_convolution_scratch(c, columns) * sizeof(float));
     if (!scratch) return false;

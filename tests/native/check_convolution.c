@@ -1,4 +1,4 @@
-/* Convolutions, plain and Winograd's. */
+/* Convolutions, plain and Winograd's, and of pictures. */
 #include "check.h"
 
 enum { HALF_PANEL = CS_PANEL / 2, X = 1, HISTORY, RESIDUAL, OUTPUT, MOMENTS };
@@ -175,7 +175,73 @@ static float *run(const void *argument, cs_pool *pool, int first, int rows) {
     return slots[OUTPUT];
 }
 
+typedef struct {
+    cs_convolution op;
+    cs_picture picture;
+    float *x, *weights; /* [height][length][inputs], and [outputs][taps down][CS_PANEL][taps] */
+} picture_inputs;
+
+/* The rows of this check are a picture's signals. A piece is read with those around it. */
+static float *run_picture(const void *argument, cs_pool *pool, int first, int rows) {
+    const picture_inputs *in = argument;
+    cs_convolution c = in->op;
+    cs_picture picture = in->picture;
+    int above = min(first, picture.padding), spread = picture.spread, width = c.length * c.outputs;
+    picture.height = min(picture.height, first + rows + picture.taps) - first + above;
+    c.picture = &picture;
+    float *stored = allocate(picture.height * spread * spread * width * sizeof(float));
+    void *slots[] = {[X] = copy_rows(in->x, first - above, picture.height, c.length * c.inputs), [OUTPUT] = stored};
+    run_ops(pool, &(cs_op){CS_CONVOLUTION, .convolution = c}, 1, (cs_batch){.slots = slots, .rows = c.length});
+    float *results = allocate(rows * width * sizeof(float));
+    for (int y = 0; y < rows; y++)
+        for (int i = 0; i < width; i++)
+            results[y * width + i] =
+                stored[spread * (spread * (above + y) * c.length + i / c.outputs) * c.outputs + i % c.outputs];
+    return results;
+}
+
+static estimate convolve_picture(const picture_inputs *in, int y, int row, int output) {
+    const cs_convolution *c = &in->op;
+    double sum = c->bias[output], magnitude = fabs(sum), inherited = 0;
+    for (int down = 0; down < in->picture.taps; down++)
+        for (int t = 0; t < c->taps; t++) {
+            int signal = y + down - in->picture.padding, at = row + t - c->padding;
+            if (signal < 0 || signal >= in->picture.height || at < 0 || at >= c->length) continue;
+            for (int i = 0; i < c->inputs; i++) {
+                estimate x = activated(c->activation, (estimate){.value = in->x[(signal * c->length + at) * c->inputs + i]});
+                double weight = in->weights[((output * in->picture.taps + down) * CS_PANEL + i) * c->taps + t];
+                sum += x.value * weight;
+                magnitude += fabs(x.value * weight);
+                inherited += x.error * fabs(weight);
+            }
+        }
+    estimate result = rounded_sum(sum, magnitude, c->inputs * c->taps * in->picture.taps);
+    result.error += inherited + (c->format == CS_BFLOAT16 ? magnitude / 256 : 0);
+    return result;
+}
+
+static void check_picture(int index, method how, cs_activation activation, int length, cs_picture picture) {
+    variant stacked = {.outputs = 5, .inputs = picture.taps * CS_PANEL, .taps = picture.taps, .method = how};
+    picture_inputs in = {{X, 0, 0, OUTPUT, 0, activation, .format = how == PAIRS ? CS_BFLOAT16 : CS_FLOAT32,
+                          .outputs = stacked.outputs, .inputs = 7, .taps = picture.taps, .dilation = 1,
+                          .padding = 1, .length = length, .block_rows = 32, .share = 1}, .picture = picture};
+    in.x = random_floats(picture.height * length * in.op.inputs, 1);
+    in.weights = random_floats(stacked.outputs * stacked.inputs * stacked.taps, 0.3f);
+    for (int i = 0; i < stacked.outputs * stacked.inputs * stacked.taps; i++)
+        if (i / stacked.taps % CS_PANEL >= in.op.inputs) in.weights[i] = 0;
+    in.op.weights = packed(&stacked, in.weights);
+    in.op.bias = random_floats(CS_PANEL, 1);
+    int width = length * stacked.outputs;
+    estimate *expected = allocate(picture.height * width * sizeof *expected);
+    for (int i = 0; i < picture.height * width; i++)
+        expected[i] = convolve_picture(&in, i / width, i % width / stacked.outputs, i % stacked.outputs);
+    verify((check){"picture convolution", index, run_picture, &in, expected, picture.height, width, false});
+    free_since(0);
+}
+
 void check_convolutions(void) {
+    check_picture(0, PLAIN, CS_SILU, 35, (cs_picture){5, 3, 1, 1, 2});
+    check_picture(1, PAIRS, CS_IDENTITY, 3, (cs_picture){3, 2, 0, 2, 4});
     for (int index = 0; index < COUNT(VARIANTS); index++) {
         const variant *v = VARIANTS + index;
         int reach = (v->taps - 1) * v->dilation, padded = round_up(v->inputs, CS_PANEL);

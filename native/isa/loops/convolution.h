@@ -142,25 +142,37 @@ static void finish_rows(int rows, const cs_convolution_job *job, int column, int
     else finish_tile(rows, width, job, column, row, apart, y);
 }
 
+/* One tile's columns, for the block's rows of signal y. */
+static void convolve_signal(const cs_convolution_job *job, const line_product *p, int column, int y, lookahead *ahead) {
+    const cs_convolution *c = job->op;
+    int spread = cs_picture_of(c).spread, tile = c->format == CS_FLOAT32 ? TILE_ROWS : PAIR_ROWS;
+    ahead->row_bytes = spread * c->outputs * sizeof(float);
+    for (int done = 0, rows; done < job->rows; done += rows) {
+        vec sums[CS_TILE_ROWS][TILE_VECS];
+        int row = spread * (spread * y * c->length + job->row + done);
+        size_t at = (size_t)row * c->outputs + column;
+        ahead->output = (uintptr_t)(job->output + at);
+        ahead->residual = job->residual ? (uintptr_t)(job->residual + at) : ahead->output;
+        ahead->rows = rows = cs_min(tile, job->rows - done);
+        if (c->format == CS_FLOAT32) rows = multiply_float_lines(p, done, rows, ahead, sums);
+        else multiply_line_tiles(p, done, ahead, sums);
+        finish_rows(rows, job, column, row, spread, sums);
+    }
+}
+
+/* The signals that an output reads lie one after another, so they are just more lines. */
 static void convolve(const cs_convolution_job *job) {
     const cs_convolution *c = job->op;
-    size_t half_panel = (size_t)cs_lines(c) * c->taps * LINE_WEIGHTS;
-    line_product p = {job->scratch, NULL, read_inputs(job), c->dilation * CS_WORDS, half_panel, cs_lines(c), c->taps};
-    int tile = c->format == CS_FLOAT32 ? TILE_ROWS : PAIR_ROWS;
+    int lines = cs_picture_of(c).taps * cs_lines(c), tile = c->format == CS_FLOAT32 ? TILE_ROWS : PAIR_ROWS;
+    size_t half_panel = (size_t)lines * c->taps * LINE_WEIGHTS;
+    line_product p = {NULL, NULL, read_inputs(job), c->dilation * CS_WORDS, half_panel, lines, c->taps};
     for (int column = job->column; column < job->end; column += TILE_COLUMNS) {
         p.weights = (const float *)c->weights + column / CS_HALF_PANEL * half_panel;
-        lookahead ahead = next_weights(&p, TILE_COLUMNS / CS_HALF_PANEL * half_panel, job->rows, tile);
+        lookahead ahead = next_weights(&p, TILE_COLUMNS / CS_HALF_PANEL * half_panel, job->height * job->rows, tile);
         if (column + TILE_COLUMNS >= job->end) ahead.weight_lines = 0;
-        ahead.row_bytes = c->outputs * sizeof(float);
-        for (int done = 0, rows; done < job->rows; done += rows) {
-            vec y[CS_TILE_ROWS][TILE_VECS];
-            size_t at = (size_t)(job->row + done) * c->outputs + column;
-            ahead.output = (uintptr_t)(job->output + at);
-            ahead.residual = job->residual ? (uintptr_t)(job->residual + at) : ahead.output;
-            ahead.rows = rows = cs_min(tile, job->rows - done);
-            if (c->format == CS_FLOAT32) rows = multiply_float_lines(&p, done, rows, &ahead, y);
-            else multiply_line_tiles(&p, done, &ahead, y);
-            finish_rows(rows, job, column, job->row + done, 1, y);
+        for (int i = 0; i < job->height; i++) {
+            p.x = job->scratch + i * cs_lines(c) * p.line_stride;
+            convolve_signal(job, &p, column, job->top + i, &ahead);
         }
     }
 }

@@ -1,5 +1,5 @@
-/* The rows that a block of a convolution reads: activated, padded, and laid out as [line][row][CS_WORDS].
- * A tap is then a plain product with rows that start a little later. */
+/* The rows that a block of a convolution reads: activated, padded, and laid out as
+ * [signal][line][row][CS_WORDS]. A tap is then a plain product with rows that start a little later. */
 
 /* Its period is pi. Reduce to [-pi/2, pi/2], where the sine's series to r^11 is exact in float. */
 CS_INLINE vec sine_squared(vec x) {
@@ -68,11 +68,10 @@ CS_INLINE void store_bfloat16_panel(float *to, const vec *y) {
 
 enum { FETCH_AHEAD = 4096 }; /* bytes: the processor's own prefetching stops at each page */
 
-CS_INLINE void read_rows(cs_activation kind, const cs_convolution_job *job, int rows) {
+CS_INLINE void read_rows(cs_activation kind, const cs_convolution_job *job, int at_height, int rows, float *lines) {
     const cs_convolution c = *job->op; /* a copy, which stores cannot change */
     size_t width = (size_t)c.inputs * (kind == CS_GATED_TANH ? 2 : 1), line_stride = (size_t)rows * CS_WORDS;
-    const float *signal = job->x, *history = job->history;
-    float *lines = job->scratch;
+    const float *signal = job->x + at_height * width * c.length, *history = job->history;
     for (int r = 0, row = job->row - c.padding; r < rows; r++, row++) {
         const float *x = NULL;
         if (row < 0 && history) x = history + (row + c.padding) * width;
@@ -96,11 +95,22 @@ CS_INLINE void read_rows(cs_activation kind, const cs_convolution_job *job, int 
 
 /* Into the start of the job's scratch. Gives the floats from one line of a row to the next. */
 static size_t read_inputs(const cs_convolution_job *job) {
+    cs_picture picture = cs_picture_of(job->op);
     int rows = cs_rows_read(job->op, job->rows);
-    switch (job->op->activation) { /* the common ones get a loop of their own */
-    case CS_LEAKY_RELU: read_rows(CS_LEAKY_RELU, job, rows); break;
-    case CS_SNAKE: read_rows(CS_SNAKE, job, rows); break;
-    default: read_rows(job->op->activation, job, rows); break;
+    size_t signal_size = (size_t)cs_lines(job->op) * rows * CS_WORDS;
+    for (int i = 0, y = job->top - picture.padding; i < job->height + picture.taps - 1; i++, y++) {
+        float *lines = job->scratch + i * signal_size;
+        if (y < 0 || y >= picture.height) {
+            memset(lines, 0, signal_size * sizeof(float));
+            continue;
+        }
+        switch (job->op->activation) { /* the common ones get a loop of their own */
+        case CS_IDENTITY: read_rows(CS_IDENTITY, job, y, rows, lines); break;
+        case CS_SILU: read_rows(CS_SILU, job, y, rows, lines); break;
+        case CS_LEAKY_RELU: read_rows(CS_LEAKY_RELU, job, y, rows, lines); break;
+        case CS_SNAKE: read_rows(CS_SNAKE, job, y, rows, lines); break;
+        default: read_rows(job->op->activation, job, y, rows, lines); break;
+        }
     }
     return (size_t)rows * CS_WORDS;
 }
