@@ -35,7 +35,7 @@ class Loras:
             if isinstance(layer, nn.Linear | nn.Conv2d)
         }
         found: dict[str, list[LowRank]] = defaultdict(list)
-        for path, weight, change in self._changes.pop(component, ()):
+        for path, weight, change in self._changes[component]:
             for name, part in _parts(path, weight, change, model, layers):
                 found[name].append(part)
         linear = {}

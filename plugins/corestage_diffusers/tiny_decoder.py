@@ -34,7 +34,7 @@ class TinyDecoder:
             for name in tensors
             if name.startswith(prefix)
         }
-        channels = vae.config.get("z_dim") or vae.config.latent_channels
+        channels = vae.config.get("z_dim") or vae.config.get("latent_channels", 0)
         try:
             self._decoded(torch.zeros(channels, 1, 2, 2))
         except (KeyError, RuntimeError):

@@ -13,7 +13,7 @@ from corestage_runtime.native import PANEL, Pool, aligned_empty, ffi, lib, point
 from corestage_runtime.ops import winograd
 from corestage_runtime.ops.convolution_weights import Filters
 
-_SLOTS = ("x", "history", "residual", "output", "moments")
+SLOTS = ("x", "history", "residual", "output", "moments")
 
 
 class Snake(NamedTuple):
@@ -47,6 +47,11 @@ class Moments:
     def of(cls, x: Array) -> Self:
         return cls(x.mean(axis=0), x.var(axis=0))
 
+    def set_from_sums(self, sums: Array, channels: int, count: int) -> None:
+        """From the C core's [blocks, 2, padded channels], which cover `count` rows."""
+        self.mean, squares = sums[:, :, :channels].sum(axis=0, dtype=np.float64) / count
+        self.variance = np.maximum(squares - self.mean**2, 0)
+
 
 class Convolution:
     def __init__(
@@ -69,7 +74,7 @@ class Convolution:
         self._width = filters.inputs * (2 if activation == "gated_tanh" else 1)
         self._block_rows = _block_rows(filters, dilation)
         self._arrays = {"bias": self._bias(filters.bias)}
-        record: dict[str, Any] = {name: slot for slot, name in enumerate(_SLOTS)}
+        record: dict[str, Any] = {name: slot for slot, name in enumerate(SLOTS)}
         match activation:
             case Snake():
                 self._arrays |= {name: self._vector(v) for name, v in activation._asdict().items()}
@@ -134,22 +139,21 @@ class Convolution:
         self._pool.run(self._op, 1, ffi.new("cs_batch *", {"slots": slots, "rows": rows}))
 
         if moments and sums is not None:
-            mean, squares = sums[:, :, :channels].sum(axis=0, dtype=np.float64) / rows
-            moments.mean, moments.variance = mean, np.maximum(squares - mean**2, 0)
+            moments.set_from_sums(sums, channels, rows)
         return output[trimmed * stride // 2 :][: len(x) * stride]
 
     def _vector(self, values: Array) -> Array:
         if values.shape != (self.filters.inputs,):
             raise ValueError(f"{values.shape} numbers do not fit {self.filters.inputs} inputs")
-        return _padded(values)
+        return whole_panels(values)
 
     def _bias(self, values: Array) -> Array:
         if values.shape != (self.filters.outputs,):
             raise ValueError(f"{values.shape} numbers do not fit {self.filters.outputs} outputs")
-        return _padded(np.tile(values, self.filters.stride))
+        return whole_panels(np.tile(values, self.filters.stride))
 
 
-def _padded(values: Array) -> Array:
+def whole_panels(values: Array) -> Array:
     padded = np.zeros(len(values) + -len(values) % PANEL, np.float32)
     padded[: len(values)] = values
     return padded

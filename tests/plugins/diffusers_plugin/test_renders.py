@@ -41,9 +41,9 @@ from tests.support.render_cases import (
 )
 
 FAST = ["int8", "bfloat16"] if chosen_precision("auto") == "bfloat16" else ["int8"]
-# Its pipeline enlarges every photo to a megapixel.
-QWEN_EDIT = pytest.param("qwen-edit+image", marks=pytest.mark.slow)
-SHARED = [QWEN_EDIT, *(case for case in CASES if case not in ("qwen-edit+image", "sd-turbo"))]
+SHARED = [case for case in CASES if case != "sd-turbo"]
+
+pytestmark = pytest.mark.usefixtures("small_qwen_edits")
 
 
 def outputs(stages, case, precision="float32", ranks=1, seed=SEED, **options):
@@ -91,7 +91,7 @@ def test_a_fast_precision_is_close_to_float32_and_another_seed_is_not(stages, pr
     assert 0 < np.abs(fast - exact).mean() < 0.05 * np.abs(other - exact).mean()
 
 
-@pytest.mark.parametrize("case", ["z-image", "klein", QWEN_EDIT, "wan-ti2v", "sd-turbo"])
+@pytest.mark.parametrize("case", ["z-image", "klein", "qwen-edit+image", "wan-ti2v", "sd-turbo"])
 def test_each_step_gives_progress_and_a_preview(stages, case):
     items = outputs(stages, case, previews=True)
     progress = [item for item in items if isinstance(item, Progress)]
