@@ -45,7 +45,8 @@ class RequestState:
         self.state = State.RUNNING
         self.due = time.monotonic()
         """When its listener will run dry, or for other work, when it last stepped."""
-        self._playing = False
+        self.playing = False
+        """It has given some speech."""
         self._span = Span()  # of the text that it is taken to be speaking
         self.busy = 0.0
         """Its share of the seconds that its steps took."""
@@ -76,7 +77,7 @@ class RequestState:
     @property
     def rank(self) -> tuple[int, float]:
         """Lowest first. A stream that is about to run dry goes before one that has not begun."""
-        return -self.context.priority, self.due - LEAD * self._playing
+        return -self.context.priority, self.due - LEAD * self.playing
 
     @property
     def backlogged(self) -> bool:
@@ -111,7 +112,7 @@ class RequestState:
         self.state = State.DONE if step.error else step.state
         spoken = seconds_in(*step.outputs)
         self.due = max(self.due, time.monotonic()) + spoken
-        self._playing |= spoken > 0
+        self.playing |= spoken > 0
         if step.outputs or self.state is State.DONE:
             self.report(replace(step, outputs=list(map(self._with_span, step.outputs))))
 

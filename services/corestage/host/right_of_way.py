@@ -20,10 +20,17 @@ class Urgency(IntEnum):
     BACKGROUND = 0
     NORMAL = 1
     URGENT = 2
+    FIRST_SOUND = 3
+    """Of a reply in a conversation. The rest of its text can be written while that plays."""
 
 
 # How many times the length of its last step a stage waits at most, so that nothing starves.
-_LONGEST_WAIT = {Urgency.BACKGROUND: 20, Urgency.NORMAL: 3, Urgency.URGENT: 0}
+_LONGEST_WAIT = {
+    Urgency.BACKGROUND: 20,
+    Urgency.NORMAL: 3,
+    Urgency.URGENT: 5,
+    Urgency.FIRST_SOUND: 0,
+}
 
 
 class RightOfWay:

@@ -154,6 +154,8 @@ class Scheduler:
             return Urgency.BACKGROUND
         running_dry = self._speaks and req.due < time.monotonic() + LEAD
         live = req.context.priority is Priority.LIVE
+        if live and self._speaks and not req.playing:
+            return Urgency.FIRST_SOUND
         return Urgency.URGENT if running_dry or live else Urgency.NORMAL
 
     def _open(self, req: RequestState) -> None:

@@ -24,7 +24,7 @@ def test_a_stage_gives_way_to_a_more_urgent_one_until_that_dies(tmp_path):
     command = [sys.executable, "-c", CLAIMANT, tmp_path / "claims"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         other.stdout.readline()
-        assert [waits(urgency) for urgency in Urgency] == [True, False, False]
+        assert [waits(urgency) for urgency in Urgency] == [True, False, False, False]
         other.kill()
     assert not waits(Urgency.BACKGROUND)
 
@@ -38,4 +38,5 @@ def test_after_an_urgent_step_a_stage_leaves_the_cores_to_the_next_one(tmp_path)
         return way.gave_way(now)
 
     assert waits(Urgency.URGENT, Urgency.NORMAL)
+    assert waits(Urgency.FIRST_SOUND, Urgency.URGENT)
     assert not waits(Urgency.NORMAL, Urgency.NORMAL)

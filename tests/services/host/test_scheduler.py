@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from corestage.host.right_of_way import RightOfWay, Urgency
 from corestage.host.scheduler import Scheduler
 from corestage_stages import Audio, Context, Priority, Request, Session, Stage, State, Step
 
@@ -36,7 +37,7 @@ class Recorder(Stage):
         return Step(outputs, State.RUNNING if session.left else State.DONE)
 
 
-def schedule(priorities, max_batch=1):
+def schedule(priorities, max_batch=1, speaks=False):
     stage = Recorder(max_batch)
 
     async def nothing():
@@ -48,7 +49,7 @@ def schedule(priorities, max_batch=1):
 
     async def run():
         with ThreadPoolExecutor(1) as compute:
-            scheduler = Scheduler(stage, compute, step_timeout=60)
+            scheduler = Scheduler(stage, compute, step_timeout=60, speaks=speaks)
             requests = asyncio.gather(
                 *(
                     scheduler.serve(
@@ -105,3 +106,11 @@ def test_a_cancellation_inside_a_plugin_fails_only_its_request():
 def test_a_stream_about_to_run_dry_goes_before_one_that_has_not_begun():
     batches, _ = schedule({"playing": Priority.NORMAL, "new": Priority.NORMAL})
     assert batches == ["playing"] * 3 + ["new"] * 3
+
+
+def test_only_the_first_sound_of_a_live_reply_outranks_other_live_work(monkeypatch):
+    claims = []
+    monkeypatch.setattr(RightOfWay, "claim", lambda _, urgency: claims.append(urgency))
+    schedule({"playing": Priority.LIVE}, speaks=True)
+    schedule({"writing": Priority.LIVE})
+    assert claims == [Urgency.FIRST_SOUND, *[Urgency.URGENT] * 5]
