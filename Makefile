@@ -90,6 +90,7 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.structured
 	$(BIN)/python -m corestage.bench.suite.perplexity $(PROSE) $(SMOLLM_GGUF)
 	$(BIN)/python -m corestage.bench.suite.diffusion
+	THP_MEM_ALLOC_ENABLE=1 $(BIN)/python -m corestage.bench.suite.vae
 	$(BIN)/python -m corestage.bench.suite.all_reduce
 	$(BIN)/python -m corestage.bench.suite.sharing
 	$(BIN)/python -m corestage.bench.suite.narration $(PROSE)
