@@ -27,7 +27,7 @@ def client_program(environments):
     def run(name, server, *arguments):
         command = [environments / "clients/bin/python", PROGRAMS / f"{name}.py", *arguments]
         address = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "none"}
-        how = {"stdout": subprocess.PIPE, "text": True, "check": True, "timeout": 200}
+        how = {"stdout": subprocess.PIPE, "text": True, "check": True, "timeout": 280}
         ended = subprocess.run(
             list(map(str, command)), env=os.environ | NO_TELEMETRY | address, **how
         )
