@@ -5,7 +5,7 @@ from pathlib import Path
 
 from corestage_runtime import model_files
 from corestage_runtime.diffusers_layout import Checkpoint
-from corestage_stages import InvalidRequest
+from corestage_stages import InvalidRequest, Unavailable
 
 _DIFFUSERS = "diffusion_pytorch_model.safetensors"
 # By the start of the pipeline's class: a hub repository and its file. The first match counts.
@@ -24,9 +24,14 @@ _OF_WAN = {
 
 
 def pull(checkpoint: Checkpoint, setting: str) -> None:
-    if setting.lower() == "true":
-        repository, name = _published(checkpoint)
+    if setting.lower() != "true":
+        return
+    repository, name = _published(checkpoint)
+    try:
         model_files.pull(repository, [name])
+    except Unavailable as error:  # whose advice is for whole models
+        cause = str(error).partition("; check")[0]
+        raise Unavailable(f"{cause}; check the network, or give the tiny decoder's file") from error
 
 
 def require(checkpoint: Checkpoint, setting: str) -> Path:
