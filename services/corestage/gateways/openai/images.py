@@ -27,14 +27,12 @@ class _Generation(Rendering):
     neutral = {  # noqa: RUF012
         "response_format": ("b64_json",),
         "background": ("auto", "opaque"),
-        # A model has one way of drawing, so these hints are accepted and change nothing.
-        "quality": ("auto", "low", "medium", "high", "xhigh", "max", "standard", "hd"),
-        "style": ("vivid", "natural"),
-        "input_fidelity": ("low", "high"),
+        "quality": ("auto", "standard"),
         "moderation": ("auto", "low"),
         "output_compression": (100,),
         "frame_count": (1,),
     }
+    hints = ("quality", "style", "input_fidelity")  # a model has one way of drawing
 
     n: int = Field(default=1, ge=1, le=10)
     output_format: Literal["png", "jpeg", "webp"] = "png"

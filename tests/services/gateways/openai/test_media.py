@@ -67,7 +67,6 @@ def test_a_mask_and_a_strength_reach_the_model(studio):
         ({"mask": b"png"}, "none of JPEG"),
         ({"mask": photo("black")}, "marks nothing"),
         ({"image": photo(size=(40, 40))}, "40x40 is too small"),
-        ({"quality": "fine"}, "quality"),
         ({"response_format": "url"}, "b64_json"),
         ({"background": "transparent"}, "background"),
         ({"image": b"words"}, "none of JPEG"),
