@@ -1,3 +1,4 @@
+import json
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +7,7 @@ from contextlib import closing
 import httpx2
 import jiwer
 import numpy as np
+import openai
 import psutil
 import pytest
 
@@ -79,6 +81,23 @@ def test_it_hears_and_answers_inside_a_conversation(server):
     (report,) = [item for item in items if isinstance(item, TurnReport)]
     assert ("France" in report.question, "Paris" in report.reply) == (True, True)
     assert np.concatenate([i.samples for i in items if isinstance(i, Audio)]).std() > 0.01
+
+
+def test_it_keeps_to_a_schema_and_says_what_tools_need(server):
+    how = {"model": "chat", "temperature": 0, "max_tokens": 40}
+    asked = how | {"messages": [{"role": "user", "content": "Switch on the light."}]}
+    schema = {"type": "object", "properties": {"on": {"const": True}}, "required": ["on"]}
+    schema["additionalProperties"] = False
+    shape = {"type": "json_schema", "json_schema": {"name": "light", "schema": schema}}
+    create = server.openai.chat.completions.create
+    (shaped,) = create(**asked, response_format=shape, logprobs=True).choices
+    assert json.loads(shaped.message.content) == {"on": True}
+    assert shaped.logprobs.content[0].token.startswith("{")
+
+    tool = {"type": "function", "function": {"name": "light", "parameters": schema}}
+    named = {"type": "function", "function": {"name": "light"}}
+    with pytest.raises(openai.BadRequestError, match="requires --tool-call-parser"):
+        create(**asked, tools=[tool], tool_choice=named)
 
 
 def test_its_errors_keep_their_cause(server, clips):
