@@ -9,6 +9,6 @@ CS_INLINE vec load_float16(const void *from) {
 }
 
 CS_INLINE vec larger(vec a, vec b) {
-    for (int i = 0; i < LANES; i++) a[i] = a[i] > b[i] ? a[i] : b[i];
-    return a;
+    ints first = a > b;
+    return (vec)(((ints)a & first) | ((ints)b & ~first));
 }

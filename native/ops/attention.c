@@ -105,7 +105,7 @@ static void write_output(const job *j, int unit, const cs_mixture *total) {
         int row = (queries.first + i) / j->group, start = head_of(j, unit, queries.first + i) * size;
         float *restrict head = cs_rows_from(out, row).floats + start, share = 1 / total->mass[i];
         for (int k = 0; k < size; k++) head[k] = total->mixed[i * size + k] * share;
-        if (out.quantized && size % CS_GROUP == 0) j->c->kernels->quantize(out, row, start, start + size);
+        if (out.quantized && !out.spans && size % CS_GROUP == 0) j->c->kernels->quantize(out, row, start, start + size);
     }
 }
 

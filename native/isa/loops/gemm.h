@@ -39,6 +39,7 @@ CS_INLINE void span_tile(int rows, cs_spans spans, span_product *p, int row, int
     for (const float *end = inputs + p->depth; inputs < end; inputs += TURN_WORDS) {
         __builtin_prefetch((const void *)(p->chunks.at += p->chunks.pace), 0, 2);
         __builtin_prefetch((const void *)(p->rows.at += p->rows.pace), 0, 2);
+        cs_prefetch(x + rows, (inputs - x->words) * rows * sizeof *inputs, TURN_WORDS * rows * sizeof *inputs); /* the next tile's */
 #pragma GCC unroll 4
         for (int i = 0; i < TURN_WORDS; i++, weights += CS_PANEL)
 #pragma GCC unroll 12

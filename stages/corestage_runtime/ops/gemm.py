@@ -8,7 +8,7 @@ import numpy as np
 
 from corestage_runtime.arrays import Array
 from corestage_runtime.native import LANES, Pool, ffi, lib, pointer
-from corestage_runtime.ops.builder import Activation, Builder, require
+from corestage_runtime.ops.builder import Activation, Builder, KVLayer, require
 from corestage_runtime.ops.planning import Buffer
 from corestage_runtime.ops.program import Program
 from corestage_runtime.weights.matrices import Matrix
@@ -19,9 +19,9 @@ from corestage_runtime.weights.spans import SPANS, Int8Spans, record_of
 class Layer:
     """A linear layer of one or more inputs that lie side by side, with a matrix for each."""
 
-    matrices: Sequence[Matrix | Int8Spans]
+    matrices: Sequence[Matrix]
     bias: Array | None = None
-    low_rank: "tuple[Layer, Matrix | Int8Spans] | None" = None
+    low_rank: "tuple[Layer, Matrix] | None" = None
     """A narrow layer of the same inputs, and a matrix whose product with its result is added."""
 
 
@@ -65,6 +65,26 @@ class GemmBuilder(Builder):
         )
         return output
 
+    def attend(self, queries: Buffer, kv: KVLayer, **how: Any) -> Buffer:
+        output = super().attend(queries, kv, **how)
+        self._quantizable.discard(output)  # it cannot fill spans
+        return output
+
+    def _product(
+        self,
+        x: Buffer,
+        matrices: Sequence[Matrix],
+        outputs: list[Buffer],
+        activation: Activation,
+        **how: bool,
+    ) -> None:
+        layers = [Layer([m], None if m.bias is None else m.bias[: m.outputs]) for m in matrices]
+        up = layers.pop() if how.get("gated") else None
+        for layer, output in zip(layers, outputs, strict=True):
+            gate = np.full(output.width, 0.5, np.float32) if how.get("halved") else None
+            out, add_to = (None, output) if how.get("adds") else (output, None)
+            self.gemm([x], layer, activation, up=up, gate=gate, out=out, add_to=add_to)
+
     def _terms(self, inputs: Sequence[Buffer], layer: Layer, width: int) -> dict[str, Any]:
         terms = list(zip(inputs, layer.matrices, strict=True))
         if layer.low_rank:
@@ -74,7 +94,7 @@ class GemmBuilder(Builder):
         for x, matrix in terms:
             fits = (matrix.outputs, matrix.inputs) == (width, x.width)
             require(fits, f"a layer does not take {x.width} and give {width}")
-            fits = isinstance(matrix, Matrix) or self._spans == SPANS["int8"]
+            fits = not isinstance(matrix, Int8Spans) or self._spans == SPANS["int8"]
             require(fits, "a layer in int8 spans needs int8 arithmetic")
         records = [record_of(matrix) for _, matrix in terms]
         records[0]["bias"] = _vector(layer.bias, width)

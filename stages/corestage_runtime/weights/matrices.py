@@ -106,12 +106,14 @@ class Weights:
 
     def matrix(self, name: str, shape: tuple[int, int] | None = None) -> Matrix:
         weight = f"{name}.weight"
-        if (layout := self._packed.get(f"{weight}.layout")) is None:
-            matrix = Matrix.of(self.tensors[weight])
-        else:
-            number, outputs, inputs = layout.tolist()
-            matrix = Matrix(self._packed[f"{weight}.packed"], [*FORMATS][number], outputs, inputs)
+        matrix = self._unbiased(weight)
         if shape and (found := (matrix.outputs, matrix.inputs)) != shape:
             raise InvalidRequest(f"{weight} has shape {found}, but the config says {shape}")
         bias = self.tensors.optional(f"{name}.bias")
         return matrix if bias is None else matrix.with_bias(bias)
+
+    def _unbiased(self, weight: str) -> Matrix:
+        if (layout := self._packed.get(f"{weight}.layout")) is None:
+            return Matrix.of(self.tensors[weight])
+        number, outputs, inputs = layout.tolist()
+        return Matrix(self._packed[f"{weight}.packed"], [*FORMATS][number], outputs, inputs)

@@ -1,6 +1,8 @@
 """Matrices as a GEMM reads them: as they are, or rounded beforehand to the spans of corestage.h."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 from corestage_runtime.arrays import Array
 from corestage_runtime.native import PANEL, Pool, ffi, lib, pointer
 from corestage_runtime.weights.formats import FORMATS
-from corestage_runtime.weights.matrices import Matrix
+from corestage_runtime.weights.matrices import PACKING_CODE, Matrix, Weights
+from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import InvalidRequest
 
 SPANS: dict[str, int] = {
@@ -20,26 +23,51 @@ SPANS: dict[str, int] = {
 """By the arithmetic that they are multiplied in."""
 
 
-@dataclass(frozen=True, eq=False)
-class Int8Spans:
-    data: Array
-    outputs: int
-    inputs: int
+class Int8Spans(Matrix):
+    """Only a GEMM in int8 takes it."""
 
     def __post_init__(self) -> None:
         if self.data.shape != _shape(self.outputs, self.inputs):
             raise InvalidRequest(f"{self.data.shape} is no layer of {self.outputs, self.inputs}")
 
     @classmethod
-    def of(cls, matrix: Matrix, pool: Pool) -> Self:
+    def packed(cls, matrix: Matrix, pool: Pool) -> Self:
         data = np.zeros(_shape(matrix.outputs, matrix.inputs), np.uint8)
         fields = record_of(matrix)
         record = ffi.new("cs_matrix *", fields | {"data": pointer(fields["data"])})
         pool.call(lib.cs_pack, record, matrix.inputs, SPANS["int8"], pointer(data, "cs_chunk[]"))
-        return cls(data, matrix.outputs, matrix.inputs)
+        return cls(data, "int8", matrix.outputs, matrix.inputs)
 
 
-def record_of(matrix: Matrix | Int8Spans) -> dict[str, Any]:
+class SpanWeights(Weights):
+    """A checkpoint's tensors, with some of its matrices in int8 spans."""
+
+    @classmethod
+    def load_spans(
+        cls,
+        name: str,
+        files: Sequence[Path],
+        pool: Pool,
+        pattern: str,
+        rename: Callable[[Tensors], Tensors],
+    ) -> Self:
+        """As `load` does in int8."""
+
+        def pack() -> Iterator[tuple[str, Array]]:
+            source = rename(Tensors.stored(files))
+            for key in sorted(filter(re.compile(pattern).search, source)):
+                yield key, Int8Spans.packed(Matrix.of(source[key]), pool).data
+
+        packed = Tensors.derived(f"{name}-int8-spans", files, (__name__, *PACKING_CODE), pack)
+        return cls(rename(Tensors.stored(files)), packed)
+
+    def _unbiased(self, weight: str) -> Matrix:
+        if weight not in self._packed:
+            return super()._unbiased(weight)
+        return Int8Spans(self._packed[weight], "int8", *self.tensors[weight].shape)
+
+
+def record_of(matrix: Matrix) -> dict[str, Any]:
     """A cs_matrix, without a bias. A float matrix may be some columns of a wider one."""
     data, record = matrix.data, {"outputs": matrix.outputs}
     if isinstance(matrix, Int8Spans):
