@@ -65,6 +65,8 @@ class Loader:
     ) -> None:
         self.checkpoint, self._group, self._compiled = checkpoint, group, compiled
         self.precision, self.settings = chosen_precision(precision), settings or {}
+        self.choices: dict[str, str] = {}
+        """The precision in which each denoiser has been loaded, and what runs it."""
         spec = StageSpec(
             model=checkpoint.model,
             precision=precision,
@@ -73,6 +75,8 @@ class Loader:
             settings=self.settings,
         )
         self.pool = Pool(spec)
+        if precision == "auto" and "kernels" in self.settings and not self.pool.has_bfloat16:
+            self.precision = "float32"
         self._loras = Loras(self.settings.get("lora", ""), checkpoint).fit
         self._shares_tokens = Request(options=self.settings).integer("sp_size", 1, 1, 64) > 1
 
@@ -109,24 +113,31 @@ class Loader:
             block.forward = torch.compile(block.forward)
         if name in DENOISERS:
             model.forward = heap.reusing()(self._attending(model.forward))
+            self.choices[name] = f"{self.precision.replace('int4', 'int8')}, on torch"
         return nn.Module.float(model).eval()
 
     def _on_engine(self, name: str, kind: Any) -> Any:
         """None for a denoiser that runs on torch."""
-        if self._prefers_torch(name) or "KV" in str(self.checkpoint.pipeline):  # its own attention
+        if self._prefers_torch(name):
             return None
         if model := transformer.empty_model(kind, self.checkpoint.config(name)):
             team = Team(self.pool, self.precision, self._group, self._shares_tokens)
             source = partial(self._source, name)
             transformer.fill(model, name, source, self._loras(name, model), team)
+            self.choices[name] = f"{self.precision}, on the engine's {self.pool.kernels} kernels"
         return model
 
     def _prefers_torch(self, name: str) -> bool:
-        """oneDNN multiplies in AMX's tiles, and the engine's GEMM does not."""
+        if "KV" in str(self.checkpoint.pipeline):  # it brings attention of its own
+            return True
         in_files = all(file.suffix == ".safetensors" for file in self.checkpoint.weights(name))
         able = in_files and self.precision != "int4" and not self._shares_tokens
-        tiles = self.pool.kernels == "amx" and "kernels" not in self.settings
-        return able and (self._compiled or (tiles and self.precision != "float32"))
+        faster = (
+            self.pool.kernels == "portable"
+            or (self.pool.kernels == "amx" and self.precision != "float32")  # we use no tiles
+            or (self.precision == "bfloat16" and not self.pool.has_bfloat16)
+        )
+        return able and (self._compiled or (faster and "kernels" not in self.settings))
 
     def _source(self, name: str) -> Source:
         files = self.checkpoint.weights(name)

@@ -22,7 +22,7 @@ from corestage_diffusers.request import RenderRequest
 from corestage_runtime.machine.child import Pinning, describe_exit, module_command
 from corestage_runtime.machine.topology import Core, read_topology, share_out
 from corestage_runtime.machine.watchdog import Watchdog
-from corestage_stages import CorestageError, InvalidRequest, Item, Request, StageSpec, State
+from corestage_stages import CorestageError, InvalidRequest, Item, Notice, Request, StageSpec, State
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ class Ranks:
     def __init__(self, spec: StageSpec, size: int, compiled: bool) -> None:
         if 1 < Request(options=spec.settings).integer("sp_size", 1, 1, 64) < size:
             raise InvalidRequest("ranks share either layers or tokens; set tp_size or sp_size")
+        log.setLevel(logging.INFO)  # the precision that `auto` chose is always said
         topology = read_topology()
         self._spec, self._compiled, self._numa = spec, compiled, topology.nodes > 1
         self._shares = share_out(topology.cores, size)
@@ -60,8 +61,10 @@ class Ranks:
         if not self._ranks or any(rank.process.poll() is not None for rank in self._ranks):
             self._start()
         while self._loading:
-            if self._receive() == READY:
+            if (message := self._receive()) == READY:
                 self._loading -= 1
+            elif isinstance(message, Notice):
+                log.info("%s", message.text)
             yield State.RUNNING
 
     def render(self, request: RenderRequest) -> Generator[Item | State, None, None]:

@@ -17,7 +17,7 @@ from corestage_diffusers.protocol import DONE, READY, Failure, RankConfig
 from corestage_diffusers.renderer import Renderer
 from corestage_diffusers.request import RenderRequest
 from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
-from corestage_stages import CorestageError, InvalidRequest
+from corestage_stages import CorestageError, InvalidRequest, Notice
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +69,8 @@ def _lead(loader: Loader, group: Group, channel: Channel, peers: list[Connection
                 for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
                     layer.register_forward_pre_hook(stop_if_cancelled)
     renderer = Renderer(loader.checkpoint, components, relay)
+    for name, choice in loader.choices.items():
+        channel.send(Notice(f"the {name} runs in {choice}"))
     channel.send(READY)
     while True:
         if not isinstance(request := channel.receive(), RenderRequest):

@@ -13,14 +13,14 @@ from corestage_diffusers.stage import DiffusionStage
 from corestage_stages import StageSpec
 
 
-def stage_in_threads(folder, precision="float32", ranks=1):
+def stage_in_threads(folder, precision="float32", ranks=1, **settings):
     lock, load = threading.Lock(), Loader.load
 
     def load_in_turn(*arguments):
         with lock:  # the libraries patch torch as they load
             return load(*arguments)
 
-    settings = {"tp_size": str(ranks)}
+    settings["tp_size"] = str(ranks)
     with (
         mock.patch.object(Ranks, "_launch", _RankThread),
         mock.patch.object(Loader, "load", load_in_turn),

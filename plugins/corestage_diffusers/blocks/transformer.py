@@ -5,19 +5,18 @@ from typing import Any
 
 import torch
 from accelerate import init_empty_weights
-from torch import Tensor, nn
+from torch import nn
 
 from corestage_diffusers.blocks import flux, flux2
 from corestage_diffusers.blocks.block import Block
+from corestage_diffusers.blocks.linear import EngineLinear
 from corestage_diffusers.blocks.qwen_image import QwenImageBlock
 from corestage_diffusers.blocks.team import Team
 from corestage_diffusers.blocks.wan import WanBlock
 from corestage_diffusers.blocks.weights import Weights
 from corestage_diffusers.blocks.z_image import ZImageBlock
-from corestage_diffusers.layers import Replacement
 from corestage_diffusers.sources import LowRank, Source
 from corestage_runtime.native import GROUP, LANES, lib
-from corestage_runtime.ops.gemm import GemmBuilder
 from corestage_stages import InvalidRequest
 
 _FAMILIES: dict[str, dict[str, Callable[[Weights, Any], Block]]] = {
@@ -36,7 +35,6 @@ _FAMILIES: dict[str, dict[str, Callable[[Weights, Any], Block]]] = {
     ),
 }
 """Each one's lists of blocks."""
-_FEW_ROWS = 16  # up to here, float32 costs no more time than reading the weights
 
 
 def empty_model(kind: Any, config: Mapping[str, Any]) -> Any:
@@ -79,29 +77,6 @@ def fill(
         model.set_submodule(place, linear)
     for stream in (stream for block in blocks for stream in block.streams):
         stream.build(weights)
-
-
-class EngineLinear(Replacement):
-    """A layer around the blocks, or one that makes their modulation. Its rows are never int8."""
-
-    def __init__(self, weights: Weights, linear: nn.Linear) -> None:
-        super().__init__(linear.weight)
-        self._part = weights.whole(linear)
-
-    def build(self, weights: Weights) -> None:
-        layer, team = weights.layer(self._part), weights.team
-        halves = team.precision != "float32" and team.pool.has_bfloat16
-        self._programs = []  # for few rows, and for many
-        for arithmetic in ("float32", "bfloat16" if halves else "float32"):
-            net = GemmBuilder(arithmetic)
-            net.gemm([net.argument(self.in_features)], layer, out=net.argument(self.out_features))
-            self._programs.append(net.build(team.pool))
-
-    def forward(self, x: Tensor) -> Tensor:
-        rows = x.reshape(-1, self.in_features).float().contiguous()
-        out = rows.new_empty(len(rows), self.out_features)
-        self._programs[len(rows) > _FEW_ROWS].run([rows.numpy(), out.numpy()])
-        return out.view(*x.shape[:-1], self.out_features)
 
 
 def _fits(module: nn.Module) -> bool:

@@ -121,12 +121,12 @@ class Weights:
         elif self.team.precision == "int4" and weight.shape[1] % GROUP == 0:
             yield from packed_entries(key, quantize(weight, "int4" if bulk else "int8"))
         elif self.team.precision == "int8" and bulk:
-            yield f"{key}.spans", Int8Spans.of(Matrix.in_place(weight), self.team.pool).data
+            yield f"{key}.spans", Int8Spans.packed(Matrix.in_place(weight), self.team.pool).data
 
-    def _matrix(self, part: Part, inputs: range) -> Matrix | Int8Spans:
+    def _matrix(self, part: Part, inputs: range) -> Matrix:
         key, shape = self._key(part, inputs), (len(part.outputs), len(inputs))
         if (spans := self._packed.get(f"{key}.spans")) is not None:
-            return Int8Spans(spans, *shape)
+            return Int8Spans(spans, "int8", *shape)
         if (layout := self._packed.get(f"{key}.layout")) is not None:
             return Matrix(self._packed[f"{key}.packed"], [*FORMATS][layout[0]], *shape)
         own = _cut(self._weight(self._source, part.linear), part.outputs, inputs)

@@ -15,7 +15,7 @@ from corestage_diffusers.blocks import block, transformer
 from corestage_diffusers.blocks.team import Team
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.sources import LowRank, Source
-from corestage_runtime.native import Pool
+from corestage_runtime.native import Pool, kernel_names
 from corestage_runtime.weights.quantizing import quantize
 from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import InvalidRequest, StageSpec
@@ -94,13 +94,13 @@ class Case:
     def predict(self, model):
         return torch.stack(list(model(**deepcopy(self.inputs), return_dict=False)[0]))
 
-    def ours(self, precision="float32", ranks=1, tokens=False, loras=None, tensors=None):
+    def ours(self, precision="float32", ranks=1, tokens=False, loras=None, tensors=None, **how):
         """Rank 0's prediction."""
         memory = os.memfd_create("test")
         semaphores = [os.eventfd(0, os.EFD_SEMAPHORE) for _ in range(ranks)]
         source, models = Source([self.file], tensors or Tensors.stored([self.file])), []
         for rank in range(ranks):
-            pool = Pool(StageSpec(model="", threads=2 // ranks, shares_cores=True))
+            pool = Pool(StageSpec(model="", threads=2 // ranks, shares_cores=True, settings=how))
             team = Team(pool, precision, Group(rank, memory, semaphores), tokens)
             models.append(transformer.empty_model(type(self.model), self.model.config))
             name = "given" if tensors else "stored"
@@ -130,6 +130,11 @@ def error(ours, expected):
 )
 def test_each_precision_is_as_near_to_diffusers_as_its_bits_allow(case, precision, least, most):
     assert least <= error(case.ours(precision), case.expected) < most
+
+
+@pytest.mark.parametrize("kernels", kernel_names()[1:])
+def test_int8_holds_on_this_cpus_other_kernels(cases, kernels):
+    assert error(cases(wan).ours("int8", kernels=kernels), cases(wan).expected) < 0.04
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
