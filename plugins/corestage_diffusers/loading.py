@@ -20,6 +20,7 @@ from corestage_diffusers.loras import Loras
 from corestage_diffusers.processor import PictureProcessor
 from corestage_diffusers.sharding import Sharding
 from corestage_diffusers.sources import LowRank, Source
+from corestage_diffusers.vae import put_on_engine
 from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
 from corestage_runtime.machine.instructions import chosen_precision
 from corestage_runtime.native import Pool
@@ -114,7 +115,10 @@ class Loader:
         if name in DENOISERS:
             model.forward = heap.reusing()(self._attending(model.forward))
             self.choices[name] = f"{self.precision.replace('int4', 'int8')}, on torch"
-        return nn.Module.float(model).eval()
+        model = nn.Module.float(model).eval()
+        if name == "vae":
+            put_on_engine(model, self.pool, self.precision != "float32" and self.pool.has_bfloat16)
+        return model
 
     def _on_engine(self, name: str, kind: Any) -> Any:
         """None for a denoiser that runs on torch."""
