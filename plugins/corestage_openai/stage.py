@@ -54,12 +54,12 @@ def _key(settings: Mapping[str, str]) -> str:
     file, variable = settings.get("api_key_file"), settings.get("api_key_variable")
     if file and variable:
         raise InvalidRequest("give only one of the settings api_key_file and api_key_variable")
-    try:
-        key = (
-            Path(file).read_text("utf-8-sig", "replace") if file else os.getenv(variable or "", "")
-        )
-    except OSError as error:  # neither name is quoted, in case it is the key itself
-        raise InvalidRequest(f"cannot read api_key_file: {error.strerror}") from None
+    key = os.environ.get(variable, "") if variable else ""
+    if file:
+        try:
+            key = Path(file).read_text("utf-8-sig", "replace")
+        except OSError as error:  # neither name is quoted, in case it is the key itself
+            raise InvalidRequest(f"cannot read api_key_file: {error.strerror}") from None
     if (file or variable) and not key.strip():
         raise InvalidRequest(f"{'api_key_file' if file else 'api_key_variable'} leads to no key")
     return key.strip()

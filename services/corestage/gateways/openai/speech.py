@@ -74,8 +74,8 @@ def _speaker(catalogue: Catalogue, asked: _Speech) -> tuple[Model, str]:
     voice = catalogue.voice_for(called)
     yields = not voice or voice != called
     if catalogue.has("speak", asked.model):
-        model = catalogue.find("speak", asked.model)
-        return model, "" if yields and model not in catalogue.speakers_of(voice) else voice
+        model, owners = catalogue.find("speak", asked.model), catalogue.speakers_of(voice)
+        return model, "" if yields and owners and model not in owners else voice
     if owners := catalogue.speakers_of(asked.model):
         model, voice = owners[0], asked.model if yields else voice
     else:

@@ -21,6 +21,7 @@ cors_origins = ["https://App.example:443/"]
 public_voice_lists = true
 [voices]
 alloy = "uwe"
+echo = "uve"
 "the other" = "ada"
 [stages.piper]
 model = "en_US-ljspeech-medium"
@@ -115,6 +116,11 @@ def test_a_voice_goes_by_its_mapped_name_or_as_the_model(server, asked, letters)
     """The toy's samples tell the length of the word that it read, in its voice's language."""
     pcm = speak(server, **asked).raise_for_status().content
     assert round(np.frombuffer(pcm, np.int16)[0] / 256) == letters
+
+
+def test_a_name_that_is_mapped_to_no_voice_is_an_error(server):
+    error = speak(server, model="speak", voice="echo").json()["error"]
+    assert "voice 'uve' not found" in error["message"]
 
 
 def test_a_mapped_name_finds_its_pipeline_over_grpc_too(server):
