@@ -33,7 +33,12 @@ def describe(config: Mapping[str, Any]) -> Description:
         voices=tuple(map(Voice, _speakers(talker))),
         languages=tuple(code for code, name in _LANGUAGES.items() if name in spoken),
         input_sample_rate=SAMPLE_RATE,
+        refused_options=() if _takes_instruction(config) else ("instruction",),
     )
+
+
+def _takes_instruction(config: Mapping[str, Any]) -> bool:
+    return bool(config["tts_model_type"] != "base" and config["tts_model_size"] != "0b6")
 
 
 def _speakers(talker: Mapping[str, Any]) -> dict[str, int]:
@@ -83,11 +88,10 @@ class Voices:
         self, request: Request, instruction: str, reference: Samples | None, transcript: str
     ) -> None:
         """Refuse whatever the model would silently ignore."""
-        takes_instruction = self.kind != "base" and self._config["tts_model_size"] != "0b6"
         for wrong, why in (
             (request.speed != 1, "Qwen3-TTS has no speed control"),
             (
-                instruction and not takes_instruction,
+                instruction and not _takes_instruction(self._config),
                 "only the 1.7B CustomVoice and VoiceDesign models take an instruction",
             ),
             (

@@ -31,6 +31,8 @@ class Description:
     """Of a chat model: the most that a prompt and its reply may have. Zero when unknown."""
     media_types: tuple[str, ...] = ()
     """Of the files that it is meant to make, such as `image/png`."""
+    refused_options: tuple[str, ...] = ()
+    """Those that its type declares but this model cannot follow. They are not sent as hints."""
 
 
 class State(Enum):

@@ -60,7 +60,8 @@ class Model:
         return any(voice.name in (name, leading_voice(name)) for voice in self.voices)
 
     def reads(self, option: str) -> bool:
-        return any(option in stage.plan.type.options for stage in self.stages)
+        declaring = (stage for stage in self.stages if option in stage.plan.type.options)
+        return any(option not in stage.info.description.refused_options for stage in declaring)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63orestage/v1/stage.proto\x12\x0c\x63orestage.v1\"\x16\n\x14\x44\x65scribeStageRequest\"o\n\x15\x44\x65scribeStageResponse\x12&\n\x05stage\x18\x01 \x01(\x0b\x32\x17.corestage.v1.StageInfo\x12\x0f\n\x07replica\x18\x02 \x01(\t\x12\x0f\n\x07machine\x18\x03 \x01(\t\x12\x0c\n\x04\x63pus\x18\x04 \x03(\r\"\xc3\x02\n\tStageInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0e\n\x06plugin\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x11\n\tprecision\x18\x05 \x01(\t\x12#\n\x06voices\x18\x06 \x03(\x0b\x32\x13.corestage.v1.Voice\x12\x11\n\tlanguages\x18\x07 \x03(\t\x12\x1c\n\x14input_sample_rate_hz\x18\x08 \x01(\r\x12\x35\n\x07options\x18\t \x03(\x0b\x32$.corestage.v1.StageInfo.OptionsEntry\x12\x16\n\x0e\x63ontext_tokens\x18\n \x01(\r\x12\x13\n\x0bmedia_types\x18\x0b \x03(\t\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"9\n\x05Voice\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08language\x18\x02 \x01(\t\x12\x10\n\x08speakers\x18\x03 \x03(\t2h\n\x0cStageService\x12X\n\rDescribeStage\x12\".corestage.v1.DescribeStageRequest\x1a#.corestage.v1.DescribeStageResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63orestage/v1/stage.proto\x12\x0c\x63orestage.v1\"\x16\n\x14\x44\x65scribeStageRequest\"o\n\x15\x44\x65scribeStageResponse\x12&\n\x05stage\x18\x01 \x01(\x0b\x32\x17.corestage.v1.StageInfo\x12\x0f\n\x07replica\x18\x02 \x01(\t\x12\x0f\n\x07machine\x18\x03 \x01(\t\x12\x0c\n\x04\x63pus\x18\x04 \x03(\r\"\xdc\x02\n\tStageInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0e\n\x06plugin\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x11\n\tprecision\x18\x05 \x01(\t\x12#\n\x06voices\x18\x06 \x03(\x0b\x32\x13.corestage.v1.Voice\x12\x11\n\tlanguages\x18\x07 \x03(\t\x12\x1c\n\x14input_sample_rate_hz\x18\x08 \x01(\r\x12\x35\n\x07options\x18\t \x03(\x0b\x32$.corestage.v1.StageInfo.OptionsEntry\x12\x16\n\x0e\x63ontext_tokens\x18\n \x01(\r\x12\x13\n\x0bmedia_types\x18\x0b \x03(\t\x12\x17\n\x0frefused_options\x18\x0c \x03(\t\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"9\n\x05Voice\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08language\x18\x02 \x01(\t\x12\x10\n\x08speakers\x18\x03 \x03(\t2h\n\x0cStageService\x12X\n\rDescribeStage\x12\".corestage.v1.DescribeStageRequest\x1a#.corestage.v1.DescribeStageResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,11 +38,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DESCRIBESTAGERESPONSE']._serialized_start=66
   _globals['_DESCRIBESTAGERESPONSE']._serialized_end=177
   _globals['_STAGEINFO']._serialized_start=180
-  _globals['_STAGEINFO']._serialized_end=503
-  _globals['_STAGEINFO_OPTIONSENTRY']._serialized_start=457
-  _globals['_STAGEINFO_OPTIONSENTRY']._serialized_end=503
-  _globals['_VOICE']._serialized_start=505
-  _globals['_VOICE']._serialized_end=562
-  _globals['_STAGESERVICE']._serialized_start=564
-  _globals['_STAGESERVICE']._serialized_end=668
+  _globals['_STAGEINFO']._serialized_end=528
+  _globals['_STAGEINFO_OPTIONSENTRY']._serialized_start=482
+  _globals['_STAGEINFO_OPTIONSENTRY']._serialized_end=528
+  _globals['_VOICE']._serialized_start=530
+  _globals['_VOICE']._serialized_end=587
+  _globals['_STAGESERVICE']._serialized_start=589
+  _globals['_STAGESERVICE']._serialized_end=693
 # @@protoc_insertion_point(module_scope)

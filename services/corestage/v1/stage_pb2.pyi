@@ -22,7 +22,7 @@ class DescribeStageResponse(_message.Message):
     def __init__(self, stage: _Optional[_Union[StageInfo, _Mapping]] = ..., replica: _Optional[str] = ..., machine: _Optional[str] = ..., cpus: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class StageInfo(_message.Message):
-    __slots__ = ("name", "kind", "plugin", "model", "precision", "voices", "languages", "input_sample_rate_hz", "options", "context_tokens", "media_types")
+    __slots__ = ("name", "kind", "plugin", "model", "precision", "voices", "languages", "input_sample_rate_hz", "options", "context_tokens", "media_types", "refused_options")
     class OptionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -41,6 +41,7 @@ class StageInfo(_message.Message):
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_TOKENS_FIELD_NUMBER: _ClassVar[int]
     MEDIA_TYPES_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_OPTIONS_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: str
     plugin: str
@@ -52,7 +53,8 @@ class StageInfo(_message.Message):
     options: _containers.ScalarMap[str, str]
     context_tokens: int
     media_types: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., plugin: _Optional[str] = ..., model: _Optional[str] = ..., precision: _Optional[str] = ..., voices: _Optional[_Iterable[_Union[Voice, _Mapping]]] = ..., languages: _Optional[_Iterable[str]] = ..., input_sample_rate_hz: _Optional[int] = ..., options: _Optional[_Mapping[str, str]] = ..., context_tokens: _Optional[int] = ..., media_types: _Optional[_Iterable[str]] = ...) -> None: ...
+    refused_options: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., plugin: _Optional[str] = ..., model: _Optional[str] = ..., precision: _Optional[str] = ..., voices: _Optional[_Iterable[_Union[Voice, _Mapping]]] = ..., languages: _Optional[_Iterable[str]] = ..., input_sample_rate_hz: _Optional[int] = ..., options: _Optional[_Mapping[str, str]] = ..., context_tokens: _Optional[int] = ..., media_types: _Optional[_Iterable[str]] = ..., refused_options: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Voice(_message.Message):
     __slots__ = ("name", "language", "speakers")

@@ -321,6 +321,7 @@ def pack_info(info: StageInfo) -> stage_pb2.StageInfo:
         input_sample_rate_hz=info.description.input_sample_rate,
         context_tokens=info.description.context_tokens,
         media_types=info.description.media_types,
+        refused_options=info.description.refused_options,
     )
 
 
@@ -331,6 +332,7 @@ def unpack_info(info: stage_pb2.StageInfo) -> StageInfo:
         input_sample_rate=info.input_sample_rate_hz,
         context_tokens=info.context_tokens,
         media_types=tuple(info.media_types),
+        refused_options=tuple(info.refused_options),
     )
     identity = {field: getattr(info, field) for field in _IDENTITY}
     return StageInfo(**identity, options=dict(info.options), description=description)

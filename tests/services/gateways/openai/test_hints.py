@@ -4,6 +4,7 @@ import httpx2
 import pytest
 
 from tests.support import media
+from tests.support.servers import serve
 
 TEXT = "The kettle is on."
 
@@ -35,6 +36,19 @@ def test_instructions_that_a_voice_cannot_follow_are_named(toys):
     plain, instructed = speak(), speak(instructions="Whisper.", seed=-1)
     assert (ignored(plain), ignored(instructed)) == (None, "instructions")
     assert instructed.content == plain.content
+
+
+def test_of_one_plugins_models_some_may_follow_them_and_others_not(qwen, private_cache):
+    config = f"""
+    stages.small.model = "{qwen("0.6B-CustomVoice")}"
+    stages.large.model = "{qwen("1.7B-CustomVoice")}"
+    """
+    asked = {"input": "Hello.", "instructions": "Whisper.", "options": {"max_frames": 1}}
+    with serve(config) as server:
+        for model, named in (("small", "instructions"), ("large", None)):
+            url, body = f"{server.url}/v1/audio/speech", asked | {"model": model}
+            with httpx2.stream("POST", url, json=body, timeout=100) as reply:
+                assert ignored(reply) == named
 
 
 def test_so_are_the_hints_that_a_recogniser_does_not_read(toys):
