@@ -16,6 +16,7 @@ from corestage_diffusers.attention import HalfAttention
 from corestage_diffusers.blocks import transformer
 from corestage_diffusers.blocks.team import Team
 from corestage_diffusers.collectives import Group
+from corestage_diffusers.gguf_weights import GgufWeights
 from corestage_diffusers.loras import Loras
 from corestage_diffusers.processor import PictureProcessor
 from corestage_diffusers.sharding import Sharding
@@ -98,6 +99,8 @@ class Loader:
             return model.eval()
         if name in DENOISERS and self._shares_tokens:
             raise InvalidRequest(f"this {class_name} cannot share its tokens; leave sp_size at 1")
+        if name in self.checkpoint.gguf:
+            raise InvalidRequest(f"this {class_name} cannot be read from a GGUF file")
         tensors = Tensors.stored(self.checkpoint.weights(name)).values()
         # Asked for the type that they are stored in, both libraries map the weights and copy none.
         largest = max(tensors, key=lambda tensor: tensor.size).dtype
@@ -126,7 +129,7 @@ class Loader:
             return None
         if model := transformer.empty_model(kind, self.checkpoint.config(name)):
             team = Team(self.pool, self.precision, self._group, self._shares_tokens)
-            source = partial(self._source, name)
+            source = self._source(name, model)
             transformer.fill(model, name, source, self._loras(name, model), team)
             self.choices[name] = f"{self.precision}, on the engine's {self.pool.kernels} kernels"
         return model
@@ -134,7 +137,7 @@ class Loader:
     def _prefers_torch(self, name: str) -> bool:
         if "KV" in str(self.checkpoint.pipeline):  # it brings attention of its own
             return True
-        in_files = all(file.suffix == ".safetensors" for file in self.checkpoint.weights(name))
+        in_files = name not in self.checkpoint.gguf
         able = in_files and self.precision != "int4" and not self._shares_tokens
         faster = (
             self.pool.kernels == "portable"
@@ -143,9 +146,12 @@ class Loader:
         )
         return able and (self._compiled or (faster and "kernels" not in self.settings))
 
-    def _source(self, name: str) -> Source:
+    def _source(self, name: str, model: nn.Module) -> Callable[[], Source]:
+        """Each call maps the files afresh."""
         files = self.checkpoint.weights(name)
-        return Source(files, Tensors.stored(files))
+        if name in self.checkpoint.gguf:
+            return partial(Source, files, GgufWeights(files[0], model))
+        return lambda: Source(files, Tensors.stored(files))
 
     def _attending(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(forward)

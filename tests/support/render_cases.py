@@ -46,7 +46,7 @@ def as_options(values):
 
 def loaded(folder, **settings):
     """A model's components in float32, as a rank has them."""
-    files, alone = Checkpoint(str(folder)), Group(0, os.memfd_create("alone"), [0])
+    files, alone = Checkpoint(str(folder), settings), Group(0, os.memfd_create("alone"), [0])
     loader = Loader(files, "float32", alone, compiled=False, settings=settings)
     return files, {name: loader.load(name) for name in files.components}
 

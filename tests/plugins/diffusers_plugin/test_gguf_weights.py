@@ -1,3 +1,6 @@
+import copy
+import shutil
+
 import gguf
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from corestage_runtime.weights.tensors import widened
 from corestage_stages import InvalidRequest
 from tests.support.diffusion_gguf import in_blocks, makers_names, rounded, write_transformer
 from tests.support.gguf_files import stored, write
+from tests.support.render_cases import ours, plain
 
 PREFIX = "model.diffusion_model."
 
@@ -92,3 +96,20 @@ def test_a_file_of_another_model_is_refused(checkpoint, tmp_path, change, messag
     path = write_transformer(tmp_path / "a.gguf", "klein", tensors_of(model), "F16", extra=change)
     with pytest.raises(InvalidRequest, match=f"a.gguf does not hold this model's .*{message}"):
         GgufWeights(path, model)
+
+
+@pytest.mark.parametrize(
+    ("family", "kind"), [("klein", "Q4_0"), ("z-image", "Q4_1"), ("fast-wan", "Q8_0")]
+)
+def test_a_render_is_diffusers_with_the_files_values(checkpoint, tmp_path, family, kind):
+    folder, pipeline = checkpoint(family)
+    without = shutil.copytree(folder, tmp_path / "model")
+    next(without.glob("transformer/*.safetensors")).unlink()
+    tensors = tensors_of(pipeline.transformer)
+    path = write_transformer(tmp_path / "a.gguf", family, tensors, kind)
+    pipeline = copy.deepcopy(pipeline)
+    for name, weight in pipeline.transformer.named_parameters():
+        if in_blocks(name, weight.shape):
+            weight.data = torch.from_numpy(rounded(tensors[name], kind))
+    made = ours(without, family, transformer=str(path))
+    assert np.abs(made - plain(checkpoint, family, pipeline)).max() <= 1
