@@ -75,7 +75,9 @@ released-protos: lint
 bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.transcribe
 	$(BIN)/python -m corestage.bench.suite.kept_padding
-	$(BIN)/python -m corestage.bench.suite.parakeet
+	$(BIN)/python -m corestage.bench.suite.whisper_precision
+	$(BIN)/python -m corestage.bench.suite.turbo
+	$(BIN)/python -m corestage.bench.suite.parakeet build/parakeet-onnx
 	$(BIN)/python -m corestage.bench.suite.live
 	$(BIN)/python -m corestage.bench.suite.live_accuracy
 	$(BIN)/python -m corestage.bench.suite.long_recording

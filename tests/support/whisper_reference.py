@@ -5,8 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from corestage_runtime.recognition.windows import Window
+from corestage_whisper.listener import Listener
+from corestage_whisper.options import Options
 from tests.support.speech import RATE, noise
-from tests.support.whisper import random_checkpoint
+from tests.support.stepping import finish
+from tests.support.whisper import random_checkpoint, request, whisper
 
 RECORDED = Path(__file__).with_suffix(".npz")
 _MULTILINGUAL = {"is_multilingual": True}
@@ -41,6 +45,25 @@ def features(samples, bins=80):
 
     extractor = WhisperFeatureExtractor(feature_size=bins)
     return extractor(samples, sampling_rate=RATE, return_tensors="pt").input_features
+
+
+def our_tokens(name, samples, **choices):
+    model = whisper(name, "float32").model
+    exact = request(kept_padding=False, fallback=False, **choices)
+    listener = Listener(model, Options.of(exact, model.vocabulary))
+    (sound,) = finish(listener.sounds(Window(0, samples, np.ones(0, bool))))
+    heard = finish(listener.hear(sound))
+    return heard.language, list(heard.hypothesis.tokens)
+
+
+def their_tokens(reference, samples, language, **how):
+    """What follows the opening, from one pass over the window."""
+    how = {"task": "transcribe", "force_unique_generate_call": True} | how
+    heard = features(samples, reference.config.num_mel_bins)
+    tokens = reference.generate(heard, language=language, **how)[0].tolist()
+    end, last = reference.config.eos_token_id, reference.generation_config.no_timestamps_token_id
+    opening = max(i for i, token in enumerate(tokens) if end < token <= last)
+    return [token for token in tokens[opening + 1 :] if token != end]
 
 
 def _logits(shape):

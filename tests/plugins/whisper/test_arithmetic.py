@@ -6,26 +6,24 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from corestage_runtime.recognition.windows import Window
 from corestage_stages import InvalidRequest
 from corestage_whisper.alignment import warp
 from corestage_whisper.babble import babble
 from corestage_whisper.features import log_mel
-from corestage_whisper.listener import Listener
-from corestage_whisper.options import Options
 from corestage_whisper.padding import positions_for
 from tests.support.speech import read, recordings
 from tests.support.stepping import finish
-from tests.support.whisper import TINY, load, random_checkpoint, request, transcribe, whisper
+from tests.support.whisper import TINY, load, random_checkpoint, transcribe, whisper
 from tests.support.whisper_reference import (
     CUTS,
     RECORDED,
     SHAPES,
     TOKENS,
     chirp,
-    features,
+    our_tokens,
     outputs,
     rising_noise,
+    their_tokens,
 )
 
 TOLERANCE = 2e-3
@@ -104,23 +102,6 @@ def test_a_config_that_does_not_fit_its_weights_says_so(change, message, tmp_pat
         load(tmp_path)
 
 
-def our_tokens(samples, **choices):
-    model = whisper(TINY, "float32").model
-    exact = request(kept_padding=False, fallback=False, **choices)
-    listener = Listener(model, Options.of(exact, model.vocabulary))
-    (sound,) = finish(listener.sounds(Window(0, samples, np.ones(0, bool))))
-    heard = finish(listener.hear(sound))
-    return heard.language, list(heard.hypothesis.tokens)
-
-
-def their_tokens(reference, samples, language, **how):
-    """What follows the opening, from one pass over the window."""
-    how = {"task": "transcribe", "force_unique_generate_call": True} | how
-    tokens = reference.generate(features(samples), language=language, **how)[0].tolist()
-    opening = max(i for i, token in enumerate(tokens) if 50257 < token <= 50363)
-    return [token for token in tokens[opening + 1 :] if token != 50257]
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("timestamps", [False, True])
 def test_greedy_tokens_and_languages_are_those_of_transformers(reference, speech, timestamps):
@@ -128,7 +109,7 @@ def test_greedy_tokens_and_languages_are_those_of_transformers(reference, speech
         recordings(speech / f"{name}.jsonl") for name in ("manifest", "multilingual")
     )
     for clip in english[::25] + others[::8]:
-        language, tokens = our_tokens(read(clip), language="", timestamps=timestamps)
+        language, tokens = our_tokens(TINY, read(clip), language="", timestamps=timestamps)
         assert language == clip["language"]
         assert tokens == their_tokens(reference, read(clip), language, return_timestamps=timestamps)
 
@@ -144,18 +125,18 @@ def test_translation_and_prompts_give_the_tokens_of_transformers(reference, spee
         ({"task": "translate"},) * 2,
         ({"prompt": prompt}, {"prompt_ids": torch.tensor(ids)}),
     ):
-        _, tokens = our_tokens(samples, language="de", timestamps=False, **ours)
+        _, tokens = our_tokens(TINY, samples, language="de", timestamps=False, **ours)
         assert tokens == their_tokens(reference, samples, "de", **theirs)
-        assert tokens != our_tokens(samples, language="de", timestamps=False)[1]
+        assert tokens != our_tokens(TINY, samples, language="de", timestamps=False)[1]
 
 
 @pytest.mark.slow
 def test_beam_search_gives_the_tokens_of_transformers(reference, speech):
     improved = 0
     for clip in [c for c in recordings(speech / "manifest.jsonl") if c["seconds"] < 6][:5]:
-        _, tokens = our_tokens(read(clip), timestamps=False, beam_size=3)
+        _, tokens = our_tokens(TINY, read(clip), timestamps=False, beam_size=3)
         assert tokens == their_tokens(reference, read(clip), "en", num_beams=3, early_stopping=True)
-        improved += tokens != our_tokens(read(clip), timestamps=False)[1]
+        improved += tokens != our_tokens(TINY, read(clip), timestamps=False)[1]
     assert improved
 
 

@@ -20,6 +20,7 @@ from corestage.bench.words import word_errors
 from corestage_runtime.recognition import live, session
 from corestage_stages import Audio, Samples, Segment, Stage, StageSpec, run_stage
 from corestage_stages.discovery import plugin_named
+from tests.support.parakeet import PARAKEET
 from tests.support.speech import RATE
 from tests.support.whisper import BASE, pieces, request, text_of, transcribe
 
@@ -54,7 +55,7 @@ def heard(plugin: str, model: str, samples: Samples) -> tuple[list[Segment], lis
 
 
 def main() -> None:
-    given = sys.argv[1:] or ["whisper", BASE, "10"]
+    given = sys.argv[1:] or ["whisper", BASE, "10", "parakeet", PARAKEET, "6"]
     with reporting() as report, ProcessPoolExecutor(2) as pool:
         for plugin, model, minutes in zip(given[::3], given[1::3], given[2::3], strict=True):
             plugin_named(plugin).pull(model)

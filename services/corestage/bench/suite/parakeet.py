@@ -1,20 +1,23 @@
-"""Parakeet through the running stack, beside transformers and our own whisper-small."""
+"""Parakeet beside transformers, ONNX Runtime and our own whisper-small: `EXPORT_FOLDER`."""
 
 import copy
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import soundfile
 import torch
 from transformers import AutoProcessor, ParakeetForTDT
 
 from corestage.bench.suite.measuring import THREADS, speech_data
+from corestage.bench.suite.parakeet_onnx import OnnxParakeet
 from corestage.bench.suite.report import OURS, reporting
 from corestage.bench.suite.transcribe import Transcriber, compare
-from corestage_stages import Segment
+from corestage_stages import Samples, Segment
 from tests.support.parakeet import PARAKEET
 from tests.support.servers import serve
 from tests.support.speech import RATE, joined, read, recordings
@@ -32,13 +35,17 @@ CLIPS, ROUNDS = 8, 2  # of each kind of clip, and of the chapter
 LONGEST = 30 * RATE  # samples that the peer is given at once
 
 
-def peer(model: Any, processor: Any, cuts: dict[Path, list[int]]) -> Transcriber:
+def in_transformers(model: Any, processor: Any, samples: Samples) -> str:
+    inputs = processor(samples, sampling_rate=RATE).to(model.dtype)
+    with torch.inference_mode():
+        tokens = model.generate(**inputs, max_new_tokens=4000).sequences
+    return str(processor.batch_decode(tokens, skip_special_tokens=True)[0])
+
+
+def peer(hear: Callable[[Samples], str], cuts: dict[Path, list[int]]) -> Transcriber:
     def transcribe(path: Path) -> Iterator[Segment]:
-        for piece in torch.from_numpy(read({"audio": path})).tensor_split(cuts.get(path, [])):
-            inputs = processor(piece.numpy(), sampling_rate=RATE).to(model.dtype)
-            with torch.inference_mode():
-                tokens = model.generate(**inputs, max_new_tokens=4000).sequences
-            yield Segment(processor.batch_decode(tokens, skip_special_tokens=True)[0], 0, 0)
+        for piece in np.split(read({"audio": path}), cuts.get(path, [])):
+            yield Segment(hear(piece), 0, 0)
 
     return transcribe
 
@@ -61,14 +68,19 @@ def main() -> None:
     torch.set_num_threads(THREADS)
     exact, processor = (kind.from_pretrained(PARAKEET) for kind in (ParakeetForTDT, AutoProcessor))
     models = {"float32": exact, "bfloat16": copy.deepcopy(exact).bfloat16()}
+    exported = OnnxParakeet(exact, processor, Path(sys.argv[1]))
     with (
-        reporting("transformers", "torch") as report,
+        reporting("transformers", "torch", "onnxruntime") as report,
         tempfile.NamedTemporaryFile(suffix=".flac") as file,
         serve(CONFIG) as server,
     ):
         soundfile.write(chapter := Path(file.name), samples, RATE)
         cuts, warm = {chapter: cuts_between(utterances)}, commands[0]["audio"]
-        peers = {f"transformers, {name}": peer(m, processor, cuts) for name, m in models.items()}
+        peers = {
+            f"transformers, {name}": peer(partial(in_transformers, model, processor), cuts)
+            for name, model in models.items()
+        }
+        peers["ONNX Runtime, int8"] = peer(exported, cuts)
 
         def served(name: str, pipeline: str) -> dict[str, Transcriber]:
             return {name: partial(server.client.transcribe, language="en", pipeline=pipeline)}
@@ -76,9 +88,10 @@ def main() -> None:
         ours = served(OURS, "transcribe")
         compare(report, "A spoken command, Parakeet", peers | ours, commands, warm)
         compare(report, "A clip under 10 s, Parakeet", peers | ours, short[::6][:CLIPS], warm)
-        best = [row.who for row in report.rows if row.baseline][-1]
+        slowest = min(report.rows[-4:], key=lambda row: row.speed or 0)
+        del peers[slowest.who]
         whisper = served(f"{OURS}, whisper-small", "whisper")
-        contenders, cases = {best: peers[best]} | ours | whisper, [{"audio": chapter, "text": text}]
+        contenders, cases = peers | ours | whisper, [{"audio": chapter, "text": text}]
         compare(report, "A 4.5-minute recording, Parakeet", contenders, cases * ROUNDS, warm, True)
         unrounded = served(f"{OURS}, float32", "exact")
         compare(report, f"{len(short)} clips under 10 s, Parakeet", ours | unrounded, short, warm)

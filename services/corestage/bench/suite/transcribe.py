@@ -32,7 +32,8 @@ Transcriber = Callable[[Path], Iterable[Any]]
 
 def load_peer(model: str) -> WhisperModel:
     with tempfile.TemporaryDirectory() as folder:
-        converter = TransformersConverter(model, copy_files=["tokenizer.json"])
+        files = ["tokenizer.json", "preprocessor_config.json"]
+        converter = TransformersConverter(model, copy_files=files)
         converter.convert(folder, quantization="int8", force=True)
         return WhisperModel(folder, device="cpu", compute_type="int8", cpu_threads=THREADS)
 
