@@ -21,8 +21,8 @@ _QUESTION_MARK = re.compile(r"[?？؟]$")
 
 # Seconds of silence, by eagerness, after one who sounds finished has asked or has stated something.
 # A statement is often followed by another clause, which nothing in its sound foretells.
-_WAITS = {"high": (0.2, 0.2), "medium": (0.2, 0.4), "low": (USUAL_SILENCE, 1.0)}
-_SOUNDS_ASKED, _SOUNDS_STATED, _SOUNDS_UNFINISHED = 0.8, 0.9, 0.1  # Smart Turn's probabilities
+_WAITS = {"high": (0.2, 0.2), "medium": (0.2, USUAL_SILENCE), "low": (USUAL_SILENCE, 1.0)}
+_SURE, _FAIRLY_SURE, _LIKELY, _UNLIKELY = 0.9, 0.8, 0.5, 0.1  # Smart Turn's probabilities
 _FEW_WORDS = 2  # Smart Turn takes many a bare "stop" or "no" for unfinished
 
 
@@ -45,13 +45,13 @@ def silence_needed(text: str, finished: float | None, detection: TurnDetection) 
         wait = detection.silence
     elif finished is None or not words:
         wait = USUAL_SILENCE
-    elif finished >= _SOUNDS_ASKED and _asks(text):
+    elif finished >= _FAIRLY_SURE and _asks(text):
         wait = asked
-    elif finished >= _SOUNDS_STATED:
+    elif finished >= (_LIKELY if _asks(text) else _SURE):
         wait = stated
     elif len(words) <= _FEW_WORDS and len(text) < 16 and closed:
         wait = max(stated, USUAL_SILENCE)
-    elif closed or finished > _SOUNDS_UNFINISHED:
+    elif closed or finished > _UNLIKELY:
         wait = max(USUAL_SILENCE, detection.silence / 2)
     else:
         wait = detection.silence

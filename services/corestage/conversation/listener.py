@@ -9,7 +9,7 @@ import numpy as np
 
 from corestage.conversation.cues import Began, Cue, Ended, Paused, Resumed
 from corestage.conversation.end_of_turn import dangles, is_backchannel, silence_needed
-from corestage.conversation.transcript import Transcript, Words
+from corestage.conversation.transcript import Transcript, Words, roughly
 from corestage.conversation.turn_options import TurnDetection, turn_detection
 from corestage.orchestrator.chain import Chain
 from corestage.wire.tasks import cancel_until_done
@@ -24,10 +24,10 @@ _BLOCK = 4 * SAMPLE_RATE  # samples that are followed without letting other requ
 # All in frames of 32 ms.
 _ONSET = 3
 _BREATH = 6  # a pause at which recognition starts, in case it turns out to be the end
-_CATCH = 2  # the same, where the end may come soon
+_CATCH = 1  # the same, where the end may come soon
 _LONG = 250  # a stretch so long is closed at the next breath, and never recognised again
 _LONGEST = 875
-_PROBES = (8, 20)  # after so much sound over a reply, it is recognised without waiting for a pause
+_PROBES = (8, 14, 22)  # after so much sound over a reply, it is recognised without a pause
 _INSISTENT = 36  # and after so much it interrupts, whatever it is
 
 
@@ -140,8 +140,9 @@ class Listener:
             await self._go_on(utterance)
         if length >= _LONGEST:
             await self._recognise(utterance, closed=True)
+        long_breath = pause == _BREATH and length >= _LONG
         if self.detection.mode == "none":
-            if pause == _BREATH and length >= _LONG:
+            if long_breath:
                 await self._recognise(utterance, closed=True)
             return
         if not utterance.has_turn and utterance.voiced > (_INSISTENT if self._playing() else 0):
@@ -149,10 +150,13 @@ class Listener:
         probe = not (utterance.has_turn or pause) and utterance.voiced in _PROBES
         if probe or (pause >= self._breath and not utterance.recognised):
             utterance.recognised = not probe
-            await self._recognise(utterance, closed=length >= _LONG)
+            await self._recognise(utterance, closed=False, rough=probe)
             _stop_judging(utterance)
             judge = self._judge_sound if probe else self._judge_pause
             utterance.judging = self._tasks.create_task(judge(utterance))
+        if long_breath:
+            utterance.transcript.close()
+            self._let_go(utterance, max(0, len(self._stream.frames) - (pause - self._breath)))
         await self._end_if_due(utterance)
 
     async def _go_on(self, utterance: _Utterance) -> None:
@@ -165,15 +169,18 @@ class Listener:
         utterance.paused = utterance.recognised = False
         utterance.ends_at = None
 
-    async def _recognise(self, utterance: _Utterance, closed: bool) -> None:
-        stream = self._stream
+    async def _recognise(self, utterance: _Utterance, closed: bool, rough: bool = False) -> None:
+        stream, chain = self._stream, roughly(self.transcribe) if rough else self.transcribe
         if stream.frames:
             audio = Audio(np.concatenate(stream.frames), SAMPLE_RATE)
             start = stream.first / SAMPLE_RATE
-            await utterance.transcript.hear(self.transcribe, audio, start, closed)
+            await utterance.transcript.hear(chain, audio, start, closed)
         if closed:
-            utterance.closed += stream.frames
-            stream.drop(len(stream.frames))
+            self._let_go(utterance, len(stream.frames))
+
+    def _let_go(self, utterance: _Utterance, frames: int) -> None:
+        utterance.closed += self._stream.frames[:frames]
+        self._stream.drop(frames)
 
     async def _judge_sound(self, utterance: _Utterance) -> Words:
         words = await asyncio.shield(utterance.transcript.words)
@@ -202,10 +209,11 @@ class Listener:
         if detection.mode != "semantic":
             return None
         if detection.model and text and not dangles(text):
-            frames = [*utterance.closed, *self._stream.frames]
-            finished = await asyncio.to_thread(
-                detection.model, with_a_breath(frames, self._stream.pause)
-            )
+            # Smart Turn was trained on speech that ends in a breath of silence.
+            heard = np.concatenate([*utterance.closed, *self._stream.frames])
+            length = len(heard) + (_BREATH - self._stream.pause) * FRAME
+            samples = np.pad(heard, (0, _BREATH * FRAME))[:length]
+            finished = await asyncio.to_thread(detection.model, samples)
         return _frames(silence_needed(text, finished, detection))
 
     async def _take_turn_for(self, utterance: _Utterance, words: Words) -> None:
@@ -236,12 +244,6 @@ class Listener:
             _stop_judging(self._utterance)
         self._stream = Segmenter(_sensitivity(self.detection), first=self._fed)
         self._utterance, self._taken = None, self._fed
-
-
-def with_a_breath(frames: list[Samples], pause: int) -> Samples:
-    """Smart Turn was trained on speech that ends in 0.2 s of silence. `frames` end in `pause`."""
-    kept = frames[: len(frames) - max(0, pause - _CATCH)]
-    return np.pad(np.concatenate(kept), (0, (_BREATH - _CATCH) * FRAME))
 
 
 def _stop_judging(utterance: _Utterance) -> None:

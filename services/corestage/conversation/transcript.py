@@ -39,6 +39,10 @@ class Transcript:
         else:
             self._open = task
 
+    def close(self) -> None:
+        """The next stretch follows the last one after all."""
+        self._closed, self._open = self._open or self._closed, None
+
     def drop_open(self) -> None:
         if self._open:
             cancel_until_done(self._open)
@@ -48,6 +52,17 @@ class Transcript:
         self.drop_open()
         if self._closed:
             cancel_until_done(self._closed)
+
+
+def roughly(transcribe: Chain) -> Chain:
+    """With one attempt, where the recogniser offers that: a word cut short always leaves doubt."""
+    hops = [
+        replace(
+            hop, request=replace(hop.request, options={**hop.request.options, "fallback": "false"})
+        )
+        for hop in transcribe.hops
+    ]
+    return replace(transcribe, hops=hops)
 
 
 async def _recognise(transcribe: Chain, audio: Audio, start: float, before: Words) -> Words:

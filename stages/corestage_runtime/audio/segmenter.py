@@ -50,13 +50,12 @@ class Segmenter:
         """Where the frames end in the stream, in samples."""
         return self.first + len(self.frames) * FRAME
 
-    def feed(self, samples: Samples) -> Iterator[bool]:
-        """Yields after each frame of an utterance, with True if the utterance begins there."""
+    def feed(self, samples: Samples) -> Iterator[None]:
+        """Yields after each frame of an utterance."""
         for frame, odds in self.activity.feed(samples):
-            was_speaking = self.speaking
             self.add(frame, odds)
             if self.speaking:
-                yield not was_speaking
+                yield
 
     def add(self, frame: Samples, odds: float) -> None:
         """Take one frame that `activity` has judged."""

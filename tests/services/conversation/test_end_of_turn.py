@@ -24,7 +24,8 @@ SEMANTIC = TurnDetection("semantic", silence=2)
         ("Is it raining?", 0.85, 0.2),
         ("Hello. Set an alarm for 7 am.", 0.85, 0.2),
         ("今何時ですか？", 0.95, 0.2),
-        ("It was raining.", 0.95, 0.4),
+        ("Is it raining?", 0.6, 0.6),
+        ("It was raining.", 0.95, 0.6),
         ("Stop.", 0.05, 0.6),
         ("It was raining.", 0.05, 1),
         ("Can you book a flight to", 0.05, 2),
@@ -45,7 +46,7 @@ def test_eagerness_shortens_the_wait():
         silence_needed("It was raining.", 0.95, detection_of(turn_eagerness=eagerness))
         for eagerness in ("high", "auto", "low")
     ]
-    assert waits == [0.2, 0.4, 1]
+    assert waits == [0.2, 0.6, 1]
 
 
 @pytest.mark.parametrize(
@@ -77,14 +78,18 @@ def test_a_server_with_the_model_answers_before_the_silence_rule_would(question,
     config = f'server.turn_model = "{stand_in(tmp_path, 0.99)}"\n'
     config += toy_config(kinds=("asr", "ar", "vocoder")) + TOY_CHAT
     quiet = Audio(np.zeros(question.sample_rate // 2, np.float32), question.sample_rate)
+    eager = {"turn_eagerness": "high"}
     answered, waited = threading.Event(), []
 
     def microphone():
         yield from (question, quiet)
         waited.append(answered.wait(30))
 
-    with serve(config) as server, closing(server.client.talk(microphone())) as outputs:
+    with (
+        serve(config) as server,
+        closing(server.client.talk(microphone(), options=eager)) as outputs,
+    ):
         report = next(output.item for output in outputs if isinstance(output.item, TurnReport))
         answered.set()
     assert report.reply and all(waited)
-    assert 0.4 <= report.silence_seconds < 0.55
+    assert 0.19 <= report.silence_seconds < 0.55

@@ -1,6 +1,7 @@
 import asyncio
+import threading
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from corestage.conversation.cues import Began, Ended, Paused, Resumed
 from corestage.conversation.listener import Listener
 from corestage.conversation.turn_options import TurnDetection
 from corestage.wire.tasks import task_group
+from corestage_runtime.audio.voice_activity import VoiceActivity
 from corestage_stages import Segment, Unavailable
 from tests.support.speech import RATE, noise, silence
 
@@ -22,15 +24,22 @@ def speech(question):
     return soxr.resample(question.samples, question.sample_rate, RATE)
 
 
+@dataclass
+class FakeChain:
+    outputs: object
+    hops: tuple = ()
+
+
 class Scene:
     """A listener with real voice detection, and a recogniser that always hears `text`."""
 
     def __init__(self, tasks, detection, text, playing):
         self.text, self.playing, self.cues, self.stretches = text, playing, [], []
-        self.listener = Listener(self, detection, tasks, self._tell, lambda: self.playing)
+        chain = FakeChain(self._recognise)
+        self.listener = Listener(chain, detection, tasks, self._tell, lambda: self.playing)
         self._tasks = tasks
 
-    async def outputs(self, inputs):
+    async def _recognise(self, inputs):
         self.stretches += inputs
         if isinstance(self.text, Exception):
             raise self.text
@@ -186,3 +195,11 @@ def test_a_monologue_is_recognised_in_stretches_that_leave_nothing_out(speech, d
     assert all(stretch.seconds < 13 for stretch in it.stretches)
     assert len(words.text.split()) >= len(monologue) / RATE / 13
     assert (words.start, words.end) == pytest.approx((0, len(monologue) / RATE), abs=0.35)
+
+
+def test_voice_detection_runs_on_another_thread(monkeypatch):
+    threads = set()
+    monkeypatch.setattr(VoiceActivity, "feed", lambda *_: threads.add(threading.get_ident()) or [])
+    play(TurnDetection(), silence(0.1))
+    assert threads
+    assert threading.get_ident() not in threads

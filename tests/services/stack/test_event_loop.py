@@ -12,12 +12,10 @@ from unittest.mock import patch
 import numpy as np
 import soundfile
 
-from corestage.conversation.dialogue import _Dialogue
-from corestage.conversation.turn_detection import TurnDetector
 from corestage.orchestrator import audio_in
 from corestage.orchestrator.upload import _Reader
 from corestage.wire.limits import Limits
-from corestage_stages import Audio, Media
+from corestage_stages import Media
 from tests.support.servers import wait_for
 
 
@@ -53,21 +51,6 @@ def test_cancelling_an_upload_neither_joins_nor_awaits_a_decoder_that_searches_f
         asyncio.run(run())
     assert all(reads)
     assert len(reads) < 20  # of the thousand that the rest of the file would take
-
-
-def test_voice_detection_runs_on_another_thread():
-    threads = []
-
-    class Conversation:
-        closing = asyncio.Event()
-
-    async def microphone():
-        yield Audio(np.zeros(16_000, np.float32), 16_000)
-
-    with patch.object(TurnDetector, "feed", lambda *_: threads.append(threading.get_ident()) or []):
-        asyncio.run(_Dialogue(Conversation()).run(microphone(), 0.6))
-    assert threads
-    assert threading.get_ident() not in threads
 
 
 def test_a_loop_that_was_held_up_shows_in_the_metrics(toys):
