@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from corestage.client import Client, Speaker, TurnReport
-from corestage.client.calls import Choices
 from corestage.client.speaker import BLOCK, played_by_the_clock, spoken_by_the_clock
 from corestage_stages import Audio, CorestageError, Finish
 
@@ -18,6 +17,7 @@ QUESTIONS = (  # about four seconds each
     "Please describe how to make a really good cup of tea at home.",
     "What should I keep in mind when I plan a long walk in the hills?",
 )
+REPLY_TOKENS = 40
 _HEARD_FOR = 1.0  # seconds of the reply, after which it is spoken over
 _LOUD = 0.05  # of the peak
 
@@ -58,12 +58,13 @@ class _User:
         yield self.question
 
 
-def time_turn(client: Client, question: Audio, choices: Choices) -> dict[str, Any]:
+def time_turn(client: Client, question: Audio) -> dict[str, Any]:
+    options = {"max_tokens": REPLY_TOKENS, "temperature": 0}
     user, speaker, first_audio, tokens = _User(question), Speaker(24_000), 0.0, 0
     inputs = speaker.beside(spoken_by_the_clock(user.speak()), hold=False)
     with played_by_the_clock(speaker, user.hear):
         try:
-            for output in client.talk(inputs, **choices):
+            for output in client.talk(inputs, language="en", options=options):
                 speaker.give(output)
                 if isinstance(output.item, Audio):
                     first_audio = first_audio or time.monotonic()

@@ -1,9 +1,9 @@
 """`corestage bench talk` and `mixed`: several stages at once on one machine."""
 
-from collections.abc import Callable
+import sys
 from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,47 +11,34 @@ from corestage.bench.commands.figures import RESULTS, OutputDir, Rounds, number
 from corestage.cli import flags
 from corestage.cli.file_names import fresh_path
 from corestage.cli.terminal import print_table, tracked
-from corestage_stages import Audio
-
-if TYPE_CHECKING:
-    from corestage.client.calls import Choices
-
-_REPLY_TOKENS = 40
 
 
 def talk(
     config: flags.ConfigFile = None,
     preset: flags.Preset = None,
-    peer: Annotated[
-        bool, typer.Option("--peer", help="Also time faster-whisper, transformers and piper-tts.")
-    ] = False,
+    peer: Annotated[bool, typer.Option("--peer", hidden=True)] = False,
     rounds: Rounds = 3,
     output_dir: OutputDir = RESULTS,
 ) -> None:
     """From the end of a spoken question to the reply, and from speaking over it to silence."""
     import warnings
 
-    from corestage.bench import conversation, conversation_peer, results
+    from corestage.bench import conversation, results
     from corestage.bench.deployment import deploy
     from corestage.bench.turns import in_turn, spread
     from corestage.client import TruncatedWarning
 
+    if peer:
+        print("warning: --peer adds nothing; `make bench` times Pipecat beside us", file=sys.stderr)
     chosen = flags.chosen_config(config, preset)
-    choices: Choices = {
-        "language": "en",
-        "options": {"max_tokens": _REPLY_TOKENS, "temperature": 0},
-    }
     output_dir.mkdir(parents=True, exist_ok=True)
     with (
         deploy(chosen) as running,
         warnings.catch_warnings(action="ignore", category=TruncatedWarning),
     ):
         questions = [conversation.recorded(running.client, q) for q in conversation.QUESTIONS]
-        ours: dict[str, Callable[[Audio], dict[str, Any]]] = {
-            "corestage": partial(conversation.time_turn, running.client, choices=choices)
-        }
-        theirs = {"peer": conversation_peer.peer(chosen, _REPLY_TOKENS)} if peer else {}
-        turns = in_turn({**ours, **theirs}, questions, rounds)
+        ask = partial(conversation.time_turn, running.client)
+        turns = in_turn({"corestage": ask}, questions, rounds)
     path = fresh_path(output_dir / "talk", suffix=".json")
     meta = {"config": chosen.model_dump(), "question_s": [q.seconds for q in questions]}
     results.write_result(path, meta, turns=turns)

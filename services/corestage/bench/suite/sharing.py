@@ -1,36 +1,12 @@
-"""`corestage bench talk` beside its peer, and `bench mixed` on a random diffusion model."""
+"""`corestage bench mixed` on a random diffusion model."""
 
 import tempfile
 from pathlib import Path
-
-import numpy as np
 
 from corestage.bench.suite.measuring import bench
 from corestage.bench.suite.report import OURS, Report, reporting
 from corestage.bench.turns import ratio, spread
 from tests.support.diffusion import make_checkpoint
-
-PEER = "faster-whisper, transformers and piper-tts"
-
-
-def talk(report: Report) -> None:
-    turns = bench("talk", "--peer")["turns"]
-
-    def figures(name: str, who: str = "corestage") -> list[float]:
-        return [turn[name] for turn in turns[who] if turn[name] is not None]
-
-    def shares(who: str, *stages: str) -> str:
-        return ", ".join(f"{s} {np.median(figures(f'{s}_ms', who)):.0f}" for s in stages)
-
-    costs = {PEER: figures("first_audio_ms", "peer"), OURS: figures("first_audio_ms")}
-    notes = {
-        PEER: shares("peer", "faster-whisper", "transformers", "piper-tts"),
-        OURS: shares("corestage", "whisper", "chat", "piper", "piper-vocoder"),
-    }
-    report.compare("From a question's end to the spoken reply", "ms", costs, 0, notes, OURS)
-    report.figure("The silence that ends a question", f"{np.median(figures('silence_ms')):.0f} ms")
-    report.figure("From its last sound to the reply", f"{spread(figures('from_last_sound_ms'))} ms")
-    report.figure("From speaking over a reply to silence", f"{spread(figures('stop_ms'))} ms")
 
 
 def mixed(report: Report) -> None:
@@ -64,8 +40,7 @@ def mixed(report: Report) -> None:
 
 
 def main() -> None:
-    with reporting("faster-whisper", "transformers", "piper-tts") as report:
-        talk(report)
+    with reporting() as report:
         mixed(report)
 
 
