@@ -51,10 +51,10 @@ def ways(precisions: Sequence[str], sizes: Sequence[int]) -> dict[str, dict[str,
 
 
 def config_of(model: str, ways: Mapping[str, Mapping[str, Any]]) -> Config:
-    """A stage for each way, in a pipeline of its name."""
+    """A stage for each way, in a pipeline of its name. A way's other keys are its settings."""
     stages = {}
     for name, way in ways.items():
-        settings = {"tp_size": str(way["tp_size"])}
+        settings = {key: str(way[key]) for key in way.keys() - {"precision", "cpus"}}
         (stage,) = config_for(model, name, way["precision"], settings).stages.values()
         stages[name] = stage.model_dump(exclude_defaults=True) | {
             key: way[key] for key in way.keys() & {"cpus"}

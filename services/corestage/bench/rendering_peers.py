@@ -3,7 +3,7 @@
 import base64
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +15,14 @@ from corestage_runtime.machine.topology import read_topology
 from corestage_stages import CorestageError, InvalidRequest, Unavailable
 
 _DIFFUSERS = {"diffusers": "float32", "diffusers-bfloat16": "bfloat16"}
-_SHARED = {"width": int, "height": int, "num_inference_steps": int, "guidance_scale": float}
+_SHARED = {
+    "width": int,
+    "height": int,
+    "num_frames": int,
+    "num_inference_steps": int,
+    "guidance_scale": float,
+}
+_POLL_SECONDS = 0.05
 
 
 def peer(name: str, model: str) -> Callable[[Mapping[str, str]], Render]:
@@ -49,32 +56,57 @@ def _time_diffusers(pipeline: Any, options: Mapping[str, str]) -> Render:
         ends.append(time.perf_counter())
         return arguments[-1]
 
-    generator = torch.Generator().manual_seed(SEED)
-    made = pipeline(**_arguments(options), generator=generator, callback_on_step_end=note)[0][0]
+    how = {"generator": torch.Generator().manual_seed(SEED), "output_type": "pil"}
+    made = pipeline(**_arguments(options), **how, callback_on_step_end=note)[0][0]
     steps = [after - before for before, after in pairwise(ends)]
-    return Render(steps, np.asarray(made, int))
+    return Render(steps, None if isinstance(made, list) else np.asarray(made, int))
 
 
 def _time_server(url: str, options: Mapping[str, str]) -> Render:
     """It reports no steps, so a render of one step is taken from a render of them all."""
-    asked = _arguments(options)
-    asked.update(seed=SEED, generator_device="cpu", output_format="png")
+    asked: dict[str, Any] = _arguments(options) | {"seed": SEED, "generator_device": "cpu"}
     asked["size"] = f"{asked.pop('width')}x{asked.pop('height')}"
+    make = _video if "num_frames" in asked else _picture
 
-    def render(steps: int) -> tuple[float, bytes]:
-        began, body = time.perf_counter(), {"response_format": "b64_json", **asked}
-        try:
-            reply = httpx2.post(
-                f"{url.rstrip('/')}/v1/images/generations",
-                json=body | {"num_inference_steps": steps},
-                timeout=None,
-            )
-        except httpx2.HTTPError as error:
-            raise Unavailable(f"no answer from {url}: {error}") from None
-        if reply.is_error:
-            raise CorestageError(f"{url} answered {reply.status_code}: {reply.text[:500]}")
-        return time.perf_counter() - began, base64.b64decode(reply.json()["data"][0]["b64_json"])
+    def render(steps: int) -> tuple[float, bytes | None]:
+        began = time.perf_counter()
+        picture = make(url.rstrip("/"), asked | {"num_inference_steps": steps})
+        return time.perf_counter() - began, picture
 
     steps = asked["num_inference_steps"]
     (one, _), (whole, picture) = render(1), render(steps)
-    return Render([(whole - one) / (steps - 1)] if steps > 1 else [], pixels_of(picture))
+    step_s = [(whole - one) / (steps - 1)] if steps > 1 else []
+    return Render(step_s, pixels_of(picture) if picture else None)
+
+
+def _picture(url: str, asked: Mapping[str, Any]) -> bytes | None:
+    body = {"response_format": "b64_json", "output_format": "png", **asked}
+    reply = _call("POST", f"{url}/v1/images/generations", body)
+    return base64.b64decode(reply["data"][0]["b64_json"])
+
+
+def _video(url: str, asked: Mapping[str, Any]) -> bytes | None:
+    """Wait until it is made, and leave it on the server."""
+    job = _call("POST", f"{url}/v1/videos", asked)
+    while job["status"] != "completed":
+        if job["status"] == "failed":
+            raise CorestageError(f"{url} made no video: {job.get('error')}")
+        time.sleep(_POLL_SECONDS)
+        job = _call("GET", f"{url}/v1/videos/{job['id']}")
+    return None
+
+
+def _call(method: str, url: str, body: Mapping[str, Any] | None = None) -> Any:
+    try:
+        reply = _client().request(method, url, json=body)
+    except httpx2.HTTPError as error:
+        raise Unavailable(f"no answer from {url}: {error}") from None
+    if reply.is_error:
+        raise CorestageError(f"{url} answered {reply.status_code}: {reply.text[:500]}")
+    return reply.json()
+
+
+@cache
+def _client() -> httpx2.Client:
+    """Making one for each call would take CPU time from the server."""
+    return httpx2.Client(timeout=None)

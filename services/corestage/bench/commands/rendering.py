@@ -29,6 +29,9 @@ def diffusion(
     ] = None,
     rounds: Rounds = 1,
     option: flags.Options = None,
+    kernels: Annotated[
+        str | None, typer.Option(help="Ours, such as avx2.  [default: this CPU's fastest]")
+    ] = None,
 ) -> None:
     """Seconds for a denoising step. By default, three steps at 512x512: 1,024 image tokens."""
     from corestage.bench import rendering, rendering_peers, results
@@ -38,6 +41,8 @@ def diffusion(
 
     options = flags.parse_options(option, width=512, height=512, num_inference_steps=3)
     ways = rendering.ways(precision or ["auto"], tp_size or [])
+    if kernels:
+        ways = {name: way | {"kernels": kernels} for name, way in ways.items()}
     output_dir.mkdir(parents=True, exist_ok=True)
     with progress_bar() as bar, deploy(rendering.config_of(model, ways)) as running:
         bar.add_task("Rendering", total=None)
