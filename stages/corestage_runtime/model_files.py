@@ -1,14 +1,16 @@
 """Find a model's files, in a folder or the Hugging Face cache, and download them when asked."""
 
+import glob
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from corestage_runtime import hub
 from corestage_stages import InvalidRequest, Unavailable, not_found
 
 _WEIGHTS = "model.safetensors"
@@ -27,7 +29,10 @@ def is_hub_id(model: str) -> bool:
 
 def find(model: str, name: str) -> Path | None:
     """A file of the model, if it is on this machine. Never connects."""
-    found = _hub().try_to_load_from_cache(model, name) if is_hub_id(model) else f"{model}/{name}"
+    if is_hub_id(model):
+        found = hub.library().try_to_load_from_cache(model, name)
+    else:
+        found = f"{model}/{name}"
     return Path(found) if isinstance(found, str) and os.path.isfile(found) else None
 
 
@@ -39,7 +44,7 @@ def search(repository: str, pattern: str) -> list[Path]:
 
 def _snapshots(repository: str) -> Path:
     folder = "--".join(["models", *repository.split("/")])
-    return Path(_hub().constants.HF_HUB_CACHE, folder, "snapshots")
+    return hub.hub_cache() / folder / "snapshots"
 
 
 def require(model: str, name: str) -> Path:
@@ -73,10 +78,9 @@ def pull_checkpoint(model: str, names: Sequence[str], optional: Sequence[str] = 
     except Unavailable:
         _download_checkpoint(model, names, optional)
         return
-    # Another program may have filled the cache, and had no use for the optional files.
-    if is_hub_id(model) and not all(_hub().try_to_load_from_cache(model, n) for n in optional):
-        with suppress(Unavailable, OSError):  # offline, or a read-only cache: use what is here
-            _download_checkpoint(model, names, optional)
+    if is_hub_id(model):
+        with suppress(Unavailable):  # offline, or a read-only cache: use what is here
+            _complete(model, optional)
 
 
 def _download_checkpoint(model: str, names: Sequence[str], optional: Sequence[str]) -> None:
@@ -87,17 +91,31 @@ def _download_checkpoint(model: str, names: Sequence[str], optional: Sequence[st
     if sharded:
         pull(model, [_SHARD_INDEX])
     pull(model, _weight_names(model))
-    snapshot = weight_files(model)[0].parent
-    absences = snapshot.parents[1] / ".no_exist" / snapshot.name  # the hub cache's own record
     for name in set(optional).difference(listed):
-        absences.mkdir(parents=True, exist_ok=True)
-        (absences / name).touch()
+        hub.record_absence(weight_files(model)[0].parent / name)
 
 
-def published(model: str, pull_as: str = "") -> list[str]:
+def _complete(model: str, optional: Sequence[str]) -> None:
+    """Another program may have filled the cache, and had no use for the optional files.
+
+    They come from the revision that is here. Asking for the newest would move the cache to it,
+    and leave a model that worked without its weights if the disk or the network then failed.
+    """
+    snapshot = weight_files(model)[0].parent
+    cached = hub.library().try_to_load_from_cache
+    lacking = [n for n in optional if not (cached(model, n) or hub.is_absent(snapshot / n))]
+    if not lacking or not os.access(snapshot, os.W_OK):
+        return
+    listed = published(model, revision=snapshot.name)
+    for name in lacking:
+        if name not in listed or not fetch(model, name, revision=snapshot.name):
+            hub.record_absence(snapshot / name)
+
+
+def published(model: str, pull_as: str = "", *, revision: str = "main") -> list[str]:
     """A hub model's files. A mirror need not answer for a missing one as the hub does."""
-    with _downloading("the list of files", model, pull_as):
-        return list(_hub().list_repo_files(model))
+    with hub.downloading("the list of files", model, pull_as):
+        return list(hub.library().list_repo_files(model, revision=revision))
 
 
 def weight_files(model: str) -> list[Path]:
@@ -177,6 +195,13 @@ def refuse_gguf_repository(repository: str, files: Sequence[str]) -> None:
         )
 
 
+def gguf_names(repository: str, files: Iterable[str]) -> dict[str, str]:
+    """The name that picks each GGUF model among a repository's files, by its first file."""
+    tags = {file: _quantisation(file) for file in _gguf_models(files)}
+    counts = Counter(tags.values())
+    return {file: f"{repository}:{tag if counts[tag] == 1 else file}" for file, tag in tags.items()}
+
+
 def _hub_gguf(model: str) -> tuple[str, str] | None:
     named = _HUB_GGUF.fullmatch(model)
     return (named[1], named[2]) if named and not os.path.exists(model) else None
@@ -217,24 +242,24 @@ def _quantisation(name: str) -> str:
     return found[-1] if found else name
 
 
-def fetch(model: str, name: str, pull_as: str = "") -> Path | None:
+def fetch(model: str, name: str, pull_as: str = "", *, revision: str = "main") -> Path | None:
     """Download one file from the hub. None when the model has no such file."""
-    hub = _hub()
-    with _downloading(name, model, pull_as), suppress(hub.errors.RemoteEntryNotFoundError):
-        return Path(hub.hf_hub_download(model, name))
+    library = hub.library()
+    with hub.downloading(name, model, pull_as), suppress(library.errors.RemoteEntryNotFoundError):
+        earlier = {file.lstat().st_ino for file in search(model, glob.escape(name))}
+        path = Path(library.hf_hub_download(model, name, revision=revision))
+        if path.lstat().st_ino not in earlier:
+            hub.record_download(path)
+        return path
     return None
 
 
-@contextmanager
-def _downloading(what: str, model: str, pull_as: str = "") -> Iterator[None]:
+def downloads_changed_at() -> int:
+    """Changes when we download or remove a file, or anyone adds a repository. It costs one stat."""
     try:
-        yield
-    except Exception as error:  # the hub's errors share no base class with its HTTP library's
-        cause = " ".join(str(error.__cause__ or error).split())[:200]
-        raise Unavailable(
-            f"could not download {what} from {model} ({cause}); check the name and the network, "
-            f"then run `corestage pull {pull_as or model}`"
-        ) from error
+        return hub.hub_cache().stat().st_mtime_ns
+    except OSError:
+        return 0
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -245,12 +270,3 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InvalidRequest(f"{path} does not hold a JSON object")
     return content
-
-
-def _hub() -> ModuleType:
-    """huggingface_hub, which is slow to import and reads its switches as it loads."""
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    import huggingface_hub.constants
-    import huggingface_hub.errors
-
-    return huggingface_hub

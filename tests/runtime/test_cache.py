@@ -83,6 +83,6 @@ def test_a_failed_build_leaves_nothing_and_says_why(recipe, tmp_path):
         (folder / "graph").write_text("half")
         raise OSError(28, "No space left on device")
 
-    with pytest.raises(Unavailable, match="No space left"):
+    with pytest.raises(Unavailable, match="the disk is full"):
         derived("thing", [recipe.source], [], fill_the_disk)
     assert not any(path.is_dir() for path in (tmp_path / "cache").iterdir())

@@ -39,13 +39,13 @@ def hub(tmp_path, monkeypatch):
         (cache / folder).mkdir(parents=True)
     (cache / "refs/main").write_text("abc")
 
-    def listing(model):
+    def listing(model, revision):
         hub.asked.append("the list")
         if not hub.files:
             raise ConnectionError
         return [*hub.files, "model.bin"]
 
-    def download(model, name):
+    def download(model, name, revision):
         hub.asked.append(name)
         path = cache / "snapshots/abc" / name
         path.parent.mkdir(exist_ok=True)
@@ -53,6 +53,7 @@ def hub(tmp_path, monkeypatch):
         return path
 
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
     monkeypatch.setattr(huggingface_hub, "list_repo_files", listing)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     return hub

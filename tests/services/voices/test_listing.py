@@ -34,7 +34,7 @@ def hub(tmp_path, monkeypatch):
     (voice / f"{AMY}.onnx.json").write_text(json.dumps(config | {"language": {"code": "en_US"}}))
     (voice / f"{AMY}.onnx").touch()
 
-    def download(model, name="the list"):
+    def download(model, name="the list", revision="main"):
         hub.asked.append((model, name))
         if not hub.index:
             raise ConnectionError
@@ -42,6 +42,7 @@ def hub(tmp_path, monkeypatch):
         return snapshot / name
 
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
     monkeypatch.setattr(huggingface_hub, "list_repo_files", download)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     return hub
