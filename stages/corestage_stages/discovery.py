@@ -15,6 +15,8 @@ from corestage_stages.hooks import Kind, PublishedVoice, StageType
 
 log = logging.getLogger(__name__)
 
+_API_PACKAGES = ("corestage_stages", "corestage_runtime")
+
 
 @dataclass(frozen=True)
 class Plugin:
@@ -91,6 +93,16 @@ def _mismatch(wanted: object) -> str:
     )
 
 
+def _check_declarations(stage: StageType) -> None:
+    """These slips would otherwise fail far from their cause, in the server."""
+    for name, example in (("takes", "Audio"), ("gives", "Segment"), ("precisions", '"float32"')):
+        if isinstance(getattr(stage, name), type | str):
+            raise TypeError(f"StageType.{name} must be a tuple, such as ({example},)")
+    for name in ("options", "settings"):
+        if not isinstance(getattr(stage, name), Mapping):
+            raise TypeError(f"StageType.{name} must be a dict of each name's help")
+
+
 def _load(entry: EntryPoint) -> Plugin:
     distribution = f"{entry.dist.name} {entry.dist.version}" if entry.dist else ""
     manager = pluggy.PluginManager(hooks.GROUP)
@@ -104,8 +116,10 @@ def _load(entry: EntryPoint) -> Plugin:
         kinds = [stage.kind for stage in stages]
         if not kinds or len(set(kinds) & set(get_args(Kind))) != len(kinds):
             raise ValueError(f"corestage_stages must give distinct, known kinds, not {kinds}")
+        for stage in stages:
+            _check_declarations(stage)
     except (Exception, SystemExit) as error:
-        newer = isinstance(error, ImportError) and (error.name or "").startswith("corestage_stages")
+        newer = isinstance(error, ImportError) and (error.name or "").startswith(_API_PACKAGES)
         hint = f"; it may need a plugin API newer than this one, {hooks.API_VERSION}" * newer
         return Plugin(entry.name, distribution, error=f"{type(error).__name__}: {error}{hint}")
     return Plugin(entry.name, distribution, stages, _hooks=manager.hook)

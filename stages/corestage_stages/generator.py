@@ -10,6 +10,7 @@ from corestage_stages.request import Context, Inbox, Request
 from corestage_stages.stage import Session, Stage, State, Step
 
 Steps: TypeAlias = AsyncGenerator[Item | None, None]
+"""What `GeneratorStage.run` returns."""
 
 
 class _GeneratorSession(Session):
@@ -54,7 +55,9 @@ class GeneratorStage(Stage[_GeneratorSession]):
         """
 
     def open(self, request: Request, context: Context) -> _GeneratorSession:
-        return _GeneratorSession(self.run(request, context))
+        if not isinstance(steps := self.run(request, context), AsyncGenerator):
+            raise TypeError(f"{type(self).__name__}.run must be an `async def` that yields")
+        return _GeneratorSession(steps)
 
     def step(self, sessions: Sequence[_GeneratorSession]) -> Sequence[Step]:
         return [session.advance() for session in sessions]

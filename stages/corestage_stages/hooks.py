@@ -9,10 +9,11 @@ import pluggy
 from corestage_stages.items import Item
 from corestage_stages.stage import Description, Stage
 
-API_VERSION = "1.5"
+API_VERSION = "1.6"
 """The second number rises with each addition, and the first with a change that breaks plugins."""
 GROUP = "corestage"
 hookimpl = pluggy.HookimplMarker(GROUP)
+"""Marks a function of the plugin's module as one of the hooks."""
 _hookspec = pluggy.HookspecMarker(GROUP)
 
 Kind: TypeAlias = Literal["ar", "vocoder", "asr", "diarization", "diffusion"]
@@ -23,8 +24,11 @@ class StageSpec:
     """What to load, and with how much of the machine."""
 
     model: str
+    """A name on the hub, a path, or any name that the plugin claims."""
     precision: str = ""
+    """One of its type's `precisions`."""
     threads: int = 1
+    """How many to compute with. The process is already pinned to its cores."""
     shares_cores: bool = False
     """Other stages run on the same cores, so idle threads should sleep rather than spin."""
     settings: Mapping[str, str] = field(default_factory=dict)
@@ -39,7 +43,9 @@ class StageType:
 
     kind: Kind
     takes: tuple[type[Item], ...]
+    """The classes of its inputs. It is sent no others."""
     gives: tuple[type[Item], ...]
+    """Those of its outputs, apart from the items that go straight to the client."""
     load: Callable[[StageSpec], Stage[Any]]
     """Called in the stage's own process, after pinning. Import heavy libraries inside it."""
     frame_format: str = ""

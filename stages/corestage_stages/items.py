@@ -35,6 +35,7 @@ class Sentence:
 
     text: str
     span: Span = Span()
+    """Where it stood in the caller's text."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Message:
     """One turn of a chat."""
 
     role: str
+    """`system`, `user`, `assistant` or `tool`."""
     content: str
     tool_calls: tuple[ToolCall, ...] = ()
     """Those that the assistant made in this turn."""
@@ -127,6 +129,7 @@ class Audio:
     samples: Samples
     sample_rate: int
     span: Span = Span()
+    """Of speech: that of the sentence which it speaks."""
 
     @property
     def seconds(self) -> float:
@@ -167,6 +170,7 @@ class Word:
     start: float
     end: float
     confidence: float
+    """From 0 to 1. When live, a word below 0.5 is not promised as stable."""
     speaker: str = ""
 
 
@@ -178,9 +182,11 @@ class Segment:
     start: float
     end: float
     language: str = ""
+    """A code such as `en`."""
     partial: bool = False
     """A guess that a later segment replaces. It never reaches the next stage."""
     words: tuple[Word, ...] = ()
+    """Those of `text`, in order. Without them, a segment has one speaker throughout."""
     stable: str = ""
     """Of a partial segment: the start of `text` that later guesses and the final will keep."""
     speaker: str = ""
@@ -220,6 +226,7 @@ class Progress:
     total: float
     """Zero when unknown."""
     unit: str
+    """What `done` and `total` count."""
     remaining_seconds: float = 0
     """An estimate; zero when unknown."""
 

@@ -17,9 +17,13 @@ class Request:
 
     voice: str = ""
     speaker: str = ""
+    """Within a voice that has several."""
     language: str = ""
+    """As the caller wrote it. See `base_language`."""
     speed: float = 1.0
+    """Of speech: 2 is twice as fast."""
     seed: int | None = None
+    """The same one should give the same result."""
     options: Mapping[str, str] = field(default_factory=dict)
     """Only options that the stage's `StageType` declares arrive here."""
 
@@ -79,6 +83,7 @@ class Inbox:
         return len(self._items)
 
     def put(self, item: Item) -> None:
+        """For the host, and for tests."""
         self._items.append(item)
 
     def take(self) -> Any:

@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Generic, TypeVar
 
-from corestage_stages.errors import InvalidRequest
+from corestage_stages.errors import InvalidRequest, not_found
 from corestage_stages.items import Item
 from corestage_stages.request import Context, Request
+
+_SAME_LANGUAGE = {"nb": "no", "jv": "jw", "fil": "tl"}  # models know these by either code
 
 
 @dataclass(frozen=True)
 class Voice:
+    """One that `Request.voice` can name. `Request.speaker` chooses among its `speakers`."""
+
     name: str
     language: str = ""
     speakers: tuple[str, ...] = ()
@@ -25,6 +29,7 @@ class Description:
     voices: tuple[Voice, ...] = ()
     """The default comes first."""
     languages: tuple[str, ...] = ()
+    """Codes such as `en` or `pt-BR`. A recogniser that lists any is never asked for another."""
     input_sample_rate: int = 0
     """Audio is resampled to this rate on its way in. Zero takes any rate."""
     context_tokens: int = 0
@@ -34,16 +39,28 @@ class Description:
     refused_options: tuple[str, ...] = ()
     """Those that its type declares but this model cannot follow. They are not sent as hints."""
 
+    def check_language(self, request: Request) -> None:
+        """Refuse a language that is not listed, whatever its region. The host does so for `asr`."""
+        known = {_language_of(Request(language=tag)) for tag in self.languages}
+        if known and _language_of(request) not in ("", *known):
+            raise not_found("language", request.language, self.languages)
+
+
+def _language_of(request: Request) -> str:
+    return _SAME_LANGUAGE.get(request.base_language, request.base_language)
+
 
 class State(Enum):
     """Where a step leaves its session."""
 
     RUNNING = auto()
+    """It has more to do."""
     WAITING = auto()
     """It has nothing to do until input arrives or ends."""
     BLOCKED = auto()
     """It needs something that another session holds, and is tried again when any has moved on."""
     DONE = auto()
+    """It has given all of its output."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +98,7 @@ class Stage(ABC, Generic[S]):
         """Do a short, bounded piece of each session's work; one result per session, in order."""
 
     def describe(self) -> Description:
+        """Asked once, after `warm_up`."""
         return Description()
 
     def warm_up(self) -> None:

@@ -12,7 +12,7 @@ from corestage_runtime.recognition.live import Live
 from corestage_runtime.recognition.options import WindowOptions
 from corestage_runtime.recognition.session import recognise
 from corestage_runtime.recognition.stable import settled, starting_with
-from corestage_stages import Segment, Word, run_stage
+from corestage_stages import Audio, CorestageError, Segment, Word, run_stage
 from tests.support.speech import RATE, silence
 from tests.support.whisper import pieces, request, text_of
 
@@ -123,3 +123,45 @@ def test_a_doubtful_word_is_left_to_the_final(confidence, expected):
 
 def test_only_words_on_which_two_drafts_agree_are_promised():
     assert settled(timed("we saw the see"), timed("we saw them swim to us")).text == "we saw"
+
+
+class Plain(LockstepStage):
+    """Its `transcribe` is a plain function."""
+
+    def __init__(self, transcribe):
+        self.transcribe = transcribe
+
+    def run(self, request, context):
+        return recognise(self.transcribe, request, context)
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_plain_function_can_transcribe(live):
+    stage = Plain(lambda window, hints: [Segment("heard", window.start, window.seconds)])
+    tone = np.full(RATE, 0.1, np.float32)
+    assert text_of(list(run_stage(stage, pieces(tone, 1), request(live=live)))) == "heard"
+
+
+@pytest.mark.parametrize(
+    ("result", "named"),
+    [("secret", "str"), (["secret"], "a list of str"), (Segment("secret", 0, 1), "Segment")],
+)
+def test_a_result_that_is_no_list_of_segments_is_named_and_not_quoted(result, named):
+    with pytest.raises(TypeError, match=f"must return a list of segments, not {named}$"):
+        list(run_stage(Plain(lambda *_: result), pieces(np.full(RATE, 0.1, np.float32), 1)))
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_stage_that_does_not_ask_for_16_khz_is_told_to(live):
+    audio = Audio(np.zeros(100, np.float32), 44_100)
+    with pytest.raises(CorestageError, match=r"44100 Hz.*Description\(input_sample_rate=16000\)"):
+        list(run_stage(Plain(lambda *_: []), [audio], request(live=live)))
+
+
+def test_an_async_script_is_named_as_the_mistake():
+    class Mistaken(LockstepStage):
+        async def run(self, request, context):
+            yield Segment("", 0, 0)
+
+    with pytest.raises(TypeError, match=r"Mistaken\.run must give a generator"):
+        list(run_stage(Mistaken(), []))

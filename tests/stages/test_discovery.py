@@ -1,9 +1,11 @@
 """Installed plugins that share a name."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 
+from corestage_stages import Audio, InvalidRequest, hookimpl
 from corestage_stages.discovery import all_plugins, plugin_named
 
 
@@ -29,3 +31,20 @@ def test_the_other_serves_where_corestage_is_not_installed(rival, monkeypatch):
 
     monkeypatch.setattr(sys, "path", [rival])
     assert plugin_named("piper").distribution == "old-piper 1.0"
+
+
+@pytest.mark.parametrize(
+    ("slip", "complaint"),
+    [
+        ({"takes": Audio}, r"takes must be a tuple, such as \(Audio,\)"),
+        ({"precisions": "int8"}, "precisions must be a tuple"),
+        ({"options": ["live"]}, "options must be a dict"),
+    ],
+)
+def test_a_slip_in_a_declaration_is_named(slip, complaint, monkeypatch):
+    import toy_chat
+
+    slipped = replace(*toy_chat.corestage_stages(), **slip)
+    monkeypatch.setattr(toy_chat, "corestage_stages", hookimpl(lambda: [slipped]))
+    with pytest.raises(InvalidRequest, match=complaint):
+        plugin_named("toy-chat")

@@ -4,6 +4,7 @@ import pytest
 
 from corestage_stages import (
     Context,
+    Description,
     GeneratorStage,
     InvalidRequest,
     Request,
@@ -73,3 +74,23 @@ def test_a_bad_number_names_the_option_and_its_range(given):
 def test_a_missing_name_gets_the_nearest_one():
     message = "voice 'rian' not found; did you mean 'ryan'? Available: eric, ryan"
     assert str(not_found("voice", "rian", ["ryan", "eric"])) == message
+
+
+def test_a_run_that_is_not_async_is_named_as_the_mistake():
+    class Mistaken(GeneratorStage):
+        def run(self, request, context):
+            yield Text("a")
+
+    with pytest.raises(TypeError, match=r"Mistaken\.run must be an `async def`"):
+        list(run_stage(Mistaken(), []))
+
+
+@pytest.mark.parametrize("language", ["", "auto", "EN_us", "pt", "pt-PT", "nb"])
+def test_a_listed_language_passes_whatever_its_region_or_code(language):
+    Description(languages=("en", "pt-BR", "no")).check_language(Request(language=language))
+
+
+def test_another_language_is_refused_unless_none_is_listed():
+    Description().check_language(Request(language="de"))
+    with pytest.raises(InvalidRequest, match=r"language 'de' not found.* Available: fr, it"):
+        Description(languages=("it", "fr")).check_language(Request(language="de"))

@@ -63,9 +63,9 @@ def test_each_flaw_is_found(flaw, finding):
         ("1.0", "^$"),
         ("1.1", "^$"),
         ("1.2", "^$"),
-        ("1.10", "plugin API 1.10, and this Corestage has 1.5; upgrade Corestage"),
+        ("1.10", "plugin API 1.10, and this Corestage has 1.6; upgrade Corestage"),
         ("0.9", "upgrade the plugin"),
-        (1, 'must be a version such as "1.5"'),
+        (1, 'must be a version such as "1.6"'),
     ],
 )
 def test_a_plugin_for_another_api_is_refused_with_both_versions(version, error):

@@ -127,7 +127,9 @@ class LockstepStage(Stage[_ScriptSession]):
     def run(self, request: Request, context: Context) -> Script[None]: ...
 
     def open(self, request: Request, context: Context) -> _ScriptSession:
-        return _ScriptSession(self.run(request, context))
+        if not isinstance(script := self.run(request, context), Generator):
+            raise TypeError(f"{type(self).__name__}.run must give a generator, and not be `async`")
+        return _ScriptSession(script)
 
     def step(self, sessions: Sequence[_ScriptSession]) -> list[Step]:
         events = {session: session.resume() for session in sessions}

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from corestage_runtime.decoding.lockstep import Script, next_input
+from corestage_runtime.decoding.lockstep import Script
 from corestage_runtime.recognition.options import WindowOptions
-from corestage_runtime.recognition.recogniser import Hints, Recogniser, followed_by
+from corestage_runtime.recognition.recogniser import Hints, Recogniser, followed_by, next_audio
 from corestage_runtime.recognition.stable import joined, settled, starting_with
 from corestage_runtime.recognition.windows import LIVE_SEARCH, LONGEST, Cutter, Window
 from corestage_stages import Context, Finish, Item, Notice, Priority, Segment, State
@@ -74,7 +74,7 @@ class Live:
     def run(self) -> Script[None]:
         inputs = self._context.inputs
         cutter = Cutter(self._options.pause, live=True, vad=self._options.vad)
-        while (audio := (yield from next_input(inputs))) is not None:
+        while (audio := (yield from next_audio(inputs))) is not None:
             self._pace.took(audio.seconds)
             yield from self._check_pace(audio.seconds)
             for window in cutter.feed(audio.samples):

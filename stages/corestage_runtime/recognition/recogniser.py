@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.recognition.windows import Window
-from corestage_stages import Item, Segment
+from corestage_runtime.decoding.lockstep import Script, next_input
+from corestage_runtime.recognition.windows import SAMPLE_RATE, Window
+from corestage_stages import Audio, CorestageError, Inbox, Item, Segment
 
 _REMEMBERED = 1000  # characters
 
@@ -30,6 +30,17 @@ Recogniser: TypeAlias = Callable[[Window, Hints], Script[Sequence[Item]]]
 
 The scripts of several windows and requests run side by side, and share the `Work` that they yield.
 """
+
+
+def next_audio(inputs: Inbox) -> Script[Audio | None]:
+    """At any other rate, speech would be heard as nonsense, with nothing to show why."""
+    audio: Audio | None = yield from next_input(inputs)
+    if audio and audio.sample_rate != SAMPLE_RATE:
+        raise CorestageError(
+            f"the recogniser was sent audio at {audio.sample_rate} Hz; its `describe` must return "
+            f"Description(input_sample_rate={SAMPLE_RATE})"
+        )
+    return audio
 
 
 def followed_by(previous: str, items: Sequence[Item]) -> str:

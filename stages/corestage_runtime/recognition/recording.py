@@ -2,9 +2,9 @@
 
 import time
 
-from corestage_runtime.decoding.lockstep import Script, next_input, side_by_side
+from corestage_runtime.decoding.lockstep import Script, side_by_side
 from corestage_runtime.recognition.options import WindowOptions
-from corestage_runtime.recognition.recogniser import Hints, Recogniser, followed_by
+from corestage_runtime.recognition.recogniser import Hints, Recogniser, followed_by, next_audio
 from corestage_runtime.recognition.windows import WINDOW, Cutter, Window
 from corestage_stages import Context, Priority, State
 
@@ -22,7 +22,7 @@ class Recording:
         largest = 1 if options.condition_on_previous_text else options.batch_size
         waiting: list[Window] = []
         size, heard, due = 1, 0, 0.0  # batches grow, so that the first text comes early
-        while (audio := (yield from next_input(context.inputs))) is not None:
+        while (audio := (yield from next_audio(context.inputs))) is not None:
             heard += len(audio.samples)
             if heard > WINDOW and context.priority is Priority.NORMAL:
                 context.priority = Priority.BACKGROUND  # short requests go first
