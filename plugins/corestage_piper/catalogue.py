@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,20 +61,10 @@ class Catalogue:
     """A hub voice comes with every other one that is downloaded; a folder, with all it holds."""
 
     def __init__(self, model: str) -> None:
-        if name := hub_name(model):
-            downloaded = _downloaded()
-            if name not in downloaded:
-                raise Unavailable(f"{name} is not downloaded; run `corestage pull {name}`")
-            graphs = [downloaded.pop(name), *sorted(downloaded.values(), key=lambda p: p.name)]
-        elif not (graphs := local_graphs(model)):
-            raise _no_voice(model)
+        self._model, graphs = model, _graphs(model)
         self.default = _read(graphs[0])
         self._voices = {self.default.name: self.default}
-        for graph in graphs[1:]:
-            try:
-                self._voices[graph.stem] = _read(graph)
-            except InvalidRequest as error:
-                log.warning("leaving out voice %s: %s", graph.stem, error)
+        self._add(graphs)
 
     def describe(self) -> Description:
         voices = [Voice(v.name, v.language, tuple(v.speakers)) for v in self._voices.values()]
@@ -83,6 +74,21 @@ class Catalogue:
 
     def choose(self, request: Request) -> VoiceFiles:
         """The voice named, else the first that speaks the language asked for."""
+        with suppress(InvalidRequest):
+            return self._choose(request)
+        with suppress(InvalidRequest, Unavailable):  # the default's own files may have gone
+            self._add(_graphs(self._model))  # the voice may have been pulled just now
+        return self._choose(request)
+
+    def _add(self, graphs: list[Path]) -> None:
+        for graph in graphs:
+            try:
+                if graph.stem not in self._voices:
+                    self._voices[graph.stem] = _read(graph)
+            except InvalidRequest as error:
+                log.warning("leaving out voice %s: %s", graph.stem, error)
+
+    def _choose(self, request: Request) -> VoiceFiles:
         if request.voice and request.voice not in self._voices:
             raise not_found("voice", request.voice, self._voices)
         voices = [self._voices[request.voice]] if request.voice else list(self._voices.values())
@@ -151,6 +157,18 @@ def _published_voice(name: str, entry: dict[str, Any], downloaded: bool) -> Publ
         size_bytes=sum(int(file["size_bytes"]) for file in pulled),
         downloaded=downloaded,
     )
+
+
+def _graphs(model: str) -> list[Path]:
+    """Of every voice that comes with the model. The default is first."""
+    if name := hub_name(model):
+        downloaded = _downloaded()
+        if name not in downloaded:
+            raise Unavailable(f"{name} is not downloaded; run `corestage pull {name}`")
+        return [downloaded.pop(name), *sorted(downloaded.values(), key=lambda p: p.name)]
+    if not (graphs := local_graphs(model)):
+        raise _no_voice(model)
+    return graphs
 
 
 def _downloaded() -> dict[str, Path]:
