@@ -149,9 +149,9 @@ static void flash_attend(const cs_flash_head *head, int row, int rows) {
         scoring.chunks = head->chunks + block * cs_block_chunks(op);
         mixing.chunks = scoring.chunks + cs_key_chunks(op);
         mixing.x.width = padded_length(length);
-        multiply_term(&scoring, rows, cs_ceil(length, CS_PANEL), false, mixing.chunks, s.scores);
+        multiply_chunks(&scoring, rows, cs_ceil(length, CS_PANEL), false, mixing.chunks, s.scores[0]);
         weigh_block(op->spans, &s, rows, length, size);
-        multiply_term(&mixing, rows, cs_ceil(size, CS_PANEL), true, scoring.chunks + cs_block_chunks(op), s.mixed);
+        multiply_chunks(&mixing, rows, cs_ceil(size, CS_PANEL), true, scoring.chunks + cs_block_chunks(op), s.mixed[0]);
     }
     for (int r = 0; r < rows; r++)
         for (int i = 0; i < size; i += LANES)

@@ -19,7 +19,7 @@ typedef struct {
     stream chunks, rows;
 } span_product;
 
-enum { TURN_WORDS = 4 };
+enum { TURN_WORDS = 4, STREAMING_ROWS = 96 };
 
 CS_INLINE int tile_height(cs_spans spans) {
     return spans == CS_INT8_SPANS && LANES == 8 && ROW_LEVELS < 127 ? 4 : TILE_ROWS; /* maddubs needs registers */
@@ -80,7 +80,7 @@ __attribute__((noinline)) static void multiply_span(cs_spans spans, span_product
 }
 
 /* The term's rows times its first `panels`. `after` is the chunk that will be needed next. */
-static void multiply_term(const cs_term *term, int rows, int panels, bool adds, const cs_chunk *after, sum_row *sums) {
+static void multiply_chunks(const cs_term *term, int rows, int panels, bool adds, const cs_chunk *after, float *sums) {
     cs_rows x = term->x;
     int count = cs_spans_in(x.spans, x.width), whole = cs_span_inputs(x.spans);
     for (int span = 0; span < count; span++) {
@@ -93,9 +93,19 @@ static void multiply_term(const cs_term *term, int rows, int panels, bool adds, 
         for (int panel = 0; panel < panels; panel++) {
             p.chunk = term->chunks + panel * count + span;
             p.chunks.at = (uintptr_t)(panel + 1 < panels ? p.chunk + count : span + 1 < count ? term->chunks + span + 1 : after);
-            p.sums = sums[0] + panel * CS_PANEL;
+            p.sums = sums + panel * CS_PANEL;
             multiply_span(x.spans, &p, rows);
         }
+    }
+}
+
+/* Few rows wait for memory, so they take one panel at a time, which reads the chunks in order. */
+static void multiply_term(const cs_term *term, int rows, int panels, bool adds, float *sums) {
+    if (rows > STREAMING_ROWS) return multiply_chunks(term, rows, panels, adds, term->chunks, sums);
+    int count = cs_spans_in(term->x.spans, term->x.width);
+    for (int panel = 0; panel < panels; panel++) {
+        cs_term part = {term->x, term->chunks + panel * count};
+        multiply_chunks(&part, rows, 1, adds, part.chunks + count, sums + panel * CS_PANEL);
     }
 }
 
@@ -113,7 +123,7 @@ static void gemm(const cs_gemm_job *job) {
     int column = job->column, width = cs_min(CS_SPAN, job->out.width - column), panels = cs_ceil(width, CS_PANEL);
     for (int side = 0; side < 2; side++)
         for (int i = 0; i < (side ? op->up.count : op->terms.count); i++)
-            multiply_term(&job->terms[side][i], job->rows, panels, i > 0, job->terms[side][i].chunks, sums[side]);
+            multiply_term(&job->terms[side][i], job->rows, panels, i > 0, sums[side][0]);
     for (int r = 0; r < job->rows; r++) {
         float *y = sums[0][r], *floats = cs_rows_from(job->out, r).floats;
         if (floats) cs_prefetch(floats + column, 4 * job->out.width * sizeof *floats, width * sizeof *floats);
