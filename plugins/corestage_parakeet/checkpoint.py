@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from corestage_runtime.model_files import read_json, require, weight_files
+from corestage_runtime.native import Pool
 from corestage_runtime.weights.matrices import Weights
+from corestage_runtime.weights.spans import SpanWeights
 from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import InvalidRequest, StageSpec
 
@@ -24,7 +26,7 @@ _OTHERS = r"^(encoder\.subsampling|encoder_projector|decoder\.(lstm|decoder_proj
 
 
 class Checkpoint:
-    def __init__(self, spec: StageSpec) -> None:
+    def __init__(self, spec: StageSpec, pool: Pool) -> None:
         self.config = read_json(require(spec.model, "config.json"))
         if (kind := self.config.get("model_type")) != "parakeet_tdt":
             raise InvalidRequest(f"only Parakeet's TDT models run here, and this is a {kind}")
@@ -37,7 +39,12 @@ class Checkpoint:
         self.exact = spec.precision == "float32"
         files = weight_files(spec.model)
         rename = partial(_as_matrices, channels=self.encoder["subsampling_conv_channels"])
-        self.blocks = Weights.load("parakeet", files, spec.precision, _BLOCKS, rename)
+        self.in_spans = spec.precision == "int8" and pool.kernels != "amx"  # GEMMs use no tiles
+        self.blocks = (
+            SpanWeights.load_spans("parakeet", files, pool, _BLOCKS, rename)
+            if self.in_spans
+            else Weights.load("parakeet", files, spec.precision, _BLOCKS, rename)
+        )
         """The Conformer blocks, which are 97% of the weights."""
         self.others = Weights.load(
             "parakeet-others", files, "float32" if self.exact else "int8", _OTHERS, rename

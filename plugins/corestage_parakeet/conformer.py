@@ -8,6 +8,7 @@ from corestage_parakeet.checkpoint import Checkpoint
 from corestage_runtime.arrays import Array
 from corestage_runtime.native import Pool, aligned_empty
 from corestage_runtime.ops.builder import Builder, Distances, KVLayer, Norm
+from corestage_runtime.ops.gemm import GemmBuilder
 from corestage_runtime.ops.kv_cache import KVCache, KVLayout
 from corestage_runtime.ops.planning import Buffer
 from corestage_runtime.ops.program import Rows
@@ -92,7 +93,7 @@ class Conformer:
         self._layout = KVLayout(1, heads, self._width // heads, checkpoint.exact)
         self._caches: list[KVCache] = []  # every block writes over the last one's
         self._distances = self._keys_of_distances(pool, checkpoint, longest)
-        ops = Builder(narrow=True)
+        ops = GemmBuilder("int8") if checkpoint.in_spans else Builder(narrow=True)
         x, (kv,) = ops.argument(self._width), ops.cache(self._layout)
         for index, distances in enumerate(ops.cache(self._distances.layout)):
             _Block(ops, x, checkpoint, index).add(kv, distances)
@@ -114,7 +115,7 @@ class Conformer:
     def _keys_of_distances(self, pool: Pool, checkpoint: Checkpoint, longest: int) -> KVCache:
         """They depend on no input, so they are made once."""
         layout = KVLayout(self.depth, self._layout.heads, self._layout.head_size, checkpoint.exact)
-        ops = Builder()
+        ops = GemmBuilder("int8") if checkpoint.in_spans else Builder()
         x = ops.argument(self._width)
         for index, distances in enumerate(ops.cache(layout)):
             _Block(ops, x, checkpoint, index).store_distances(distances)

@@ -24,7 +24,8 @@ _PASS_ROWS = 256  # frames: more share no more of the cost of reading the weight
 
 class Parakeet:
     def __init__(self, spec: StageSpec) -> None:
-        checkpoint, pool = Checkpoint(spec), Pool(spec)
+        pool = Pool(spec)
+        checkpoint = Checkpoint(spec, pool)
         self._bins: int = checkpoint.encoder["num_mel_bins"]
         self._subsampling = Subsampling(pool, checkpoint)
         self._conformer = Conformer(pool, checkpoint, longest=-(-WINDOW // FRAME))

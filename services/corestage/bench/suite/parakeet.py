@@ -95,6 +95,10 @@ def main() -> None:
         compare(report, "A 4.5-minute recording, Parakeet", contenders, cases * ROUNDS, warm, True)
         unrounded = served(f"{OURS}, float32", "exact")
         compare(report, f"{len(short)} clips under 10 s, Parakeet", ours | unrounded, short, warm)
+        others = recordings(folder / "multilingual.jsonl")
+        others = [clip for clip in others if clip["language"] in ("de", "es")]
+        work = f"{len(others)} German and Spanish clips, Parakeet"
+        compare(report, work, ours | unrounded, others, warm)
 
 
 if __name__ == "__main__":
