@@ -72,7 +72,7 @@ protos: $(VENV)/.protoc
 released-protos: lint
 	$(BIN)/buf build protos --exclude-source-info --output tests/released/protos.binpb
 
-bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
+bench: $(addprefix $(VENV)/.,test vllm sglang qwen clients earlier stable-diffusion) $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.transcribe
 	$(BIN)/python -m corestage.bench.suite.kept_padding
 	$(BIN)/python -m corestage.bench.suite.whisper_precision
@@ -91,7 +91,12 @@ bench: $(VENV)/.test $(VENV)/.vllm $(VENV)/.sglang $(VENV)/.qwen $(QWEN)
 	$(BIN)/python -m corestage.bench.suite.chat build/chat
 	$(BIN)/python -m corestage.bench.suite.structured
 	$(BIN)/python -m corestage.bench.suite.perplexity $(PROSE) $(SMOLLM_GGUF)
+	$(BIN)/python -m corestage.bench.suite.conversation build/conversation $(VENV)/clients/bin/python $(VENV)/earlier/bin/python
+	$(BIN)/python -m corestage.bench.suite.early_replies
 	$(BIN)/python -m corestage.bench.suite.diffusion
+	$(BIN)/python -m corestage.bench.suite.diffusion_wan
+	$(BIN)/python -m corestage.bench.suite.diffusion_precision
+	$(BIN)/python -m corestage.bench.suite.diffusion_full_size
 	THP_MEM_ALLOC_ENABLE=1 $(BIN)/python -m corestage.bench.suite.vae
 	$(BIN)/python -m corestage.bench.suite.all_reduce
 	$(BIN)/python -m corestage.bench.suite.sharing
@@ -138,6 +143,16 @@ $(VENV)/.vllm $(VENV)/.sglang: $(VENV)/.%: tests/engines/build.sh | $(BIN)/pytho
 
 $(VENV)/.clients $(VENV)/.open-webui: $(VENV)/.%: tests/real_clients/build.sh | $(BIN)/python
 	PYTHON=$(PYTHON) tests/real_clients/build.sh $* $(VENV)/$*
+	touch $@
+
+$(VENV)/.stable-diffusion: tests/engines/build_stable_diffusion.sh | $(BIN)/python
+	PYTHON=$(PYTHON) $< $(VENV)/stable_diffusion_cpp_python
+	touch $@
+
+# The first release, as a peer.
+$(VENV)/.earlier: | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/earlier
+	$(VENV)/earlier/bin/pip install --quiet "git+file://$(CURDIR)@3a9015f"
 	touch $@
 
 # The makers' Qwen3-TTS package pins an old transformers, and asks for GPU packages it can do without.
