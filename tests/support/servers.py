@@ -133,6 +133,8 @@ class Server:
     http_port: int
     client: Client
     wyoming_port: int
+    config: Path
+    """Its file, if it was given one."""
 
     @property
     def url(self):
@@ -193,13 +195,14 @@ def serve(config=None, *, wait=True, prefix=(), env=None, flags=(), program=None
     command += [f"--wyoming-port={wyoming_port}", *flags]
     address = f"127.0.0.1:{grpc_port}"
     with tempfile.TemporaryDirectory() as folder, Client(address) as client:
+        file = Path(folder, "config.toml")
         if config:
-            Path(folder, "config.toml").write_text(config)
-            command += ["--config", f"{folder}/config.toml"]
+            file.write_text(config)
+            command += ["--config", str(file)]
         with running(
             command, **{"TMPDIR": folder, "XDG_STATE_HOME": folder} | (env or {})
         ) as process:
-            server = Server(process, address, http_port, client, wyoming_port)
+            server = Server(process, address, http_port, client, wyoming_port, file)
             if wait:
                 wait_for(server.ready, timeout)
             yield server

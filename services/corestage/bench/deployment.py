@@ -23,7 +23,8 @@ class Deployment:
     init: dict[str, Any]
 
     def peak_rss_bytes(self) -> int:
-        return peak_rss_bytes([os.getpid(), *(s.pid for s in self.stack.supervisors if s.pid)])
+        stages = self.stack.router.stages.values()
+        return peak_rss_bytes([os.getpid(), *(stage.pid for stage in stages if stage.pid)])
 
 
 def peak_rss_bytes(pids: Iterable[int]) -> int:
@@ -40,7 +41,7 @@ def deploy(config: Config) -> Iterator[Deployment]:
     with private_stack(blueprint) as stack, Client(stack.address) as client:
         timeline = [
             {"stage": supervisor.stage.name, "phase": phase, "end_s": end - began}
-            for supervisor in stack.supervisors
+            for supervisor in stack.supervisors.current.values()
             for phase, end in supervisor.phases.items()
         ]
         yield Deployment(

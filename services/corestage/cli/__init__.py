@@ -15,6 +15,7 @@ import typer
 from corestage.cli import (
     generate,
     jobs,
+    loading,
     plan,
     plugins,
     run,
@@ -43,6 +44,9 @@ for command in (
     run.run,
     status.status,
     serving.health,
+    loading.load,
+    loading.unload,
+    loading.reload,
     plan.plan,
     plugins.plugins,
     serving.pull,

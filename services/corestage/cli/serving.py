@@ -47,7 +47,13 @@ def serve(
     ] = None,
     http_port: Annotated[int | None, typer.Option(min=0, max=65535, help="[default: 8000]")] = None,
     wyoming_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="For Home Assistant.  [default: off]")
+        int | None,
+        typer.Option(
+            min=0,
+            max=65535,
+            envvar="CORESTAGE_WYOMING_PORT",
+            help="For Home Assistant.  [default: off]",
+        ),
     ] = None,
     remote: Annotated[
         list[str] | None,
@@ -64,23 +70,29 @@ def serve(
     from corestage.wire.tasks import new_event_loop
     from corestage_runtime.machine.topology import read_topology
 
-    chosen = _overridden(
-        flags.chosen_config(config, preset),
-        flags.parse_pairs("--remote", remote),
-        host=host,
-        grpc_port=grpc_port,
-        http_port=http_port,
-        wyoming_port=wyoming_port,
-        allow_keyless=allow_keyless,
-        log_format=log_format,
-    )
-    logs.configure((server := chosen.server).log_format)
+    def chosen() -> "Config":
+        return _overridden(
+            flags.chosen_config(config, preset),
+            flags.parse_pairs("--remote", remote),
+            host=host,
+            grpc_port=grpc_port,
+            http_port=http_port,
+            wyoming_port=wyoming_port,
+            allow_keyless=allow_keyless,
+            log_format=log_format,
+        )
+
+    def planned(config: "Config") -> Blueprint:
+        blueprint = Blueprint.of(config, logs_requests=True)
+        place(blueprint, read_topology())  # one that cannot be placed fails before any download
+        return blueprint
+
+    first = chosen()
+    logs.configure((server := first.server).log_format)
     server.security.check_listener(server.host, server.allow_keyless)
-    blueprint = Blueprint.of(chosen, logs_requests=True)
-    place(blueprint, read_topology())  # a config that cannot be placed fails before any download
-    blueprint = blueprint.pulled()
+    blueprint = planned(first).pulled()
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        runner.run(serving.serve(blueprint))
+        runner.run(serving.serve(blueprint, lambda: planned(chosen())))
 
 
 def stage(

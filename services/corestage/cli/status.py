@@ -13,7 +13,7 @@ def status(
     server: flags.RunningServer = DEFAULT_SERVER,
     as_json: flags.Json = False,
 ) -> None:
-    """Show each stage of a running server: its state, cores, memory and queue."""
+    """Show each stage of a running server: its model, state, cores, memory and queue."""
     from corestage.client import Client
 
     with Client(server) as client:
@@ -25,6 +25,7 @@ def status(
         (
             stage.name,
             stage.kind,
+            stage.model,
             stage.state,
             format_cpus(stage.cpus) + " (idle time)" * stage.background,
             f"{stage.memory_bytes / 1e6:.0f} MB" if stage.pid else "-",
@@ -35,5 +36,6 @@ def status(
         for stage in stages
     )
     print_table(
-        ("Stage", "Kind", "State", "CPUs", "Memory", "Active", "Queued", "Per stream"), rows
+        ("Stage", "Kind", "Model", "State", "CPUs", "Memory", "Active", "Queued", "Per stream"),
+        rows,
     )

@@ -17,7 +17,7 @@ from corestage.records.events import (
     TurnReport,
     Update,
 )
-from corestage.records.info import ServerInfo, StageStatus
+from corestage.records.info import ModelStatus, ServerInfo, StageChanges, StageStatus
 from corestage.records.job import Job
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "Committed",
     "InputWarning",
     "Job",
+    "ModelStatus",
     "Output",
     "Played",
     "ReplyEnded",
@@ -37,6 +38,7 @@ __all__ = [
     "ServerInfo",
     "Speaker",
     "SpeechStarted",
+    "StageChanges",
     "StageStatus",
     "TruncatedWarning",
     "TurnReport",

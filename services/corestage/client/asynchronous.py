@@ -11,7 +11,13 @@ import grpc
 from corestage.client import calls
 from corestage.client.calls import Choices, ChoicesWithoutTools, File, Output
 from corestage.records.events import Event, TalkInput
-from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
+from corestage.records.info import (
+    DEFAULT_SERVER,
+    ModelStatus,
+    ServerInfo,
+    StageChanges,
+    StageStatus,
+)
 from corestage.wire import streams
 from corestage.wire.methods import request_type
 from corestage.wire.transport import GrpcTransport
@@ -119,10 +125,32 @@ class AsyncClient:
         reply = await self._ask("Check", timeout)
         return bool(reply.status == reply.SERVING)
 
-    async def _ask(self, name: str, timeout: float | None) -> Any:
+    async def models(self, *, timeout: float | None = None) -> list[ModelStatus]:
+        """Those that the server has, and the downloaded ones that it could load."""
+        return calls.models(await self._ask("ListModels", timeout))
+
+    async def load(
+        self, model: str, *, precision: str = "", timeout: float | None = None
+    ) -> StageChanges:
+        """Add a model that the server has downloaded, and wait until it serves."""
+        return calls.changes(
+            await self._ask("LoadModel", timeout, model=model, precision=precision)
+        )
+
+    async def unload(self, model: str, *, timeout: float | None = None) -> StageChanges:
+        """Take a model out of service. Its open requests finish first."""
+        return calls.changes(await self._ask("UnloadModel", timeout, model=model))
+
+    async def reload(self, *, timeout: float | None = None) -> StageChanges:
+        """Have the server apply its config file as it is now."""
+        return calls.changes(await self._ask("ReloadConfig", timeout))
+
+    async def _ask(self, name: str, timeout: float | None, **fields: str) -> Any:
         method = calls.CALLS[name]
         try:
-            return await self._channel.caller(method)(request_type(method)(), timeout=timeout)
+            return await self._channel.caller(method)(
+                request_type(method)(**fields), timeout=timeout
+            )
         except grpc.RpcError as error:
             raise calls.failure(error, self._server) from None
 

@@ -12,7 +12,13 @@ from corestage.client import calls
 from corestage.client.calls import Choices, ChoicesWithoutTools, File, Output
 from corestage.client.jobs import Jobs
 from corestage.records.events import Event, TalkInput
-from corestage.records.info import DEFAULT_SERVER, ServerInfo, StageStatus
+from corestage.records.info import (
+    DEFAULT_SERVER,
+    ModelStatus,
+    ServerInfo,
+    StageChanges,
+    StageStatus,
+)
 from corestage.wire.blocking_stream import BlockingStream
 from corestage.wire.methods import request_type
 from corestage_stages import Audio, Item, Media, Message, Segment, Text, ToolCall
@@ -129,10 +135,28 @@ class Client:
         reply = self._ask("Check", timeout)
         return bool(reply.status == reply.SERVING)
 
-    def _ask(self, name: str, timeout: float | None) -> Any:
+    def models(self, *, timeout: float | None = None) -> list[ModelStatus]:
+        """Those that the server has, and the downloaded ones that it could load."""
+        return calls.models(self._ask("ListModels", timeout))
+
+    def load(
+        self, model: str, *, precision: str = "", timeout: float | None = None
+    ) -> StageChanges:
+        """Add a model that the server has downloaded, and wait until it serves."""
+        return calls.changes(self._ask("LoadModel", timeout, model=model, precision=precision))
+
+    def unload(self, model: str, *, timeout: float | None = None) -> StageChanges:
+        """Take a model out of service. Its open requests finish first."""
+        return calls.changes(self._ask("UnloadModel", timeout, model=model))
+
+    def reload(self, *, timeout: float | None = None) -> StageChanges:
+        """Have the server apply its config file as it is now."""
+        return calls.changes(self._ask("ReloadConfig", timeout))
+
+    def _ask(self, name: str, timeout: float | None, **fields: str) -> Any:
         method = calls.CALLS[name]
         try:
-            return self._channel.caller(method)(request_type(method)(), timeout=timeout)
+            return self._channel.caller(method)(request_type(method)(**fields), timeout=timeout)
         except grpc.RpcError as error:
             raise calls.failure(error, self._server) from None
 

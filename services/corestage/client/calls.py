@@ -10,12 +10,12 @@ from typing import Any, BinaryIO, Literal, TypeAlias, TypedDict, cast
 import grpc
 
 from corestage.records.events import Event
-from corestage.records.info import ServerInfo, StageStatus
-from corestage.v1 import orchestrator_pb2, stream_pb2
+from corestage.records.info import ModelStatus, ServerInfo, StageChanges, StageStatus
+from corestage.v1 import models_pb2, orchestrator_pb2, stream_pb2
 from corestage.wire import codec
 from corestage.wire.channel import Channel
 from corestage.wire.credits import TEXT_WINDOW, WINDOW
-from corestage.wire.methods import CHECK_HEALTH, FRONT_CALLS, TALK, request_type
+from corestage.wire.methods import CHECK_HEALTH, FRONT_CALLS, MODEL_CALLS, TALK, request_type
 from corestage.wire.security import checked_key, key_from_environment
 from corestage.wire.status import error_from
 from corestage_stages import (
@@ -34,7 +34,7 @@ from corestage_stages import (
     Unavailable,
 )
 
-CALLS = {**FRONT_CALLS, TALK.name: TALK, CHECK_HEALTH.name: CHECK_HEALTH}
+CALLS = {**FRONT_CALLS, **MODEL_CALLS, TALK.name: TALK, CHECK_HEALTH.name: CHECK_HEALTH}
 
 File: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO
 
@@ -225,8 +225,19 @@ def server_info(reply: orchestrator_pb2.DescribeResponse) -> ServerInfo:
 
 def statuses(reply: orchestrator_pb2.StatusResponse) -> list[StageStatus]:
     def status(stage: orchestrator_pb2.StageStatus) -> StageStatus:
-        fields = {field.name: getattr(stage, field.name) for field in stage.DESCRIPTOR.fields}
-        fields.update(cpus=tuple(stage.cpus), pid=stage.pid or None)
-        return StageStatus(**fields)
+        return StageStatus(**_fields(stage, cpus=tuple(stage.cpus), pid=stage.pid or None))
 
     return list(map(status, reply.stages))
+
+
+def models(reply: models_pb2.ListModelsResponse) -> list[ModelStatus]:
+    return [ModelStatus(**_fields(m, stages=tuple(m.stages))) for m in reply.models]
+
+
+def changes(reply: Any) -> StageChanges:
+    return StageChanges(started=tuple(reply.changes.started), stopped=tuple(reply.changes.stopped))
+
+
+def _fields(message: Any, **converted: Any) -> dict[str, Any]:
+    names = (field.name for field in message.DESCRIPTOR.fields)
+    return {name: getattr(message, name) for name in names} | converted

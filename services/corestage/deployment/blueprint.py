@@ -2,12 +2,12 @@
 
 import builtins
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self, TypeAlias
 
 from corestage.deployment import turn_model
 from corestage.deployment.blocks import ImpliedVocoder, stages_of
@@ -44,6 +44,8 @@ from corestage_stages.discovery import Plugin, plugin_named
 
 log = logging.getLogger(__name__)
 
+Origin: TypeAlias = Literal["config", "load", "demand"]
+
 
 @dataclass(frozen=True)
 class StagePlan:
@@ -54,6 +56,13 @@ class StagePlan:
     pull_settings: Mapping[str, str]
     server: ServerConfig
     logs_requests: bool = False
+    origin: Origin = "config"
+    size_bytes: int = 0
+    """Its share of the model's files. Known only for those that the memory budget must admit."""
+
+    @property
+    def on_demand(self) -> bool:
+        return self.origin == "demand"
 
     @property
     def info(self) -> StageInfo:
@@ -99,6 +108,7 @@ class Blueprint:
     """By pipeline, for those that have one."""
     voice_names: Mapping[str, str]
     """The voice that each of these names means."""
+    logs_requests: bool = False
 
     @classmethod
     def of(cls, config: Config, *, logs_requests: bool = False) -> Self:
@@ -122,7 +132,7 @@ class Blueprint:
                     lexicons[name] = _lexicon(Path(pipeline.lexicon), [kind for _, kind in types])
         pipelines |= _implied(stages, pipelines)
         limits = Limits(**config.limits.model_dump())
-        return cls(stages, pipelines, limits, config.server, lexicons, config.voices)
+        return cls(stages, pipelines, limits, config.server, lexicons, config.voices, logs_requests)
 
     @property
     def local_stages(self) -> list[StagePlan]:
@@ -143,15 +153,28 @@ class Blueprint:
                 if not (stage.diarizes and stage.config.lazy):
                     raise
                 log.warning("speakers will not be told apart: %s", error)
-                blueprint = blueprint._without(stage.name)
+                blueprint = blueprint.without([stage.name])
         return blueprint
 
-    def _without(self, stage: str) -> Self:
+    def with_stages(self, added: Mapping[str, StagePlan]) -> Self:
+        """And with a pipeline for them, which comes after the others."""
+        stages = {**self.stages, **added}
         pipelines = {
-            name: p.model_copy(update={"stages": tuple(s for s in p.stages if s != stage)})
-            for name, p in self.pipelines.items()
+            name: pipeline.model_copy(update={"stages": _with_speakers(pipeline.stages, stages)})
+            for name, pipeline in self.pipelines.items()
         }
-        stages = {name: plan for name, plan in self.stages.items() if name != stage}
+        implied = _implied(stages, pipelines)
+        pipelines |= {name: pipeline for name, pipeline in implied.items() if name in added}
+        return replace(self, stages=stages, pipelines=pipelines)
+
+    def without(self, names: Collection[str]) -> Self:
+        """And without the pipelines that need them. None needs a diarization stage."""
+        stages = {name: plan for name, plan in self.stages.items() if name not in names}
+        pipelines = {}
+        for name, pipeline in self.pipelines.items():
+            if all(stage in stages or self.stages[stage].diarizes for stage in pipeline.stages):
+                kept = tuple(stage for stage in pipeline.stages if stage in stages)
+                pipelines[name] = pipeline.model_copy(update={"stages": kept})
         return replace(self, stages=stages, pipelines=pipelines)
 
 

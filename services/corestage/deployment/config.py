@@ -105,6 +105,9 @@ class ServerConfig(_Table):
     grpc_port: _Port = GRPC_PORT
     http_port: _Port = 8000
     wyoming_port: _Port | None = None
+    wyoming_streaming: bool = False
+    wyoming_chat: bool | None = None
+    wyoming_discovery: bool = False
     allowed_hosts: tuple[str, ...] = ()
     cors_origins: tuple[_Origin, ...] = ()
     jobs: str | None = None
@@ -118,6 +121,8 @@ class ServerConfig(_Table):
     drain_seconds: float = Field(default=30, ge=0)
     log_format: LogFormat = "text"
     turn_model: str = ""
+    load_on_demand: bool = False
+    memory_bytes: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _check_tls(self) -> Self:
@@ -175,9 +180,18 @@ class LimitsConfig(_Table):
 class Config(_Table):
     server: ServerConfig = ServerConfig()
     limits: LimitsConfig = LimitsConfig()
-    stages: dict[_Name, StageConfig] = Field(min_length=1)
+    stages: dict[_Name, StageConfig] = {}
     pipelines: dict[_Name, PipelineConfig] = {}
     voices: Annotated[dict[_Voice, _Voice], AfterValidator(_voice_names)] = {}
+
+    @model_validator(mode="after")
+    def _check_stages(self) -> Self:
+        if not (self.stages or self.server.load_on_demand):
+            raise ValueError(
+                'stages: there are none; add [stages.NAME] with model = "…", '
+                "or set load_on_demand = true in [server]"
+            )
+        return self
 
 
 def parse_config(tables: dict[str, Any]) -> Config:

@@ -7,17 +7,19 @@ from typing import Any
 
 from corestage.deployment.config import Config, locate_model, parse_config
 from corestage_runtime import model_files
-from corestage_stages import InvalidRequest, not_found
+from corestage_stages import InvalidRequest, Unavailable, not_found
 from corestage_stages.discovery import Plugin, all_plugins
 
 _CONFIGS = ("model_index.json", "config.json")  # of diffusers, and of transformers
 
 
-def plugin_for(model: str) -> Plugin:
+def plugin_for(model: str, *, offline: bool = False) -> Plugin:
     """The hub is asked for the model's config only if nothing on this machine settles it."""
     config = next(filter(None, (model_files.find(model, name) for name in _CONFIGS)), None)
     plugin = claimant(model, _read(config))
     if not plugin and not config and model_files.is_hub_id(model):
+        if offline:
+            raise Unavailable(f"{model} is not downloaded; run `corestage pull {model}`")
         published = model_files.published(model)
         if name := next((name for name in _CONFIGS if name in published), None):
             plugin = claimant(model, _read(model_files.fetch(model, name)))

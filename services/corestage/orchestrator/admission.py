@@ -43,7 +43,7 @@ def _load_beside(stage: StageHandle, streams: Sequence[_Ticket]) -> float:
 
 class Admission:
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+        self.limits = limits
         self._running: list[_Ticket] = []
         self._waiting: list[_Ticket] = []
         self._typical_seconds = 1.0  # for which a request holds its place
@@ -61,7 +61,7 @@ class Admission:
             cleanup.callback(self._leave, ticket)
             self.review()
             if not ticket.admitted.is_set():
-                await self._wait(ticket, None if detached else self._limits.queue_seconds)
+                await self._wait(ticket, None if detached else self.limits.queue_seconds)
             began = time.monotonic()
             for stage in stages:
                 cleanup.enter_context(stage.wanted())
@@ -93,8 +93,8 @@ class Admission:
     async def _wait(self, ticket: _Ticket, seconds: float | None) -> None:
         full = self._full(ticket) or ticket.stages[0]
         ahead = sum(full in t.stages and t.priority >= ticket.priority for t in self._waiting) - 1
-        if ahead >= self._limits.queue:
-            raise self._refusal(full, f"its queue of {self._limits.queue} is full")
+        if ahead >= self.limits.queue:
+            raise self._refusal(full, f"its queue of {self.limits.queue} is full")
         if not await happens_within(ticket.admitted, seconds):
             raise self._refusal(full, f"it had no room for {seconds:g} s")
 

@@ -14,7 +14,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, ExitStack, aclosing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -107,7 +107,9 @@ class Chain:
         send: Callable[..., Awaitable[None]],
     ) -> None:
         """Run `work(inputs, send)` as this request: counted, held to the limits, and logged."""
-        with logged(self.request_id, pipeline=self.pipeline):
+        with logged(self.request_id, pipeline=self.pipeline), ExitStack() as holding:
+            for hop in self.hops:
+                holding.enter_context(hop.stage.held())
             await self.traffic.serve(work, inputs, send)
 
     async def _flow(self, items: AsyncIterable[Item], emit: Emit, intermediate: bool) -> None:

@@ -64,11 +64,16 @@ class Router:
     def __init__(
         self, blueprint: Blueprint, stages: Mapping[str, StageHandle], voices: VoiceStore
     ) -> None:
-        self.stages, self.pipelines, self.limits = stages, blueprint.pipelines, blueprint.limits
         self.admission, self.traffic = Admission(blueprint.limits), Traffic(blueprint.limits)
-        self.metrics, self.voices, self._lexicons = Metrics(), voices, blueprint.lexicons
-        self._cloning = Cloning(voices, self._recognisers())
-        self._voice_names = blueprint.voice_names
+        self.metrics, self.voices = Metrics(), voices
+        self.switch(blueprint, stages)
+
+    def switch(self, blueprint: Blueprint, stages: Mapping[str, StageHandle]) -> None:
+        """Chains that have been made keep the stages that they have."""
+        self.stages, self.pipelines, self.limits = stages, blueprint.pipelines, blueprint.limits
+        self.admission.limits = self.traffic.limits = self.traffic.buffers.limits = self.limits
+        self._lexicons, self._voice_names = blueprint.lexicons, blueprint.voice_names
+        self._cloning = Cloning(self.voices, self._recognisers())
 
     def _recognisers(self) -> list[StageHandle]:
         """Every stage that can transcribe by itself, starting with the default pipeline's."""
@@ -97,6 +102,8 @@ class Router:
         request_id: str = "",
         deadline: float | None = None,
     ) -> Chain:
+        if verb == "speak" and model and not request.voice and self._is_only_a_voice(model):
+            model, request = "", replace(request, voice=model)
         name, stages = self.choose(verb, pipeline, model, request.voice)
         request = replace(request, voice=self.voice_called(request.voice))
         if not any("speakers" in stage.plan.type.options for stage in stages):
@@ -146,12 +153,21 @@ class Router:
             )
         return min(having, key=lambda pair: len(pair[1]))
 
+    def _is_only_a_voice(self, model: str) -> bool:
+        """Each Piper voice is a model, and the stages of any one speak all that are downloaded."""
+        stages = self.stages.values()
+        if any(model in (stage.info.model, stage.name) for stage in stages):
+            return False
+        return any(has_own_voice(stage.info.description, model) for stage in stages)
+
     def _owner_of(self, called: str, chains: Mapping[str, Sequence[StageHandle]]) -> str:
-        """For a stored or a renamed voice: the pipeline that has it, or else one that clones it."""
+        """The first pipeline that has the voice, or else one that clones it."""
         voice = self.voice_called(called)
-        if not (stored := self.voices.has(voice)) and voice == called:
-            return ""
         stages = [(name, stage) for name, chain in chains.items() for stage in chain]
+        default_may_have_it = not all(stage.described for stage in next(iter(chains.values())))
+        stored = self.voices.has(voice)
+        if not voice or (default_may_have_it and not stored and voice == called):
+            return ""
         own = voice if stored else leading_voice(voice)
         owners = [name for name, s in stages if has_own_voice(s.info.description, own)]
         owners += [name for name, s in stages if stored and clones(s.plan, s.info.description)]

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 import grpc
@@ -12,13 +12,14 @@ from corestage.monitoring.metrics import Metrics
 from corestage.orchestrator.replay import replayable
 from corestage.server.stage import StageHandle
 from corestage.v1 import stream_pb2
-from corestage.wire import streams
+from corestage.wire import local, streams
 from corestage.wire.methods import STAGE_CALLS, request_type
 from corestage.wire.status import error_from
 from corestage_stages import CorestageError, Item, Unavailable
 
 _ATTEMPTS = 3  # few, since the request itself may be what kills a replica
 _BETWEEN_ATTEMPTS = 0.1  # seconds
+_CAUSE_WITHIN = 1.0  # seconds, for a supervisor to learn why its stage has gone
 _NOTABLE = 0.03  # a change of load. Each has admission look through its whole queue
 
 
@@ -51,7 +52,7 @@ class StageCall:
                             yield item
                     return
                 except grpc.RpcError as failure:
-                    error = self._blame(failure)
+                    error = await self._blame(failure)
                 repeatable = replay and replay.whole and isinstance(error, Unavailable)
                 if not repeatable or attempt == _ATTEMPTS:
                     raise error
@@ -62,11 +63,19 @@ class StageCall:
             self.stage.load = flow.load
             self.on_load()
 
-    def _blame(self, failure: grpc.RpcError) -> CorestageError:
+    async def _blame(self, failure: grpc.RpcError) -> CorestageError:
         self.metrics.failed(self.stage.name, failure.code().name)
         error, who = error_from(failure), f"stage {self.stage.name!r}"
         if isinstance(error, Unavailable):
             self.stage.lost_a_call()
             who += " is unavailable"
-        error.args = (f"{who}: {error}",)
+        died = self.stage.placement and failure.details() == local.CUT_OFF
+        cause = await self._cause_of_death() if died else ""
+        error.args = (f"{who}: {cause or error}",)
         return error
+
+    async def _cause_of_death(self) -> str:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CAUSE_WITHIN):
+                await self.stage.until(lambda: self.stage.state != "ready")
+        return self.stage.trouble

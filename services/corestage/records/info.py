@@ -45,3 +45,27 @@ class StageStatus:
     load: float
     restarts: int
     replicas: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelStatus:
+    """One model, now. `ModelStatus` in models.proto explains the fields."""
+
+    model: str
+    job: str
+    state: str
+    size_bytes: int
+    memory_bytes: int
+    stages: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageChanges:
+    """What a load, an unload or a reload did. A stage that was replaced is in both."""
+
+    started: tuple[str, ...] = ()
+    stopped: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        told = [f"{what} {', '.join(names)}" for what, names in vars(self).items() if names]
+        return "; ".join(told) or "no stage changed"

@@ -20,7 +20,7 @@ class StageConnection:
     def __init__(self, address: str, security: Security | None, ours: bool) -> None:
         """A stage is `ours` if we start it. A Unix socket has no `security`."""
         self.address, self._security, self._local = address, security, ours
-        self._channel = self._connect()
+        self._opened: Channel | None = None
 
     async def open_stream(self, method: MethodDescriptor, deadline: float | None) -> Transport:
         if self._local:
@@ -43,13 +43,16 @@ class StageConnection:
         wrong_key = isinstance(error, Unauthenticated)
         raise Unavailable(str(error) if wrong_key else "no answer to health checks")
 
-    async def reconnect(self) -> None:
-        """gRPC waits ever longer to look a name up again, and a new channel does it at once."""
-        stale, self._channel = self._channel, self._connect()
-        await stale.close()
-
     async def close(self) -> None:
-        await self._channel.close()
+        """The next call connects again."""
+        stale, self._opened = self._opened, None
+        if stale:
+            await stale.close()
+
+    @property
+    def _channel(self) -> Channel:
+        self._opened = self._opened or self._connect()
+        return self._opened
 
     def _connect(self) -> Channel:
         if not (security := self._security):

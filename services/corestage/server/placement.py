@@ -36,12 +36,16 @@ class Placement:
 def demand_of(stage: StagePlan) -> Demand:
     config = stage.config
     background = stage.type.kind == "diffusion" if config.background is None else config.background
-    return Demand(stage.type.weight, config.cpus, config.threads or 0, background)
+    weight = 0 if stage.on_demand else stage.type.weight  # so that its coming moves no other
+    return Demand(weight, config.cpus, config.threads or 0, background)
 
 
 def place(blueprint: Blueprint, topology: Topology) -> dict[str, Placement]:
     """Of the stages that run on this machine."""
-    return plan(topology, {stage.name: demand_of(stage) for stage in blueprint.local_stages})
+    placements = plan(topology, {stage.name: demand_of(stage) for stage in blueprint.local_stages})
+    if blueprint.server.load_on_demand:  # a model may come to any core at any time
+        return {name: replace(placement, shared=True) for name, placement in placements.items()}
+    return placements
 
 
 def plan(topology: Topology, demands: Mapping[str, Demand]) -> dict[str, Placement]:

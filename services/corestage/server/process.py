@@ -8,7 +8,7 @@ import signal
 import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import psutil
@@ -16,9 +16,10 @@ import psutil
 from corestage.deployment.blueprint import StagePlan
 from corestage.host.launch import Launch
 from corestage.host.load_timeout import enforce_load_timeout
+from corestage.server.exits import explain_exit, out_of_memory_kills
 from corestage.server.placement import Placement
 from corestage.wire.tasks import in_background
-from corestage_runtime.machine.child import Pinning, describe_exit, module_command
+from corestage_runtime.machine.child import Pinning, module_command
 from corestage_stages import Unavailable
 
 
@@ -62,6 +63,7 @@ class StageProcess:
 
     child: subprocess.Popen[bytes]
     report: asyncio.StreamReader
+    earlier_kills: int = field(default_factory=out_of_memory_kills)
 
     async def loaded(self, load_timeout: float) -> dict[str, float]:
         """When each phase of its start ended. Raises `Unavailable` if it fails or hangs."""
@@ -75,7 +77,8 @@ class StageProcess:
         """Or how it ended, if it ended without one."""
         if line := (await self.report.readline()).decode().strip():
             return line
-        return describe_exit(await self.kill())
+        code = await self.kill()
+        return explain_exit(code, out_of_memory_kills() > self.earlier_kills)
 
     async def kill(self) -> int:
         """With all that it has started."""

@@ -12,7 +12,9 @@ from corestage.server.placement import Placement
 from corestage_runtime.machine.topology import machine_id
 from corestage_stages import Unavailable
 
-State: TypeAlias = Literal["starting", "ready", "restarting", "unloaded", "loading", "unreachable"]
+State: TypeAlias = Literal[
+    "starting", "ready", "restarting", "unloaded", "loading", "unreachable", "failed"
+]
 
 
 class StageHandle:
@@ -27,7 +29,14 @@ class StageHandle:
         """Why it is out of service."""
         self.described = False
         """Its `info` has its voices and languages."""
+        self.pid: int | None = None
         self.users, self.last_used = 0, time.monotonic()
+        self.holders = 0
+        """Open requests whose pipelines have it, whether or not they are using it just now."""
+        self.retired = False
+        """New requests no longer find it, and it runs only while older ones need it."""
+        self.on_wanted: Callable[[], None] = lambda: None
+        self.failed_loads = 0
         self.load = 0.0
         """The share of a replica's time that a real-time stream takes, as it last reported."""
         self.replicas, self.lost_calls = 1, 0
@@ -43,12 +52,29 @@ class StageHandle:
         """A request that came now would be served, though it might wait for the stage to load."""
         return self.state in ("ready", "unloaded", "loading")
 
+    @property
+    def idle(self) -> bool:
+        return not (self.users or self.holders)
+
+    @property
+    def needed(self) -> bool:
+        return not (self.retired and self.idle)
+
     def shares_cores_with(self, other: "StageHandle") -> bool:
         near = self.machine == other.machine
         return other is self or (near and not set(self.cpus).isdisjoint(other.cpus))
 
     def become(self, state: State, trouble: str = "") -> None:
         self.state, self.trouble = state, trouble
+        self._notify()
+
+    def fail_to_load(self, trouble: str) -> None:
+        """Those who wait are refused, and the next request tries again."""
+        self.failed_loads += 1
+        self.become("unloaded", trouble)
+
+    def retire(self) -> None:
+        self.retired = True
         self._notify()
 
     def lost_a_call(self) -> None:
@@ -59,6 +85,7 @@ class StageHandle:
     def wanted(self) -> Iterator[None]:
         """Has the stage loaded, and keeps it so."""
         self.users += 1
+        self.on_wanted()
         self._notify()
         try:
             yield
@@ -66,13 +93,27 @@ class StageHandle:
             self.users, self.last_used = self.users - 1, time.monotonic()
             self._notify()
 
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps it from being stopped by a reload or evicted, but does not have it loaded."""
+        self.holders += 1
+        try:
+            yield
+        finally:
+            self.holders -= 1
+            if self.retired:
+                self._notify()
+
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait for a condition on the state, the users or the lost calls."""
         while not condition():
             await self._changed.wait()
 
     async def until_ready(self) -> None:
-        await self.until(lambda: self.state not in ("unloaded", "loading"))
+        failures, coming = self.failed_loads, ("unloaded", "loading")
+        await self.until(lambda: self.state not in coming or self.failed_loads > failures)
+        if self.state in coming:
+            raise Unavailable(f"stage {self.name!r} could not be loaded: {self.trouble}")
         if self.state != "ready":
             cause = f" ({self.trouble})" if self.trouble else ""
             raise Unavailable(f"stage {self.name!r} is {self.state}{cause}; try again shortly")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from corestage.records.info import StageStatus
 from corestage.server import process
+from corestage.server.budget import MemoryBudget
 from corestage.server.placement import Placement, demand_of
 from corestage.server.stage import StageHandle, State
 from corestage.wire import codec
@@ -33,12 +34,12 @@ class Supervisor:
         stage: StageHandle,
         scratch: Path,
         claims: str | None,
+        budget: MemoryBudget,
         changed: Callable[[], Awaitable[None]],
     ) -> None:
         """A stage that runs elsewhere is only watched. `claims` is as in `Launch`."""
         self.stage, self._scratch, self._claims, self._changed = stage, scratch, claims, changed
-        self.restarts = 0
-        self.pid: int | None = None
+        self._budget, self.restarts = budget, 0
         self.phases: dict[str, float] = {}
         """When each phase of its latest start ended, on the monotonic clock."""
 
@@ -48,8 +49,8 @@ class Supervisor:
             name=stage.name,
             kind=stage.info.kind,
             model=stage.info.model,
-            state=stage.state,
-            pid=self.pid,
+            state="draining" if stage.retired else stage.state,
+            pid=stage.pid,
             cpus=stage.cpus,
             background=demand_of(stage.plan).background,
             memory_bytes=0,
@@ -64,22 +65,42 @@ class Supervisor:
         memory = await asyncio.to_thread(process.resident_bytes, status.pid)
         return replace(status, memory_bytes=memory)
 
-    async def describe_unloaded(self) -> None:
-        """Learn a lazy stage's voices and languages, if its plugin can tell without loading."""
+    async def describe(self) -> None:
+        """Learn its voices and languages from its files, if its plugin can tell without loading."""
         stage = self.stage
-        if stage.state != "unloaded":
-            return
         try:
             async with asyncio.timeout(_ANSWER_WITHIN):
                 description = await asyncio.to_thread(stage.plan.describe)
         except Exception as error:  # it will describe itself once it is loaded
             log.warning("stage %r cannot be described: %s", stage.name, explain(error))
             return
-        if description and not stage.described:
+        if description:
             stage.info, stage.described = replace(stage.info, description=description), True
 
+    async def started(self) -> None:
+        """Wait for its first start. Raises if that fails, which no retry would mend."""
+        stage = self.stage
+        await stage.until(lambda: stage.state != "starting")
+        if stage.state == "failed":
+            raise Unavailable(f"stage {stage.name!r} failed to start: {stage.trouble}")
+
     async def run(self) -> None:
-        """Runs until cancelled. Raises only if the first start fails, which no retry would mend."""
+        """Returns once the stage is retired and idle. It may be run again."""
+        stage = self.stage
+        while stage.needed:
+            try:
+                await first_of(self._keep_in_service(), self._unload_when_retired())
+            finally:
+                stage.become("unloaded")
+                self._budget.release(stage)
+                await stage.connection.close()
+
+    async def _unload_when_retired(self) -> None:
+        """From then on, no request is sent to the process that is about to be killed."""
+        await self.stage.until(lambda: not self.stage.needed)
+        self.stage.become("unloaded")
+
+    async def _keep_in_service(self) -> None:
         stage, back_off = self.stage, _FIRST_BACK_OFF
         while True:
             if stage.state == "unloaded":
@@ -88,10 +109,16 @@ class Supervisor:
             began = time.monotonic()
             cause = await (self._host(stage.placement) if stage.placement else self._watch())
             if stage.state == "unloaded":
-                log.info("stage %r is idle, and has been unloaded", stage.name)
+                log.info("stage %r is unloaded, as it %s", stage.name, cause)
                 continue
             if stage.placement and stage.state == "starting":
-                raise Unavailable(f"stage {stage.name!r} failed to start: {cause}")
+                stage.become("failed", cause)
+                await asyncio.Future()
+            if stage.plan.on_demand:  # it is started again only if it is asked for again
+                log.warning("stage %r: %s", stage.name, cause)
+                stage.fail_to_load(cause)
+                await asyncio.sleep(_FIRST_BACK_OFF)
+                continue
             if time.monotonic() - began > _STABLE_AFTER:
                 back_off = _FIRST_BACK_OFF
             log.warning("stage %r: %s; trying again in %g s", stage.name, cause, back_off)
@@ -110,14 +137,23 @@ class Supervisor:
         plan, address = self.stage.plan, self.stage.connection.address
         command = process.stage_command(plan, placement, address, self._claims, supervised=True)
         try:
+            await self._budget.reserve(self.stage)
             async with process.running(command, self._scratch) as running:
-                self.pid = running.child.pid
+                self.stage.pid = running.child.pid
                 self.phases = await running.loaded(plan.config.load_timeout)
-                return await first_of(running.next_line(), self._watch(), self._unload_when_idle())
+                await self._budget.loaded(self.stage)
+                endings = (
+                    running.next_line(),
+                    self._watch(),
+                    self._unload_when_idle(),
+                    self._evicted(),
+                )
+                return await first_of(*endings)
         except (Unavailable, OSError) as error:  # the second: no room for its folder or process
             return str(error)
         finally:
-            self.pid = None
+            self.stage.pid = None
+            self._budget.release(self.stage)
 
     async def _watch(self) -> str:
         """Returns once the stage does not answer."""
@@ -126,10 +162,13 @@ class Supervisor:
             while True:
                 await self._check_health()
                 await self._changed()
+                if stage.plan.on_demand:
+                    await self._budget.trim()
                 await first_of(asyncio.sleep(_CHECK_EVERY), self._call_lost())
         except Unavailable as error:
             if not stage.placement and not stage.users:
-                await stage.connection.reconnect()
+                # gRPC waits ever longer to look a name up again, and a new channel does it at once.
+                await stage.connection.close()
             return str(error)
 
     async def _check_health(self) -> None:
@@ -137,7 +176,8 @@ class Supervisor:
         calls = 1 if stage.placement else 2 * stage.replicas + 1  # enough to meet any new replica
         starting = stage.state not in ("ready", "unloaded")
         first, *others = await stage.connection.replicas(calls, _ANSWER_WITHIN, starting)
-        stage.info, stage.described = codec.unpack_info(first.stage), True
+        if starting or not stage.placement:  # our own never changes its answer, but see `describe`
+            stage.info, stage.described = codec.unpack_info(first.stage), True
         stage.replicas = 1 + len(others)
         if not stage.placement:
             stage.machine, stage.cpus = first.machine, () if others else tuple(first.cpus)
@@ -150,6 +190,10 @@ class Supervisor:
         stage, known = self.stage, self.stage.lost_calls
         await stage.until(lambda: stage.lost_calls > known and not stage.placement)
 
+    async def _evicted(self) -> str:
+        await self.stage.until(lambda: self.stage.state == "unloaded")
+        return "was idle, and its memory is needed"
+
     async def _unload_when_idle(self) -> str:
         """A request that comes after this has returned waits for the next process."""
         stage, after = self.stage, self.stage.plan.config.unload_after
@@ -157,5 +201,5 @@ class Supervisor:
             await stage.until(lambda: after and stage.state == "ready" and not stage.users)
             if (left := stage.last_used + (after or 0) - time.monotonic()) <= 0:
                 stage.become("unloaded")
-                return "idle"
+                return "was idle"
             await asyncio.sleep(left)

@@ -5,11 +5,14 @@ import gc
 import logging
 import resource
 import signal
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
 from corestage.deployment.blueprint import Blueprint
 from corestage.gateways.connections import listen
 from corestage.jobs.store import JobStore
+from corestage.monitoring import systemd
+from corestage.orchestrator.lifecycle import Lifecycle
 from corestage.stack.folders import jobs_folder
 from corestage.stack.stack import Stack
 from corestage.text.reading import read
@@ -20,22 +23,31 @@ log = logging.getLogger(__name__)
 _DESCRIPTORS = 65_536
 
 
-async def serve(blueprint: Blueprint) -> None:
-    """Serve until SIGTERM, and drain. SIGINT, or a second SIGTERM, stops at once."""
-    ending, loop = asyncio.Event(), asyncio.get_running_loop()
-    serving = asyncio.create_task(_serve(blueprint, ending))
+async def serve(blueprint: Blueprint, read_config: Callable[[], Blueprint]) -> None:
+    """Serve until SIGTERM, and drain. SIGINT, or a second SIGTERM, stops at once.
+
+    SIGHUP applies what `read_config` then gives.
+    """
+    ending, hangup, loop = asyncio.Event(), asyncio.Event(), asyncio.get_running_loop()
+    serving = asyncio.create_task(_serve(blueprint, read_config, ending, hangup))
 
     def halt() -> None:
         if not serving.cancelling():
             serving.cancel()
 
+    loop.add_signal_handler(signal.SIGHUP, hangup.set)
     loop.add_signal_handler(signal.SIGINT, halt)
     loop.add_signal_handler(signal.SIGTERM, lambda: halt() if ending.is_set() else ending.set())
     with suppress(asyncio.CancelledError):
         await serving
 
 
-async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
+async def _serve(
+    blueprint: Blueprint,
+    read_config: Callable[[], Blueprint],
+    ending: asyncio.Event,
+    hangup: asyncio.Event,
+) -> None:
     server, limits = blueprint.server, blueprint.limits
     host = f"[{server.host}]" if ":" in server.host else server.host
     store = JobStore(jobs_folder(server), server.keep_jobs_hours)
@@ -43,8 +55,10 @@ async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
     async with AsyncExitStack() as running:
         http = running.enter_context(listen(server.host, server.http_port, limits))
         stack = await running.enter_async_context(
-            Stack.start(blueprint, f"{host}:{server.grpc_port}", store)
+            Stack.start(blueprint, f"{host}:{server.grpc_port}", store, read_config)
         )
+        lifecycle = stack.lifecycle
+        assert lifecycle
         await asyncio.sleep(0)  # the stages start loading while we import
         from corestage.gateways.http.cors import with_cors
         from corestage.gateways.http.ignored import IgnoredParameters
@@ -66,13 +80,24 @@ async def _serve(blueprint: Blueprint, ending: asyncio.Event) -> None:
             await stack.wait_until_ready(_warm_up)
             gc.freeze()  # or each full collection would hold up the loop to walk our libraries
             log.info("ready: %s", ports)
-            await stack.router.metrics.measure_lag()
+            systemd.ready()
+            async with in_background(_reload_at(hangup, lifecycle)):
+                await stack.router.metrics.measure_lag()
 
         async with in_background(become_ready()):
             await ending.wait()
+        systemd.stopping()
+        seconds = lifecycle.configured.server.drain_seconds
         if open := stack.router.traffic.open:
-            log.info("waiting up to %g s for %d request(s)", server.drain_seconds, open)
-        await stack.drain(server.drain_seconds)
+            log.info("waiting up to %g s for %d request(s)", seconds, open)
+        await stack.drain(seconds)
+
+
+async def _reload_at(hangup: asyncio.Event, lifecycle: Lifecycle) -> None:
+    while await hangup.wait():
+        hangup.clear()
+        with suppress(Exception):  # it has logged the cause
+            await lifecycle.reload()
 
 
 def _allow_descriptors() -> None:

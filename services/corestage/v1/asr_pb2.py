@@ -26,13 +26,14 @@ from corestage.v1 import items_pb2 as corestage_dot_v1_dot_items__pb2
 from corestage.v1 import stream_pb2 as corestage_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63orestage/v1/asr.proto\x12\x0c\x63orestage.v1\x1a\x18\x63orestage/v1/items.proto\x1a\x19\x63orestage/v1/stream.proto\"\x86\x01\n\x10RecognizeRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12$\n\x05\x61udio\x18\x03 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x42\x06\n\x04item\"\x93\x02\n\x11RecognizeResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12(\n\x07segment\x18\x02 \x01(\x0b\x32\x15.corestage.v1.SegmentH\x00\x12*\n\x08progress\x18\x03 \x01(\x0b\x32\x16.corestage.v1.ProgressH\x00\x12&\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\x05 \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x12.\n\x05\x62\x61tch\x18\x0f \x03(\x0b\x32\x1f.corestage.v1.RecognizeResponseB\x06\n\x04item2^\n\nAsrService\x12P\n\tRecognize\x12\x1e.corestage.v1.RecognizeRequest\x1a\x1f.corestage.v1.RecognizeResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63orestage/v1/asr.proto\x12\x0c\x63orestage.v1\x1a\x18\x63orestage/v1/items.proto\x1a\x19\x63orestage/v1/stream.proto\"\x86\x01\n\x10RecognizeRequest\x12\"\n\x05start\x18\x01 \x01(\x0b\x32\x13.corestage.v1.Start\x12 \n\x04\x66low\x18\x02 \x01(\x0b\x32\x12.corestage.v1.Flow\x12$\n\x05\x61udio\x18\x03 \x01(\x0b\x32\x13.corestage.v1.AudioH\x00\x42\x06\n\x04item\"\x93\x02\n\x11RecognizeResponse\x12 \n\x04\x66low\x18\x01 \x01(\x0b\x32\x12.corestage.v1.Flow\x12(\n\x07segment\x18\x02 \x01(\x0b\x32\x15.corestage.v1.SegmentH\x00\x12*\n\x08progress\x18\x03 \x01(\x0b\x32\x16.corestage.v1.ProgressH\x00\x12&\n\x06\x66inish\x18\x04 \x01(\x0b\x32\x14.corestage.v1.FinishH\x00\x12&\n\x06notice\x18\x05 \x01(\x0b\x32\x14.corestage.v1.NoticeH\x00\x12.\n\x05\x62\x61tch\x18\x0f \x03(\x0b\x32\x1f.corestage.v1.RecognizeResponseB\x06\n\x04item2^\n\nAsrService\x12P\n\tRecognize\x12\x1e.corestage.v1.RecognizeRequest\x1a\x1f.corestage.v1.RecognizeResponse(\x01\x30\x01\x42(\n\x0c\x63orestage.v1Z\x18\x63orestage/v1;corestagev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'corestage.v1.asr_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\014corestage.v1Z\030corestage/v1;corestagev1'
   _globals['_RECOGNIZEREQUEST']._serialized_start=94
   _globals['_RECOGNIZEREQUEST']._serialized_end=228
   _globals['_RECOGNIZERESPONSE']._serialized_start=231

@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63orestage/v1/stage.proto\x12\x0c\x63orestage.v1\"\x16\n\x14\x44\x65scribeStageRequest\"o\n\x15\x44\x65scribeStageResponse\x12&\n\x05stage\x18\x01 \x01(\x0b\x32\x17.corestage.v1.StageInfo\x12\x0f\n\x07replica\x18\x02 \x01(\t\x12\x0f\n\x07machine\x18\x03 \x01(\t\x12\x0c\n\x04\x63pus\x18\x04 \x03(\r\"\xdc\x02\n\tStageInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0e\n\x06plugin\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x11\n\tprecision\x18\x05 \x01(\t\x12#\n\x06voices\x18\x06 \x03(\x0b\x32\x13.corestage.v1.Voice\x12\x11\n\tlanguages\x18\x07 \x03(\t\x12\x1c\n\x14input_sample_rate_hz\x18\x08 \x01(\r\x12\x35\n\x07options\x18\t \x03(\x0b\x32$.corestage.v1.StageInfo.OptionsEntry\x12\x16\n\x0e\x63ontext_tokens\x18\n \x01(\r\x12\x13\n\x0bmedia_types\x18\x0b \x03(\t\x12\x17\n\x0frefused_options\x18\x0c \x03(\t\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"9\n\x05Voice\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08language\x18\x02 \x01(\t\x12\x10\n\x08speakers\x18\x03 \x03(\t2h\n\x0cStageService\x12X\n\rDescribeStage\x12\".corestage.v1.DescribeStageRequest\x1a#.corestage.v1.DescribeStageResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x63orestage/v1/stage.proto\x12\x0c\x63orestage.v1\"\x16\n\x14\x44\x65scribeStageRequest\"o\n\x15\x44\x65scribeStageResponse\x12&\n\x05stage\x18\x01 \x01(\x0b\x32\x17.corestage.v1.StageInfo\x12\x0f\n\x07replica\x18\x02 \x01(\t\x12\x0f\n\x07machine\x18\x03 \x01(\t\x12\x0c\n\x04\x63pus\x18\x04 \x03(\r\"\xdc\x02\n\tStageInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0e\n\x06plugin\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x11\n\tprecision\x18\x05 \x01(\t\x12#\n\x06voices\x18\x06 \x03(\x0b\x32\x13.corestage.v1.Voice\x12\x11\n\tlanguages\x18\x07 \x03(\t\x12\x1c\n\x14input_sample_rate_hz\x18\x08 \x01(\r\x12\x35\n\x07options\x18\t \x03(\x0b\x32$.corestage.v1.StageInfo.OptionsEntry\x12\x16\n\x0e\x63ontext_tokens\x18\n \x01(\r\x12\x13\n\x0bmedia_types\x18\x0b \x03(\t\x12\x17\n\x0frefused_options\x18\x0c \x03(\t\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"9\n\x05Voice\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08language\x18\x02 \x01(\t\x12\x10\n\x08speakers\x18\x03 \x03(\t2h\n\x0cStageService\x12X\n\rDescribeStage\x12\".corestage.v1.DescribeStageRequest\x1a#.corestage.v1.DescribeStageResponseB(\n\x0c\x63orestage.v1Z\x18\x63orestage/v1;corestagev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'corestage.v1.stage_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\014corestage.v1Z\030corestage/v1;corestagev1'
   _globals['_STAGEINFO_OPTIONSENTRY']._loaded_options = None
   _globals['_STAGEINFO_OPTIONSENTRY']._serialized_options = b'8\001'
   _globals['_DESCRIBESTAGEREQUEST']._serialized_start=42

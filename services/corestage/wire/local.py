@@ -29,6 +29,7 @@ _MESSAGE = 1
 _CLOSE = 2  # from the caller, empty: it sends no more
 _STATUS = 3  # the stage's last. JSON: the code's name, the details and the trailers
 _BACKLOG = 4096
+CUT_OFF = "the call was cut off"
 
 Handler = Callable[[Any, Duplex, float | None], Awaitable[None]]
 """Is given the first message, the stream and the deadline."""
@@ -84,7 +85,7 @@ class LocalTransport(asyncio.Protocol):
     async def next_frame(self) -> tuple[int, bytes]:
         while not self._frames:
             if self._lost:
-                raise _failure("UNAVAILABLE", "the call was cut off")
+                raise _failure("UNAVAILABLE", CUT_OFF)
             self._arrived.clear()
             await self._arrived.wait()
         return self._frames.popleft()

@@ -14,6 +14,7 @@ from corestage.v1 import (
     diarization_pb2,
     diffusion_pb2,
     jobs_pb2,
+    models_pb2,
     orchestrator_pb2,
     stage_pb2,
     vocoder_pb2,
@@ -33,6 +34,7 @@ FRONT_CALLS = orchestrator_pb2.DESCRIPTOR.services_by_name["OrchestratorService"
 CHECK_HEALTH: Any = health_pb2.DESCRIPTOR.services_by_name["Health"].methods_by_name["Check"]
 TALK = conversation_pb2.DESCRIPTOR.services_by_name["ConversationService"].methods[0]
 JOB_CALLS = jobs_pb2.DESCRIPTOR.services_by_name["JobService"].methods_by_name
+MODEL_CALLS = models_pb2.DESCRIPTOR.services_by_name["ModelService"].methods_by_name
 
 
 def request_type(method: MethodDescriptor) -> Any:

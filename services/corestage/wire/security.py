@@ -27,7 +27,7 @@ def key_from_environment() -> str:
 
 def is_loopback(host: str) -> bool:
     try:
-        return ip_address(host.strip("[]")).is_loopback
+        return ip_address(host.strip("[]").removeprefix("::ffff:")).is_loopback
     except ValueError:
         return host == "localhost"
 
@@ -60,6 +60,17 @@ class Security:
         if fits and not (scheme.lower() == "bearer" and any(fits)):
             what = "the API key is wrong" if given else "this server needs an API key"
             raise Unauthenticated(f"{what}; send it as `Authorization: Bearer KEY`")
+
+    def is_operator(self, host: str) -> bool:
+        """Whether a caller there, who has passed `check_key`, may change the server's models."""
+        return bool(self.keys) or is_loopback(host)
+
+    def check_operator(self, host: str) -> None:
+        if not self.is_operator(host):
+            raise Unauthenticated(
+                "a server with no API key takes changes only from loopback; "
+                f"start it with {KEY_VARIABLE} or api_key_file"
+            )
 
     def check_listener(self, host: str, allow_keyless: bool) -> None:
         """Refuse, before anything loads, what would not be safe or would not work."""

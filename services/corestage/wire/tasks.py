@@ -1,7 +1,9 @@
 """The event loop, and task groups for calls, whose status is chosen by the type of one error."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
@@ -74,6 +76,21 @@ async def happens_within(event: asyncio.Event, seconds: float | None) -> bool:
         async with asyncio.timeout(seconds):
             await event.wait()
     return event.is_set()
+
+
+async def on_daemon_thread(work: Callable[[], T]) -> T:
+    """Unlike `asyncio.to_thread`, it lets the process exit while `work` goes on."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def new_event_loop() -> asyncio.AbstractEventLoop:

@@ -83,7 +83,7 @@ def test_a_model_path_counts_from_the_file(load, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "stages: Field required"),
+        ("", "stages: there are none"),
         ("[stages", "corestage.toml: .*Expected"),
         ("a = 1".encode("utf-16"), "not UTF-8"),
         ("stage.a.model = 'toy'", "key 'stage' not found; did you mean 'stages'"),

@@ -53,8 +53,12 @@ class Toy(GeneratorStage):
     def __init__(self, spec):
         self.model = spec.model
         print("toy stages print as they load")
-        if spec.model == "toy-unloadable":
+        if spec.model.endswith(("toy-unloadable", "/unloadable")):
             raise RuntimeError("the weights are cursed")
+        if spec.model.startswith("toy/"):  # each of a voice's two stages holds half of its file
+            folder = Path(os.environ["HF_HUB_CACHE"], f"models--{spec.model.replace('/', '--')}")
+            with (file := next(folder.glob("snapshots/*/model.safetensors"))).open("rb") as weights:
+                self.weights = weights.read(file.stat().st_size // 2)
 
     def warm_up(self):
         """A model that is a folder stays cold until a file called `go` appears there.
