@@ -13,6 +13,23 @@ from typing import Any
 from corestage_runtime import hub
 from corestage_stages import InvalidRequest, Unavailable, not_found
 
+__all__ = [
+    "fetch",
+    "find",
+    "gguf_file",
+    "gguf_parts",
+    "is_gguf",
+    "is_hub_id",
+    "published",
+    "pull",
+    "pull_checkpoint",
+    "pull_gguf",
+    "read_json",
+    "require",
+    "search",
+    "weight_files",
+]
+
 _WEIGHTS = "model.safetensors"
 _SHARD_INDEX = f"{_WEIGHTS}.index.json"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -24,6 +41,7 @@ _QUANTISATION = re.compile(
 
 
 def is_hub_id(model: str) -> bool:
+    """Whether it is an `owner/name` on the hub, and no path on this machine."""
     return bool(_HUB_ID.fullmatch(model)) and not Path(model).exists()
 
 
@@ -119,6 +137,7 @@ def published(model: str, pull_as: str = "", *, revision: str = "main") -> list[
 
 
 def weight_files(model: str) -> list[Path]:
+    """The model's safetensors file, or all of its shards. Never connects."""
     return [require(model, name) for name in _weight_names(model)]
 
 
@@ -263,6 +282,7 @@ def downloads_changed_at() -> int:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """A file that must hold a JSON object."""
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:

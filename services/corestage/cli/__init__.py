@@ -13,9 +13,12 @@ from typing import Annotated
 import typer
 
 from corestage.cli import (
+    config,
+    doctor,
     generate,
     jobs,
     loading,
+    models,
     plan,
     plugins,
     run,
@@ -50,6 +53,10 @@ for command in (
     plan.plan,
     plugins.plugins,
     serving.pull,
+    models.models,
+    models.rm,
+    config.config,
+    doctor.doctor,
     serving.stage,
 ):
     app.command()(command)

@@ -25,6 +25,8 @@ _OFFERED = ("corestage_runtime",)
 
 @dataclass(frozen=True)
 class Pinning:
+    """Where a child process computes, and with how many threads."""
+
     cpus: Sequence[int]
     threads: int
     memory_node: int | None = None

@@ -8,6 +8,7 @@ from corestage_stages import InvalidRequest
 
 @cache
 def cpu_flags() -> set[str]:
+    """The words of /proc/cpuinfo, such as `avx2`."""
     return set(Path("/proc/cpuinfo").read_text().split())
 
 

@@ -21,6 +21,8 @@ class Core:
 
 @dataclass(frozen=True)
 class Topology:
+    """The cores that this process may use."""
+
     cores: tuple[Core, ...]
     quota: float | None = None
     """CPU seconds per second that the cgroup allows."""

@@ -31,6 +31,7 @@ _holding = threading.Lock()
 
 
 def cache_folder() -> Path:
+    """Where derived files are kept."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("CORESTAGE_CACHE") or base / "corestage")
 
