@@ -7,17 +7,21 @@ from wyoming.info import (
     AsrModel,
     AsrProgram,
     Attribution,
+    HandleModel,
+    HandleProgram,
     Info,
     TtsProgram,
     TtsVoice,
     TtsVoiceSpeaker,
 )
 
+from corestage.gateways.wyoming.agent import agent_model
+from corestage.gateways.wyoming.features import Features
 from corestage.orchestrator.catalogue import Catalogue
 from corestage_stages import Voice
 
 
-async def describe(catalogue: Catalogue) -> Info:
+async def describe(catalogue: Catalogue, features: Features) -> Info:
     await catalogue.learn_voices()
     models = [
         AsrModel(**_artifact(model.id), languages=list(model.languages))
@@ -38,9 +42,14 @@ async def describe(catalogue: Catalogue) -> Info:
     }
     ours = _artifact("Corestage", version("corestage"))
     speech = TtsProgram(**ours, voices=[*voices.values()], supports_synthesize_streaming=True)
-    return Info(
-        asr=[AsrProgram(**ours, models=models)] if models else [], tts=[speech] if voices else []
+    recognition = AsrProgram(
+        **ours, models=models, supports_transcript_streaming=features.streaming
     )
+    info = Info(asr=[recognition] if models else [], tts=[speech] if voices else [])
+    if features.chat and (name := agent_model(catalogue)):
+        chat = HandleModel(**_artifact(name), languages=[])  # which Home Assistant reads as all
+        info.handle = [HandleProgram(**ours, models=[chat], supports_handled_streaming=True)]
+    return info
 
 
 def _artifact(name: str, release: str | None = None) -> dict[str, Any]:

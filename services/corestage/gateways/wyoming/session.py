@@ -1,13 +1,16 @@
 """One Wyoming connection: its requests, one after another."""
 
 import asyncio
+import io
+import json
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, suppress
 
-from wyoming.asr import Transcribe, Transcript
+from wyoming.asr import Transcribe, Transcript, TranscriptChunk, TranscriptStart, TranscriptStop
 from wyoming.audio import AudioChunk, AudioChunkConverter, AudioStart, AudioStop
 from wyoming.error import Error
-from wyoming.event import Event, Eventable, async_write_event
+from wyoming.event import Event, Eventable, async_write_event, write_event
+from wyoming.handle import Handled, HandledChunk, HandledStart, HandledStop, NotHandled
 from wyoming.ping import Ping, Pong
 from wyoming.tts import (
     Synthesize,
@@ -18,6 +21,8 @@ from wyoming.tts import (
 )
 
 from corestage.gateways.connections import Connection
+from corestage.gateways.wyoming.agent import Conversation, Conversations, reply
+from corestage.gateways.wyoming.features import Features
 from corestage.gateways.wyoming.info import describe
 from corestage.gateways.wyoming.reader import EventReader
 from corestage.media.samples import Downmix
@@ -28,21 +33,35 @@ from corestage.transcripts.formats import joined
 from corestage.wire.limits import SMALL_BYTES, IdleTimer
 from corestage.wire.status import explain
 from corestage.wire.tasks import in_background
-from corestage_stages import Audio, InvalidRequest, Overloaded, Priority, Request, Segment, Text
+from corestage_stages import (
+    Audio,
+    CorestageError,
+    InvalidRequest,
+    Overloaded,
+    Priority,
+    Request,
+    Segment,
+    Text,
+)
 
 _CHUNK_BYTES = 2048
 _ERROR_TIMEOUT = 5  # seconds
+_LIVE = {"live": "true", "max_lag": 86_400}  # a late transcript is better than one with gaps
 
 
 class Session:
     def __init__(
         self,
         catalogue: Catalogue,
+        features: Features,
+        conversations: Conversations,
         connection: Connection,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
     ) -> None:
         self._catalogue, self._connection, self._writer = catalogue, connection, writer
+        self._features, self._conversations = features, conversations
+        self._unnamed = Conversation()  # for a client that names none
         self._events = EventReader(reader, catalogue.router.traffic.buffers)
         self._idle = IdleTimer(catalogue.router.limits)
         self._asked = Transcribe()  # of the audio that comes next
@@ -58,8 +77,7 @@ class Session:
         except Exception as error:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_ERROR_TIMEOUT):
-                    text = explain(error).encode(errors="replace").decode()
-                    await self._send(Error(text, type(error).__name__))
+                    await self._send(Error(_explained(error), type(error).__name__))
 
     async def _answer_forever(self) -> None:
         while True:
@@ -71,7 +89,7 @@ class Session:
     async def _answer(self, event: Event) -> None:
         match event.type:
             case "describe":
-                await self._send(await describe(self._catalogue))
+                await self._send(await describe(self._catalogue, self._features))
             case "ping":
                 await self._send(Pong(Ping.from_event(event).text))
             case "transcribe":
@@ -81,6 +99,8 @@ class Session:
             case "audio-start" | "audio-chunk":
                 await self._transcribe(self._asked, event)
                 self._asked = Transcribe()
+            case "transcript":
+                await self._handle(event)
             case "synthesize":
                 whole = Synthesize.from_event(event)
                 await self._speak(whole, [Text(whole.text)])
@@ -90,17 +110,71 @@ class Session:
 
     async def _transcribe(self, asked: Transcribe, first: Event) -> None:
         hints = ", ".join([*(asked.transcript_names or ()), *(asked.transcript_terms or ())])
+        streaming = self._features.streaming
         chain = self._catalogue.chain(
             self._catalogue.find("transcribe", asked.name or ""),
             Request(language=asked.language or ""),
             Priority.LIVE,
             word_timestamps=False,
             **({"prompt": hints} if hints else {}),
+            **(_LIVE if streaming else {}),
         )
-        items = [item async for item in chain.outputs(self._audio(first))]
-        finals = [item for item in items if isinstance(item, Segment) and not item.partial]
+        if streaming:
+            await self._send(TranscriptStart(asked.context, asked.language))
+        finals: list[Segment] = []
+        async with aclosing(chain.outputs(self._audio(first))) as items:
+            async for item in items:
+                if not isinstance(item, Segment):
+                    continue
+                if streaming:
+                    self._offer([*finals, item])
+                if not item.partial:
+                    finals.append(item)
         language = finals[0].language if finals else asked.language
         await self._send(Transcript(joined(s.text for s in finals), asked.context, language))
+        if streaming:
+            await self._send(TranscriptStop())
+
+    def _offer(self, segments: Iterable[Segment]) -> None:
+        """Send the transcript so far, unless the client has yet to read an earlier one.
+
+        Each replaces the last. Home Assistant reads nothing until it has sent all its audio,
+        so waiting for it could hold up both sides for good.
+        """
+        if not (self._writer.is_closing() or self._writer.transport.get_write_buffer_size()):
+            chunk = TranscriptChunk(joined(segment.text for segment in segments))
+            write_event(chunk.event(), encoded := io.BytesIO())
+            self._writer.write(encoded.getvalue())
+
+    async def _handle(self, event: Event) -> None:
+        question, context = event.data.get("text"), event.data.get("context")
+        if not (isinstance(question, str) and isinstance(context, dict | None)):
+            raise InvalidRequest("a transcript needs a text, and any context must be an object")
+        try:
+            size = len(json.dumps([question, context], ensure_ascii=False).encode())
+        except UnicodeEncodeError:
+            raise InvalidRequest("a transcript must be valid Unicode") from None
+        if size > SMALL_BYTES:  # they are remembered
+            raise Overloaded(f"a transcript to handle may have {SMALL_BYTES >> 10} KiB")
+        if not self._features.chat:
+            await self._send(NotHandled("Corestage's config needs wyoming_chat = true.", context))
+            return
+        if not question.strip():
+            await self._send(NotHandled("The text is empty.", context))
+            return
+        id = (context or {}).get("conversation_id")
+        conversation = self._conversations.get(str(id)) if id else self._unnamed
+        await self._send(HandledStart(context))
+        said = []
+        try:
+            async with aclosing(reply(self._catalogue, conversation, question)) as pieces:
+                async for piece in pieces:
+                    said.append(piece)
+                    await self._send(HandledChunk(piece))
+        except CorestageError as error:  # every Home Assistant shows this, and not all an `error`
+            await self._send(NotHandled(_explained(error), context), HandledStop())
+        else:
+            await self._send(Handled("".join(said).strip(), context), HandledStop())
 
     async def _audio(self, event: Event) -> AsyncIterator[Audio]:
         converter, downmix = AudioChunkConverter(width=2), Downmix()
@@ -146,6 +220,10 @@ class Session:
             if self._writer.is_closing():
                 raise ConnectionResetError
             await self._idle.waiting(async_write_event(message.event(), self._writer))
+
+
+def _explained(error: Exception) -> str:
+    return explain(error).encode(errors="replace").decode()
 
 
 def _chunks(audio: Audio) -> Iterable[AudioChunk]:

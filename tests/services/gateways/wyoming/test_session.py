@@ -1,6 +1,5 @@
 """Wyoming, through its makers' client, in the order of events that Home Assistant uses."""
 
-import asyncio
 import json
 import socket
 
@@ -8,7 +7,6 @@ import numpy as np
 import pytest
 from wyoming.asr import Transcribe, Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
-from wyoming.client import AsyncTcpClient
 from wyoming.error import Error
 from wyoming.info import Describe, Info
 from wyoming.tts import (
@@ -20,24 +18,7 @@ from wyoming.tts import (
 )
 
 from tests.support.servers import serve, toy_config, wait_for
-
-
-def exchange(server, *script):
-    """Sends each message. At the name of a type, reads until such an event has come."""
-
-    async def run():
-        events = []
-        async with AsyncTcpClient("127.0.0.1", server.wyoming_port) as client:
-            for line in script:
-                if not isinstance(line, str):
-                    await client.write_event(line.event())
-                    continue
-                while (event := await client.read_event()).type != line:
-                    events.append(event)
-                events.append(event)
-        return events
-
-    return asyncio.run(run())
+from tests.support.wyoming import exchange
 
 
 def seconds(events):
