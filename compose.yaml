@@ -17,6 +17,7 @@ x-container: &container
     CORESTAGE_API_KEY: ${CORESTAGE_API_KEY:-}
     CORESTAGE_LOG_FORMAT: ${CORESTAGE_LOG_FORMAT:-json}
     CORESTAGE_SHARED_CORES: /run/corestage/cores
+    HF_ENDPOINT: ${HF_ENDPOINT:-https://huggingface.co}
     HF_TOKEN: ${HF_TOKEN:-}
   healthcheck:
     test: [CMD, corestage, health, --server=127.0.0.1:50051]
@@ -60,6 +61,7 @@ x-engine: &engine
 x-engine-environment: &engine-environment
   DO_NOT_TRACK: "1"
   GLOO_SOCKET_IFNAME: lo
+  HF_ENDPOINT: ${HF_ENDPOINT:-https://huggingface.co}
   HF_HOME: /models
   HF_HUB_DISABLE_TELEMETRY: "1"
   HF_TOKEN: ${HF_TOKEN:-}

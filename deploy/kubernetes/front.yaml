@@ -1,6 +1,8 @@
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: corestage}
+metadata:
+  name: corestage
+  labels: {app.kubernetes.io/component: front}
 spec:
   selector:
     matchLabels: &labels {app.kubernetes.io/name: corestage, app.kubernetes.io/component: front}

@@ -8,6 +8,7 @@ resources:
   - stages/piper-vocoder
   - stages/chat
   - autoscaler.yaml
+components: []  # [wyoming] adds a port for Home Assistant
 images:
   - name: corestage
     newName: corestage  # your registry's copy

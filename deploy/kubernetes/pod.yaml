@@ -22,6 +22,10 @@ spec:
             - {name: CORESTAGE_LOG_FORMAT, value: json}
             - name: CORESTAGE_API_KEY
               valueFrom: {secretKeyRef: {name: corestage, key: api-key}}
+            - name: HF_TOKEN
+              valueFrom: {secretKeyRef: {name: corestage, key: hf-token, optional: true}}
+            - name: HF_ENDPOINT
+              valueFrom: {secretKeyRef: {name: corestage, key: hf-endpoint, optional: true}}
           volumeMounts:
             - {name: data, mountPath: /data}
           lifecycle:

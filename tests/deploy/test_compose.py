@@ -60,6 +60,23 @@ def test_publishing_beyond_loopback_needs_a_key():
     assert "anyone who can reach" in corestage(*command).stderr
 
 
+@pytest.mark.parametrize("profile", ["starter", "vllm"])
+def test_every_container_is_given_the_hubs_token_and_address(profile):
+    given = {"HF_TOKEN": "hf_x", "HF_ENDPOINT": "http://mirror.test"}
+    for service in services("--profile", profile, **given).values():
+        assert given.items() <= service["environment"].items()
+    for service in services("--profile", profile, HF_ENDPOINT="").values():
+        assert service["environment"]["HF_ENDPOINT"] == "https://huggingface.co"
+
+
+def test_wyoming_stays_on_loopback_though_the_keyed_ports_do_not():
+    found = services("-f", "deploy/compose.wyoming.yaml", CORESTAGE_BIND="0.0.0.0")
+    assert found.keys() == services().keys()
+    ports = {port["target"]: port["host_ip"] for port in found["starter"]["ports"]}
+    assert ports == {50051: "0.0.0.0", 8000: "0.0.0.0", 10300: "127.0.0.1"}
+    assert found["starter"]["environment"]["CORESTAGE_WYOMING_PORT"] == "10300"
+
+
 def test_a_plan_for_a_bigger_host_overrides_it(tmp_path):
     cores = tuple(Core(0, (cpu,)) for cpu in range(16))
     demands = {name: demand_of(stage) for name, stage in blueprint("studio").stages.items()}

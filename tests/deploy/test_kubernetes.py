@@ -42,12 +42,20 @@ def kubectl(tmp_path):
         yield lambda *arguments: run("kubectl", *flags, *arguments)
 
 
-def test_they_are_accepted_under_the_strictest_pod_security_and_fit_together(kubectl):
+def test_they_are_accepted_under_the_strictest_pod_security_and_fit_together(kubectl, tmp_path):
     kubectl("label", "namespace", "default", "pod-security.kubernetes.io/warn=restricted")
     kubectl("apply", "--validate=strict", "--kustomize", MANIFESTS)
+    assert "wyoming" not in kubectl("get", "deployments,services", "--output=json").lower()
+    file = shutil.copytree(MANIFESTS, tmp_path / "edited") / "kustomization.yaml"
+    file.write_text(file.read_text().replace("components: []", "components: [wyoming]"))
+    kubectl("apply", "--validate=strict", "--kustomize", file.parent)
     items = json.loads(kubectl("get", "deployments,services,hpa", "--output=json"))["items"]
     found = {(item["kind"], item["metadata"]["name"]): item["spec"] for item in items}
     front = found["Deployment", "corestage"]["template"]["spec"]["containers"][0]
+    assert {"name": "CORESTAGE_WYOMING_PORT", "value": "10300"} in front["env"]
+    assert {port["containerPort"] for port in front["ports"]} == {50051, 8000, 10300}
+    wyoming = found["Service", "corestage-wyoming"]
+    assert wyoming["selector"] == found["Service", "corestage"]["selector"]
     for stage in load_preset("starter").stages:
         name = f"corestage-{stage}"
         pod, service = found["Deployment", name]["template"], found["Service", name]
@@ -56,6 +64,7 @@ def test_they_are_accepted_under_the_strictest_pod_security_and_fit_together(kub
         assert (service["clusterIP"], service["selector"]) == ("None", pod["metadata"]["labels"])
         assert service["selector"]["app.kubernetes.io/component"] == stage
         assert container["resources"]["limits"] == container["resources"]["requests"]
-        assert {"STAGE", "CORESTAGE_API_KEY"} <= {given["name"] for given in container["env"]}
+        variables = {given["name"] for given in container["env"]}
+        assert variables >= {"STAGE", "CORESTAGE_API_KEY", "HF_TOKEN", "HF_ENDPOINT"}
     target = found["HorizontalPodAutoscaler", "corestage-whisper"]["scaleTargetRef"]
     assert (target["kind"], target["name"]) in found

@@ -42,7 +42,12 @@ class _Formatter(logging.Formatter):
             }
             return json.dumps({key: value for key, value in line.items() if value} | fields)
         words = [record.getMessage(), *(f"{key}={value}" for key, value in fields.items())]
-        return f"[{self._stage}] " * bool(self._stage) + f"{' '.join(words)}\n{trace}".rstrip()
+        if self._stage:
+            words.insert(0, f"[{self._stage}]")
+        if self._form:  # a command's own stages speak to someone who is watching
+            local = datetime.fromtimestamp(record.created, UTC).astimezone()
+            words.insert(0, local.isoformat(timespec="milliseconds"))
+        return f"{' '.join(words)}\n{trace}".rstrip()
 
 
 def configure(form: str, stage: str = "") -> None:
