@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 from uuid import uuid4
 
-from corestage_stages import InvalidRequest
+from corestage_stages import CorestageError, InvalidRequest
 
 LogFormat: TypeAlias = Literal["text", "json"]
 
@@ -68,18 +68,25 @@ def request_id(given: str) -> str:
 def refused(error: Exception, status: int) -> None:
     """Of an HTTP request, which may not have come as far as a pipeline."""
     fields = {"request_id": current_request.get(), "outcome": type(error).__name__}
-    _requests.info("refused", extra={"fields": fields | {"status": status}})
+    _requests.info("refused", extra={"fields": fields | _blamed(error) | {"status": status}})
 
 
 @contextmanager
 def logged(id: str, **fields: str) -> Iterator[None]:
     """One line for a request, when it ends."""
-    began, outcome = time.monotonic(), "ok"
+    began, outcome, blamed = time.monotonic(), "ok", {}
     try:
         yield
     except BaseException as error:
         outcome = "cancelled" if isinstance(error, asyncio.CancelledError) else type(error).__name__
+        blamed = _blamed(error)
         raise
     finally:
-        ending = {"outcome": outcome, "seconds": round(time.monotonic() - began, 3)}
+        ending = {"outcome": outcome, **blamed, "seconds": round(time.monotonic() - began, 3)}
         _requests.info("request", extra={"fields": {"request_id": id, **fields, **ending}})
+
+
+def _blamed(error: BaseException) -> dict[str, str]:
+    """Only the stage's name is taken from the message, whose rest may quote the request."""
+    named = re.match(r"stage '([\w.-]+)'", str(error))
+    return {"failed_stage": named[1]} if named and isinstance(error, CorestageError) else {}

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from typing import NoReturn
 
@@ -17,13 +18,19 @@ _PLAIN = Features()
 
 
 async def serve_wyoming(
-    router: Router, listener: socket.socket, features: Features = _PLAIN
+    router: Router,
+    listener: socket.socket,
+    features: Features = _PLAIN,
+    refresh: Callable[[], Awaitable[None]] | None = None,
 ) -> NoReturn:
+    """`refresh` is awaited for each connection, so that a new download is offered."""
     conversations = Conversations()
 
     async def serve(connection: Connection) -> None:
         reader, writer = await asyncio.open_connection(sock=connection.socket, limit=SMALL_BYTES)
         with closing(writer):
+            if refresh:
+                await refresh()
             session = Session(
                 Catalogue(router), features, conversations, connection, reader, writer
             )
