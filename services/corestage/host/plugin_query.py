@@ -16,7 +16,7 @@ def _run(name: str, *pulling: str) -> dict[str, Any]:
         import corestage.host.process  # noqa: F401
     except ImportError as error:
         return {"error": f"{error}; install these there: {_HOST_NEEDS}"}
-    from corestage.wire.status import explain
+    from corestage.wire.status import explain_in_full
     from corestage_stages.discovery import plugin_named
 
     try:
@@ -24,7 +24,7 @@ def _run(name: str, *pulling: str) -> dict[str, Any]:
         if pulling:
             plugin.pull(pulling[0], json.loads(pulling[1]))
     except Exception as error:
-        return {"error": explain(error)}
+        return {"error": explain_in_full(error)}
     stages = [
         {key: value for key, value in vars(stage).items() if not callable(value)}
         for stage in plugin.stages

@@ -19,7 +19,7 @@ from corestage.wire import local
 from corestage.wire.endpoint import Endpoint
 from corestage.wire.methods import STAGE_CALLS
 from corestage.wire.security import Security
-from corestage.wire.status import explain
+from corestage.wire.status import explain_in_full
 from corestage.wire.tasks import in_background, new_event_loop
 from corestage_runtime.machine.pinning import yield_to_others
 from corestage_stages import Audio, CorestageError, Description, Frames, Stage, StageSpec
@@ -39,7 +39,7 @@ def run(launch: Launch, report: TextIO) -> NoReturn:
     except Exception as error:
         if not isinstance(error, CorestageError):
             log.exception("the stage failed")
-        print(explain(error), file=report)
+        print(explain_in_full(error), file=report)
     os._exit(1)  # a normal exit would wait for the compute thread, which may be what is stuck
 
 
