@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from itertools import count
 from typing import TypeAlias
 
@@ -31,10 +31,14 @@ _MOST_OPEN_TURNS = 16  # past which the input waits
 _BRIEF = 1.0  # seconds of audio that take less time to resample than to hand to a thread
 
 
+class HungUp(Exception):
+    """The client has closed the conversation, and wants no more of it. That is no failure."""
+
+
 @asynccontextmanager
 async def open_dialogue(chain: Chain, send: Send) -> AsyncIterator["Dialogue"]:
     """Use it inside `chain.serve`. An error in the block stops all of its work."""
-    with ExitStack() as loaded:
+    with suppress(HungUp), ExitStack() as loaded:
         async with task_group() as tasks:
             dialogue = Dialogue(Settings.of(chain), send, tasks, loaded)
             await dialogue.configure(chain)

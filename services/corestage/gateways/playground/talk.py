@@ -13,6 +13,7 @@ from typing import get_args
 from pydantic import TypeAdapter
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from corestage.conversation.dialogue import HungUp
 from corestage.conversation.talk import converse
 from corestage.gateways.http.errors import error_body
 from corestage.orchestrator.router import Router
@@ -36,22 +37,23 @@ async def talk(router: Router, page: WebSocket) -> None:
                     yield _input(message["text"])
             except (ValueError, RecursionError) as error:
                 raise InvalidRequest(f"a malformed message: {error}") from None
-        raise WebSocketDisconnect
+        raise HungUp
 
     async def send(event: Item | Event, turn: int) -> None:
-        fields = (
-            {"pcm": base64.b64encode(event.pcm16()).decode(), "rate": event.sample_rate}
-            if isinstance(event, Audio)
-            else asdict(event)
-        )
-        await page.send_json({"type": FIELDS[type(event)], "turn": turn} | fields)
+        if isinstance(event, Audio):
+            pcm = base64.b64encode(event.pcm16()).decode()
+            fields = {"pcm": pcm, "rate": event.sample_rate, "span": asdict(event.span)}
+        else:
+            fields = asdict(event)
+        try:
+            await page.send_json({"type": FIELDS[type(event)], "turn": turn} | fields)
+        except WebSocketDisconnect:
+            raise HungUp from None
 
     await page.accept(next(iter(page.scope["subprotocols"]), None))
     with suppress(WebSocketDisconnect):
         try:
             await converse(router, router.chain("talk", Request()), Request(), inputs(), send)
-        except WebSocketDisconnect:
-            raise
         except Exception as error:
             await page.send_json({"type": "error"} | error_body(error))
             await page.close()

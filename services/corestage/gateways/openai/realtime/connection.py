@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from corestage.conversation.dialogue import Happening, open_dialogue
+from corestage.conversation.dialogue import Happening, HungUp, open_dialogue
 from corestage.conversation.turn import Turn
 from corestage.gateways.openai.realtime import shapes
 from corestage.gateways.openai.realtime.audio import Decoder
@@ -77,7 +77,7 @@ async def _received(socket: WebSocket, translator: Translator) -> AsyncIterator[
             event_id = body.get("event_id")
             received = _Malformed(error, event_id if isinstance(event_id, str) else None)
         yield received
-    raise WebSocketDisconnect
+    raise HungUp
 
 
 async def _converse(
