@@ -122,6 +122,8 @@ class StageService:
         request = codec.unpack_request(params)
         for key in request.options.keys() - self.type.options.keys():
             raise not_found("option", key, self.type.options)
+        if self.type.kind == "asr":
+            self.description.check_language(request)
         return replace(request, options=self.launch.options | dict(request.options))
 
     async def _checked(self, inputs: Duplex) -> AsyncIterator[Item]:
