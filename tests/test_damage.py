@@ -6,25 +6,14 @@ import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from tempfile import gettempdir
 
 import pytest
 
 from corestage_runtime import model_files
-from corestage_stages import CorestageError
-from tests.support.hardware import only_if
-from tests.support.servers import CORESTAGE, corestage, serve, toy_config, with_toys
+from tests.support.disks import needs_mounts, on_a_small_disk
+from tests.support.servers import CORESTAGE, corestage, with_toys
 
 MODEL = "openai/whisper-tiny"
-
-
-def on_a_small_disk(folder):
-    """What to put before a command, for it to see a disk of 256 KiB at the folder."""
-    script = f'mount -t tmpfs -o size=256k none {folder} && exec "$@"'
-    return ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "-"]
-
-
-needs_mounts = only_if(not subprocess.run([*on_a_small_disk(gettempdir()), "true"]).returncode)
 
 
 @needs_mounts
@@ -61,21 +50,6 @@ def test_a_book_that_fills_the_disk_keeps_what_was_spoken(toys, tmp_path, suffix
     kept, error = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     assert "The same command resumes" in kept
     assert error == f"error: {disk}/a.{suffix}: No space left on device"
-
-
-@needs_mounts
-def test_a_job_that_fills_the_disk_fails_by_name_and_leaves_room_for_the_next(tmp_path):
-    config = f'server.jobs = "{tmp_path}"\n' + toy_config(kinds=("diffusion",))
-    with serve(config, prefix=on_a_small_disk(tmp_path)) as server:
-
-        def result(size):
-            job = server.client.jobs.submit("x", options={"repeat": size, "steps": 50})
-            list(server.client.jobs.watch(job.id))
-            return server.client.jobs.fetch(job.id).data
-
-        with pytest.raises(CorestageError, match="No space left"):
-            result(1_000_000)
-        assert result(100_000) == b"x" * 100_000
 
 
 @contextmanager

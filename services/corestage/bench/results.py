@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from corestage.media.whole_file import write_whole
 from corestage_runtime.machine.topology import read_topology
 
 SCHEMA = 1
@@ -19,7 +20,7 @@ def write_result(path: Path, meta: dict[str, Any], **sections: Any) -> None:
     meta = meta | {"version": version("corestage"), "git_sha": _git_sha(), "hardware": _hardware()}
     path.parent.mkdir(parents=True, exist_ok=True)
     text = json.dumps({"schema": SCHEMA, "meta": meta, **sections}, indent=1, ensure_ascii=False)
-    path.write_text(text + "\n", encoding="utf-8")
+    write_whole(path, f"{text}\n".encode())
 
 
 def _git_sha() -> str | None:

@@ -29,7 +29,7 @@ from corestage.cli import (
     transcribe,
     voices,
 )
-from corestage.cli.terminal import complain
+from corestage.cli.terminal import complain, flush_output
 from corestage_stages import CorestageError
 
 app = typer.Typer(
@@ -107,7 +107,10 @@ def show_warnings() -> None:
 def execute(arguments: Sequence[str]) -> None:
     """Ends by raising `SystemExit` with the command's exit code."""
     try:
-        app(list(arguments), prog_name="corestage")
+        try:
+            app(list(arguments), prog_name="corestage")
+        finally:
+            flush_output()
     except (CorestageError, OSError) as error:
         complain(error)
         sys.exit(1)

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from corestage.media.audio_encoding import wav_header
 from corestage.media.audio_writing import Write, audio_file
-from corestage.media.whole_file import is_stream
+from corestage.media.whole_file import is_stream, writing_to
 from corestage_stages import Audio, InvalidRequest
 
 
@@ -18,9 +18,10 @@ def audio_output(target: str) -> Iterator[Write]:
     if target == "-":
         if sys.stdout.isatty():
             raise InvalidRequest("standard output is a terminal; pipe it, or give -o a file name")
-        yield _streamed_wav(sys.stdout.buffer)
+        with writing_to("standard output"):
+            yield _streamed_wav(sys.stdout.buffer)
     elif is_stream(path):
-        with path.open("wb") as pipe:
+        with writing_to(path), path.open("wb") as pipe:
             yield _streamed_wav(pipe)
     else:
         with audio_file(path) as write:

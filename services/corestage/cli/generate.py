@@ -4,7 +4,6 @@ import os
 import secrets
 import sys
 import urllib.request
-from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -134,11 +133,11 @@ def generate(
             made = client.generate(
                 prompt,
                 images=images,
-                on_preview=partial(media_out.save, path=preview) if preview else None,
+                on_preview=media_out.preview_saver(preview) if preview else None,
                 **(choices | {"on_progress": show}),
             )
     output = output or fresh_path(output_path, prompt[:40], media_out.suffix_of(made.mime_type))
-    media_out.save(made, output)
+    media_out.save_render(made, output)
     print(f"{output} (seed {seed})", file=sys.stderr if output == Path("-") else sys.stdout)
 
 

@@ -1,13 +1,16 @@
 """Where pictures and video go, and what shows while they are made."""
 
+import secrets
 import sys
+import tempfile
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
 from corestage.cli.terminal import progress_bar
-from corestage.media.whole_file import draft_of, is_stream
+from corestage.media.whole_file import check_room, is_stream, write_whole, writing_to
 from corestage_stages import InvalidRequest, Media, Progress, not_found
 
 _FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp", ".mp4": "mp4"}
@@ -35,18 +38,49 @@ def check_writable(path: Path) -> None:
     elif path.is_dir():
         raise InvalidRequest(f"{path} is a folder")
     elif not is_stream(path):
-        with draft_of(path, keep=False):
-            pass
+        check_room(path)
 
 
 def save(media: Media, path: Path) -> None:
     if path == Path("-"):
-        sys.stdout.buffer.write(media.data)
-    elif is_stream(path):
-        path.write_bytes(media.data)
+        with writing_to("standard output"):
+            sys.stdout.buffer.write(media.data)
+            sys.stdout.buffer.flush()
     else:
-        with draft_of(path) as draft:
-            draft.write_bytes(media.data)
+        write_whole(path, media.data)
+
+
+def save_render(media: Media, path: Path) -> None:
+    """It may have taken hours. So if it does not fit, it is kept among the temporary files."""
+    try:
+        save(media, path)
+    except BrokenPipeError:
+        raise
+    except (OSError, InvalidRequest):
+        with suppress(OSError, InvalidRequest):
+            name = f"corestage-{secrets.token_hex(4)}{suffix_of(media.mime_type)}"
+            write_whole(spare := Path(tempfile.gettempdir(), name), media.data)
+            print(f"The result is kept in {spare}.", file=sys.stderr)
+        raise
+
+
+def preview_saver(path: Path) -> Callable[[Media], None]:
+    """A preview that cannot be saved does not stop the render."""
+    warned = False
+
+    def save_preview(preview: Media) -> None:
+        nonlocal warned
+        try:
+            save(preview, path)
+        except BrokenPipeError:
+            raise
+        except (OSError, InvalidRequest) as error:
+            if not warned:
+                cause = error.strerror if isinstance(error, OSError) else error
+                warnings.warn(f"a preview was not saved in {path}: {cause}", stacklevel=1)
+            warned = True
+
+    return save_preview
 
 
 def describe(progress: Progress) -> str:

@@ -17,7 +17,7 @@ from corestage.cli.terminal import progress_bar, tracked
 from corestage.client import Client
 from corestage.client.calls import Choices
 from corestage.media.audio_writing import audio_file, format_of
-from corestage.media.whole_file import draft_of, is_stream
+from corestage.media.whole_file import check_room, draft_of, is_stream
 from corestage.narration.joining import Spoken, audio_of, contents_of, timings_of
 from corestage.narration.narrator import Narrator
 from corestage.narration.parts import parts_of
@@ -41,8 +41,7 @@ class Narration:
     def write(self, output: str) -> None:
         if self.timings:  # find a bad name now, and not hours later
             timings_writer(self.timings)
-            with draft_of(self.timings, keep=False):
-                pass
+            check_room(self.timings)
         # This process encodes, and any stages that it starts are for the book alone.
         os.nice(max(0, _NICENESS - os.nice(0)))
         passages = self.script.passages({k: str(v) for k, v in self.choices["options"].items()})

@@ -104,13 +104,15 @@ def _deliver(outputs: Iterable["Output"], last_stage: str, target: str | None) -
                     if not target:
                         raise InvalidRequest("this pipeline does not give text: pass -o FILE")
                     if isinstance(output.item, Media):
-                        pieces.append(output.item.data)
+                        pieces.append(output.item)
                     else:
                         write = write or cleanup.enter_context(audio_output(target))
                         write(output.item)
     print(end="\n" * line_open)
     if target and pieces:
-        media_out.save(Media(b"".join(pieces)), Path(target))
+        media_out.save_render(
+            Media(b"".join(p.data for p in pieces), pieces[0].mime_type), Path(target)
+        )
     elif target and not write:
         raise InvalidRequest(f"this pipeline gave only text, so nothing was written to {target}")
 

@@ -1,5 +1,6 @@
 """Tables, and progress and errors on standard error. What users named is shown as plain text."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -11,6 +12,7 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
+from corestage.media.whole_file import writing_to
 from corestage_stages import Segment
 
 T = TypeVar("T")
@@ -21,6 +23,18 @@ def complain(error: Exception, subject: str = "") -> None:
     if isinstance(error, OSError) and error.strerror:
         subject, cause = str(error.filename or subject), error.strerror
     print("error:", *[f"{subject}:"] * bool(subject), " ".join(cause.split()), file=sys.stderr)
+
+
+def flush_output() -> None:
+    """Python would do this as it exits, and report a full disk with a trace."""
+    try:
+        with writing_to("standard output"):
+            sys.stdout.flush()
+    except OSError as error:
+        with open(os.devnull, "wb") as nowhere:  # for what is still in the buffer
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
 
 
 def progress_bar() -> progress.Progress:

@@ -15,7 +15,7 @@ import typer
 from corestage.cli import flags
 from corestage.cli.recordings import Format, Recording, is_folder, plan
 from corestage.cli.terminal import complain, live_caption, progress_bar
-from corestage.media.whole_file import draft_of, is_stream
+from corestage.media.whole_file import draft_of, is_stream, writing_to
 from corestage_stages import InvalidRequest, Overloaded, Progress, Segment
 
 if TYPE_CHECKING:
@@ -198,9 +198,10 @@ def _transcribe(
             outputs[kind] = cleanup.enter_context(_opened(target))
         segments = shown(client.transcribe(file, **(choices | {"on_progress": show_length})))
         for (kind, out), copy in zip(outputs.items(), tee(segments, len(outputs)), strict=True):
-            headed = several and not recording.targets[kind]
-            for piece in _written(copy, kind, name, headed):
-                print(piece, end="", file=out, flush=True)
+            target = recording.targets[kind]
+            with writing_to(target or "standard output"):
+                for piece in _written(copy, kind, name, headed=several and not target):
+                    print(piece, end="", file=out, flush=True)
 
 
 def _listen(
@@ -208,7 +209,7 @@ def _listen(
 ) -> None:
     from corestage.cli import live_audio
 
-    with ExitStack() as cleanup:
+    with writing_to(target or "standard output"), ExitStack() as cleanup:
         stop = cleanup.enter_context(live_audio.until_interrupted())
         if piped or live_audio.input_is_piped():
             audio = live_audio.piped(rate, stop)
@@ -247,6 +248,8 @@ def _written(
 @contextmanager
 def _opened(target: Path | None) -> Iterator[TextIO]:
     with ExitStack() as cleanup:
-        if target and not is_stream(target):
+        if target and is_stream(target):
+            cleanup.enter_context(writing_to(target))
+        elif target:
             target = cleanup.enter_context(draft_of(target))
         yield cleanup.enter_context(target.open("w", encoding="utf-8")) if target else sys.stdout

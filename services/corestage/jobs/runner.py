@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -15,7 +15,7 @@ from corestage.records.job import Job
 from corestage.wire.codec import MAX_PIECE_BYTES
 from corestage.wire.limits import MAX_JOB_INPUT_BYTES, MAX_RUNNING_JOBS, BufferPool
 from corestage.wire.status import explain
-from corestage.wire.tasks import happens_within
+from corestage.wire.tasks import cancel_until_done, happens_within
 from corestage_stages import CorestageError, InvalidRequest, Item, Media, Overloaded, Progress, Text
 
 T = TypeVar("T")
@@ -31,6 +31,7 @@ class _Running:
     task: asyncio.Task[None] = field(init=False)
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     cancelled: bool = False
+    ending: Job | None = None
     error: Exception | None = None
     preview: Media | None = None
     result: bytearray = field(default_factory=bytearray)
@@ -79,8 +80,9 @@ class Jobs:
         return await self._on_disk(self.store.get, id)
 
     async def all(self) -> list[Job]:
-        stored = await self._on_disk(self.store.all)
-        return [self._running[j.id].job if j.id in self._running else j for j in stored]
+        jobs = {job.id: job for job in await self._on_disk(self.store.all)}
+        jobs |= {id: running.job for id, running in self._running.items()}
+        return sorted(jobs.values(), key=lambda job: job.created_seconds)
 
     async def watch(self, id: str) -> AsyncIterator[tuple[Job, Media | None]]:
         """The job now and at each change, with any new preview."""
@@ -94,10 +96,11 @@ class Jobs:
             told, shown = job, preview or shown
 
     async def finished(self, id: str) -> Job:
-        """A job that has a result."""
+        """A job whose result is whole."""
         if (job := await self.get(id)).state != "done":
             cause = f": {job.error}" if job.error else ""
             raise InvalidRequest(f"job {job.id} has no result, as it is {job.state}{cause}")
+        await asyncio.to_thread(self.store.check_result, job)
         return job
 
     async def fetch(self, id: str) -> AsyncGenerator[Media, None]:
@@ -113,7 +116,7 @@ class Jobs:
     async def cancel(self, id: str) -> Job:
         if running := self._running.get(id):
             running.cancelled = True
-            running.task.cancel()
+            cancel_until_done(running.task)
             await asyncio.wait([running.task])
         if (job := await self.get(id)).state == "running":
             raise InvalidRequest(f"job {job.id} is run by another server")
@@ -129,27 +132,29 @@ class Jobs:
         try:
             await self._on_disk(owned.enter_context, self.store.running(running.job))
             await chain.run(items, running.take)
+            if not running.result:
+                raise CorestageError("the pipeline gave no picture or video")
             await self._on_disk(self.store.save_result, running.job, running.result)
             await self._end(running, state="done")
         except asyncio.CancelledError:
             if running.cancelled:
-                with suppress(OSError, CorestageError):
-                    await self._end(running, state="cancelled")
+                await self._end(running, state="cancelled")
             raise
         except Exception as error:
             known = isinstance(error, CorestageError)
             running.error = error if known else CorestageError(explain(error))
-            with suppress(OSError, CorestageError):  # unsaved, it will be read as failed
-                await self._end(running, state="failed", error=explain(error))
+            await self._end(running, state="failed", error=explain(error))
         finally:
             self._disk.submit(owned.close)
             del self._running[running.job.id]
             running.answered.set()
 
     async def _end(self, running: _Running, **how: Any) -> None:
-        ended = replace(running.job, ended_seconds=time.time(), progress=None, **how)
-        await self._on_disk(self.store.save, ended)
-        running.job = ended
+        """A job ends once, though it may be cancelled while that is being saved."""
+        if not running.ending:
+            running.ending = replace(running.job, ended_seconds=time.time(), progress=None, **how)
+            await self._on_disk(self.store.end, running.ending)
+            running.job = running.ending
 
     async def _on_disk(self, work: Callable[..., T], *arguments: object) -> T:
         """Work that has been asked for is done, even if the caller is then cancelled."""

@@ -12,18 +12,27 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from corestage.media.whole_file import draft_of
+from pydantic import TypeAdapter
+
+from corestage.jobs.result import damage_to, write_result
+from corestage.media.server_disk import storing
+from corestage.media.whole_file import write_whole
 from corestage.records.job import Job
-from corestage_stages.errors import InvalidRequest, NotFound
+from corestage_stages.errors import CorestageError, InvalidRequest, NotFound
 
 log = logging.getLogger(__name__)
 
 SCHEMA = 1
 _ID = re.compile(r"[0-9a-f]{12}")
+_JOB = TypeAdapter(Job)
+_RECORD = "job.json"
+_RESERVE = "reserve"  # holds room for the record of a job's ending, in case the disk fills
+_ENDING_BYTES = 4096  # that an ending may add to the record
+_LATEST = 1e11  # seconds since 1970 that any calendar can still show
 
 
 def default_folder() -> Path:
@@ -33,35 +42,50 @@ def default_folder() -> Path:
 class JobStore:
     def __init__(self, folder: Path, keep_hours: float) -> None:
         self._folder, self._keep_seconds = folder, 3600 * keep_hours
+        self._unsaved: dict[str, Job] = {}  # endings that the disk has refused so far
 
     @contextmanager
     def running(self, job: Job) -> Iterator[None]:
         """Add a job, which counts as running for the length of the block."""
-        (folder := self._folder / job.id).mkdir(0o700, parents=True)
-        with _opened(folder) as descriptor:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            self.save(job)
+        folder, record = self._folder / job.id, _record_of(job)
+        with ExitStack() as owned:
+            with storing("the job"), ExitStack() as unless_added:
+                folder.mkdir(0o700, parents=True)
+                unless_added.callback(self.delete, job)
+                fcntl.flock(owned.enter_context(_opened(folder)), fcntl.LOCK_EX)
+                (folder / _RESERVE).write_bytes(os.urandom(len(record) + _ENDING_BYTES))
+                write_whole(folder / _RECORD, record)
+                unless_added.pop_all()
             yield
 
-    def save(self, job: Job) -> None:
-        fields = {"schema": SCHEMA} | asdict(job)
-        del fields["progress"]
-        with draft_of(self._folder / job.id / "job.json") as draft:
-            draft.write_text(json.dumps(fields, indent=1))
+    def end(self, job: Job) -> None:
+        """It cannot fail. What the disk refuses is remembered, and saved at a later reading."""
+        folder = self._folder / job.id
+        self._unsaved[job.id] = job
+        with suppress(OSError, InvalidRequest):
+            (folder / _RESERVE).unlink(missing_ok=True)
+            write_whole(folder / _RECORD, _record_of(job))
+            del self._unsaved[job.id]
 
     def save_result(self, job: Job, data: bytes | bytearray) -> None:
-        with draft_of(self.result(job)) as draft:
-            draft.write_bytes(data)
+        with storing("the result"):
+            write_result(self.result(job), data)
 
     def result(self, job: Job) -> Path:
         return self._folder / job.id / "result"
 
+    def check_result(self, job: Job) -> None:
+        """It reads the whole file, and may be called on any thread."""
+        if damage := damage_to(self.result(job), job.mime_type):
+            raise CorestageError(f"the stored result of job {job.id} {damage}")
+
     def get(self, id: str) -> Job:
-        if not (_ID.fullmatch(id) and (job := self._read(self._folder / id))):
+        if not (_ID.fullmatch(id) and (job := self._read(id))):
             raise NotFound(f"there is no job {id[:40]!r}; it may have expired", "job")
         return job
 
     def delete(self, job: Job) -> None:
+        self._unsaved.pop(job.id, None)
         shutil.rmtree(self._folder / job.id, ignore_errors=True)
 
     def expiry(self, job: Job) -> float:
@@ -69,29 +93,71 @@ class JobStore:
         return job.ended_seconds + self._keep_seconds
 
     def all(self) -> list[Job]:
-        folders = (path for path in self._folder.glob("*") if _ID.fullmatch(path.name))
-        return sorted(filter(None, map(self._read, folders)), key=lambda job: job.created_seconds)
+        """Oldest first. One that cannot be read is left out, with a warning."""
+        ids = {path.name for path in self._folder.glob("*") if _ID.fullmatch(path.name)}
+        jobs = []
+        for id in ids | self._unsaved.keys():
+            try:
+                jobs.append(self._read(id))
+            except CorestageError as error:
+                log.warning("in %s, %s", self._folder, error)
+        return sorted(filter(None, jobs), key=lambda job: job.created_seconds)
 
-    def _read(self, folder: Path) -> Job | None:
+    def _read(self, id: str) -> Job | None:
         """A job that has expired is deleted as it is found."""
-        try:
-            owned = _locked(folder)  # asked first: the owner saves the ending before it lets go
-            fields = json.loads((folder / "job.json").read_bytes())
-            job = Job(**{key: value for key, value in fields.items() if key != "schema"})
-        except FileNotFoundError:
-            return None
-        except (ValueError, TypeError) as error:
-            log.warning("%s is damaged: %s", folder, error)
-            return None
-        if job.state == "running" and not owned:
-            cause = "the server stopped before it was done"
-            job = replace(job, state="failed", error=cause, ended_seconds=time.time())
-            with suppress(OSError, InvalidRequest):  # a full disk must not hide the jobs
-                self.save(job)
-        if job.state != "running" and time.time() > self.expiry(job):
-            shutil.rmtree(folder, ignore_errors=True)
+        if job := self._unsaved.get(id):
+            self.end(job)
+        else:
+            job = self._stored(id)
+        if job and job.state != "running" and time.time() > self.expiry(job):
+            self.delete(job)
             return None
         return job
+
+    def _stored(self, id: str) -> Job | None:
+        folder = self._folder / id
+        try:
+            owned = _locked(folder)  # asked first: the owner saves the ending before it lets go
+            job = _job_in((folder / _RECORD).read_bytes(), id)
+        except (FileNotFoundError, NotADirectoryError):
+            self._expire_remains(folder)
+            return None
+        except OSError as error:
+            raise CorestageError(f"job {id} cannot be read: {error.strerror}") from None
+        except (ValueError, TypeError, KeyError, RecursionError):
+            self._expire_remains(folder)
+            raise CorestageError(f"job {id} cannot be read: its {_RECORD} is damaged") from None
+        if job.state == "running" and not owned:
+            cause = "the server stopped before it was done"
+            self.end(job := replace(job, state="failed", error=cause, ended_seconds=time.time()))
+        return job
+
+    def _expire_remains(self, folder: Path) -> None:
+        """With no record to go by, a job counts as having ended when its folder last changed."""
+        with suppress(OSError):
+            if time.time() > folder.stat().st_mtime + self._keep_seconds and not _locked(folder):
+                shutil.rmtree(folder)
+
+
+def _record_of(job: Job) -> bytes:
+    fields = {"schema": SCHEMA} | asdict(job)
+    del fields["progress"]
+    return json.dumps(fields, indent=1).encode()
+
+
+def _job_in(record: bytes, id: str) -> Job:
+    fields = json.loads(record)
+    if fields["schema"] > SCHEMA:
+        raise CorestageError(
+            f"job {id} has schema {fields['schema']}, and this Corestage reads "
+            f"up to {SCHEMA}; upgrade Corestage"
+        )
+    json.dumps(fields, ensure_ascii=False).encode()  # which half a surrogate pair fails
+    job = _JOB.validate_python(fields | {"progress": None})
+    times = (job.created_seconds, job.ended_seconds)
+    if job.id != id or not all(0 <= seconds < _LATEST for seconds in times):
+        raise ValueError("it is not the record of this job")
+    return job
 
 
 def _locked(folder: Path) -> bool:

@@ -1,14 +1,12 @@
 """Write speech to a file that can seek, with tags and chapters where its format has them."""
 
-import errno
-import os
-import shutil
+import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import regex
@@ -79,7 +77,6 @@ def audio_file(
 
     try:
         with draft_of(path, folder=drafts) as draft, ExitStack() as cleanup:
-            cleanup.callback(_check_room, path)
             yield write
             if add is None:
                 raise CorestageError("the model made no sound for this text")
@@ -87,12 +84,34 @@ def audio_file(
         raise CorestageError(f"cannot write {path}: {error}") from None
 
 
+class _Output(io.FileIO):
+    """libsndfile does not say why a write failed, and in some formats does not notice."""
+
+    _failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        """An error cannot be raised through libsndfile, so it waits for `check`."""
+        written = 0
+        try:
+            while written < len(data):
+                written += super().write(data[written:])
+        except OSError as error:
+            self._failure = error
+        return len(data)
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+
 @contextmanager
 def _plain(path: Path, suffix: str, rate: int, contents: Contents) -> Iterator[Write]:
     too_long = suffix == ".wav" and 2 * rate * contents.seconds > _LARGEST_WAV
-    with soundfile.SoundFile(
-        path, "w", rate, 1, format="RF64" if too_long else _PLAIN[suffix]
-    ) as file:
+    form = "RF64" if too_long else _PLAIN[suffix]
+    with (
+        _Output(path, "w+") as output,
+        soundfile.SoundFile(output, "w", rate, 1, format=form) as file,
+    ):
         for name, value in _tags(contents).items():
             setattr(file, name, value)
 
@@ -100,8 +119,10 @@ def _plain(path: Path, suffix: str, rate: int, contents: Contents) -> Iterator[W
             samples = np.frombuffer(audio.pcm16(), "<i2")
             for start in range(0, len(samples), rate):  # Vorbis holds a whole write on the stack
                 file.write(samples[start : start + rate])
+            output.check()
 
         yield write
+    output.check()
 
 
 @contextmanager
@@ -154,10 +175,3 @@ def _tag(text: str) -> str:
     """On one line, and cut between characters."""
     line = " ".join(regex.sub(r"[\p{Cc}\p{Cs}]", " ", text).split())
     return line.encode()[:_LONGEST_TAG].decode(errors="ignore")
-
-
-def _check_room(path: Path) -> None:
-    """libsndfile does not name a full disk, and in some formats does not notice one."""
-    usage = shutil.disk_usage(path.resolve().parent)
-    if usage.total and not usage.free:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))

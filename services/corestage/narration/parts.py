@@ -21,7 +21,7 @@ import numpy as np
 import soundfile
 from pydantic import TypeAdapter
 
-from corestage.media.whole_file import DRAFT, draft_of
+from corestage.media.whole_file import DRAFT, draft_of, writing_to
 from corestage_stages import Audio, CorestageError, InvalidRequest, Timings
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ def _claimed(folder: Path, output: Path) -> Iterator[None]:
         raise InvalidRequest(f"{folder} is in the way; move it, or choose another output") from None
     except OSError as error:
         raise InvalidRequest(f"cannot write {output}: {error.strerror}") from None
-    with state:
+    with writing_to(output), state:
         try:
             fcntl.flock(state, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if not os.fstat(state.fileno()).st_nlink:  # the other run has only just ended
@@ -138,7 +138,13 @@ def _claimed(folder: Path, output: Path) -> Iterator[None]:
 def _check_schema(state: TextIO, folder: Path) -> None:
     state.seek(0)
     if not (written := state.read()):
-        print(json.dumps({"schema": SCHEMA}), file=state, flush=True)
+        try:
+            print(json.dumps({"schema": SCHEMA}), file=state, flush=True)
+        except OSError:  # leave no half of it for the next run to find
+            _remove(folder, _STATE)
+            with suppress(OSError):
+                folder.rmdir()
+            raise
         return
     with suppress(KeyError, TypeError, ValueError):
         if json.loads(written)["schema"] == SCHEMA:

@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-import tempfile
 import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from typing import IO, TypeVar, cast
 
+from corestage.media.server_disk import append, spool
 from corestage.wire.limits import SPOOL_BYTES
 from corestage_stages import InvalidRequest, Item, Media
 
@@ -83,12 +83,12 @@ class _Reader:
 
 async def gathered(items: AsyncIterable[Item]) -> AsyncGenerator[Item | Upload, None]:
     """`items`, with each file's pieces as one upload, which lasts until the next item is taken."""
-    with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as file:
+    with spool(SPOOL_BYTES) as file:
         async for item in items:
             if not isinstance(item, Media):
                 yield item
                 continue
-            await asyncio.to_thread(file.write, item.data)
+            await append(file, item.data, "the upload")
             if not item.more:
                 yield Upload(file)
                 file.seek(0)

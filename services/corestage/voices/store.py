@@ -121,7 +121,8 @@ def _opened(path: Path, label: str) -> Iterator[tuple[StoredVoice, ZipFile]]:
     except OSError as error:
         raise InvalidRequest(f"{label} cannot be read: {error.strerror or error}") from None
     except _DAMAGE as error:
-        cause = f"{_FIELDS} has a wrong field" if isinstance(error, ValidationError) else error
+        misshapen = isinstance(error, ValidationError | TypeError)
+        cause = f"{_FIELDS} has a wrong field" if misshapen else error
         raise InvalidRequest(
             f"{label} is damaged ({cause}); remove the voice, or add it again with --replace"
         ) from None

@@ -11,6 +11,7 @@ from corestage.bench.commands.figures import RESULTS, OutputDir, number
 from corestage.cli import flags
 from corestage.cli.file_names import fresh_path, slug
 from corestage.cli.terminal import print_table, tracked
+from corestage.media.whole_file import write_whole
 from corestage_stages import CorestageError, InvalidRequest
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ def sweep(
     print_table(("CPUs", "Kernels", "Chunks", *shown), rows)
     print(f"\n{path}")
     if write_config:
-        write_config.write_text(tomli_w.dumps(ways.tables(ranked[0])), encoding="utf-8")
+        write_whole(write_config, tomli_w.dumps(ways.tables(ranked[0])).encode())
 
 
 def roundtrip(

@@ -9,6 +9,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from corestage.media.server_disk import storing
 from corestage.orchestrator.traffic import Traffic
 from corestage.wire.limits import MAX_FORM_FIELDS, MAX_FORM_FILES, SMALL_BYTES, SPOOL_BYTES, Lease
 from corestage.wire.tasks import in_background
@@ -79,7 +80,8 @@ class BoundedBodies:
 async def read_form(http: Request) -> FormData:
     """Its files last until the request ends."""
     try:
-        form = await _FormParser(http).parse()
+        with storing("the upload"):
+            form = await _FormParser(http).parse()
     except MultiPartException as error:
         raise InvalidRequest(error.message) from None
     http.scope["cleanup"].push_async_callback(form.close)

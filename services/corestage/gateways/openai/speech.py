@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import tempfile
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing
@@ -17,6 +16,7 @@ from corestage.gateways.http.errors import BadParameter
 from corestage.gateways.http.replies import Events, Streamed, event_stream
 from corestage.gateways.openai.parameters import Parameters
 from corestage.media.audio_encoding import MEDIA_TYPES, WAV_HEADER_BYTES, encoded, wav_header
+from corestage.media.server_disk import append, spool
 from corestage.orchestrator.audio_in import resampled
 from corestage.orchestrator.catalogue import Catalogue, Model
 from corestage.orchestrator.chain import Chain
@@ -126,17 +126,17 @@ class _WholeFile(Streamed):
     async def _gathered(
         self, file: AsyncGenerator[bytes, None], form: str
     ) -> AsyncGenerator[bytes, None]:
-        with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
+        with spool(SPOOL_BYTES) as whole:
             size = 0
             async with aclosing(file):
                 async for data in file:
                     if (size := size + len(data)) > MAX_WHOLE_SPEECH_BYTES:
                         most = MAX_WHOLE_SPEECH_BYTES >> 20
                         raise Overloaded(f"a whole file may have {most} MiB at most; stream it")
-                    await asyncio.to_thread(spool.write, data)
+                    await append(whole, data, "the speech")
             self.headers["Content-Length"] = str(size)
-            spool.seek(0)
-            if form == "wav" and (header := spool.read(WAV_HEADER_BYTES)):
+            whole.seek(0)
+            if form == "wav" and (header := whole.read(WAV_HEADER_BYTES)):
                 yield wav_header(_RATE, size - len(header))
-            while data := await asyncio.to_thread(spool.read, _READ_BYTES):
+            while data := await asyncio.to_thread(whole.read, _READ_BYTES):
                 yield data
