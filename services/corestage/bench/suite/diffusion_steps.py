@@ -71,7 +71,7 @@ def measure(model: Model) -> None:
 @contextmanager
 def _contenders(model: Model, folder: Path) -> Iterator[Contenders]:
     cpp = {kind: StableDiffusionCpp(model.family, folder, kind) for kind in _CPP}
-    flash = min((False, True), key=lambda on: cpp["Q8_0"](model.asked(512), on).step_s)
+    flash = min((False, True), key=lambda on: cpp["Q8_0"](model.asked(512), on).step_s[0])
     print(f"stable-diffusion.cpp is faster with{'' if flash else 'out'} its flash attention")
     peers: Contenders = {
         f"stable-diffusion.cpp, {kind}": partial(peer, flash_attention=flash)

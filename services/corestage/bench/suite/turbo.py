@@ -9,7 +9,7 @@ from faster_whisper import BatchedInferencePipeline
 
 from corestage.bench.suite.measuring import speech_data
 from corestage.bench.suite.report import OURS, reporting
-from corestage.bench.suite.transcribe import compare, load_peer, peer_with
+from corestage.bench.suite.transcribe import Transcriber, compare, load_peer, peer_with
 from tests.support.servers import serve
 from tests.support.speech import RATE, joined, recordings
 from tests.support.whisper import TURBO, config_of
@@ -31,10 +31,13 @@ def main() -> None:
         soundfile.write(chapter := Path(file.name), samples, RATE)
         ours = partial(server.client.transcribe, language="en")
         untimed = partial(ours, options={"word_timestamps": False, "timestamps": False})
-        for_clips = {"faster-whisper": peer_with(peer, without_timestamps=True), OURS: untimed}
+        for_clips: dict[str, Transcriber] = {
+            "faster-whisper": peer_with(peer, without_timestamps=True),
+            OURS: untimed,
+        }
         compare(report, "A spoken command, turbo", for_clips, commands, warm)
         compare(report, "A clip under 10 s, turbo", for_clips, short[::8][:CLIPS], warm)
-        for_chapter = {
+        for_chapter: dict[str, Transcriber] = {
             "faster-whisper, batched": peer_with(BatchedInferencePipeline(peer)),
             OURS: partial(ours, options={"word_timestamps": False}),
         }
