@@ -60,8 +60,11 @@ def connect_to_pipeline(
         raise InvalidRequest("a running server has its own config")
     if server:
         return Client(server)
+    from corestage.deployment.config import PipelineConfig
+
     config = chosen_config(file, preset)
-    if not (chosen := config.pipelines.get(pipeline)):
+    implied = PipelineConfig(stages=(pipeline,)) if pipeline in config.stages else None
+    if not (chosen := config.pipelines.get(pipeline, implied)):
         raise not_found("pipeline", pipeline, config.pipelines)
     stages = {name: stage for name, stage in config.stages.items() if name in chosen.stages}
     needed = config.model_copy(update={"stages": stages, "pipelines": {pipeline: chosen}})

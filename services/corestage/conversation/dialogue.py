@@ -19,6 +19,7 @@ from corestage.media.resampling import Resampler
 from corestage.media.samples import Limiter
 from corestage.orchestrator.chain import Chain
 from corestage.records.events import Committed, Ending, Event, SpeechStarted
+from corestage.server.stage import StageHandle
 from corestage.wire.tasks import task_group
 from corestage_runtime.audio.segmenter import SAMPLE_RATE
 from corestage_stages import Audio, CorestageError, InvalidRequest, Item, Message, Samples
@@ -64,7 +65,7 @@ class Dialogue:
         self._committing = 0.0  # the seconds of audio that the client is ending a question with
         self._speaking: Turn | None = None
         self._open: dict[Turn, asyncio.Task[None]] = {}  # past speaking, and not yet reported
-        self._wanted: set[str] = set()
+        self._kept: set[StageHandle] = set()
 
     @property
     def replies(self) -> list[Reply]:
@@ -74,10 +75,10 @@ class Dialogue:
     async def configure(self, chain: Chain) -> None:
         """`chain` listens, and may also answer and speak. Replies under way are not changed."""
         settings = Settings.of(chain)
-        for hop in chain.hops[:2]:
-            if hop.stage.name not in self._wanted:
-                self._wanted.add(hop.stage.name)
-                self._loaded.enter_context(hop.stage.wanted())
+        for i, stage in enumerate(hop.stage for hop in chain.hops):
+            if stage not in self._kept:  # after a reload, they are not those that it began with
+                self._kept.add(stage)
+                self._loaded.enter_context(stage.wanted() if i < 2 else stage.held())
         if not self._configured or settings.transcribe.hops != self.settings.transcribe.hops:
             [_ async for _ in settings.transcribe.outputs([])]  # or each turn would fail
         self.history.room = await settings.room()

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
@@ -184,6 +185,17 @@ class Config(_Table):
     pipelines: dict[_Name, PipelineConfig] = {}
     voices: Annotated[dict[_Voice, _Voice], AfterValidator(_voice_names)] = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_lone_model(cls, given: Any) -> Any:
+        """`model = "…"` at the top of the file is a block that has nothing else."""
+        if not (isinstance(given, dict) and isinstance(model := given.get("model"), str)):
+            return given
+        if "stages" in given:
+            raise ValueError("model: beside other stages, it needs a [stages.NAME] of its own")
+        tables = {key: value for key, value in given.items() if key != "model"}
+        return tables | {"stages": {block_name(model): {"model": model}}}
+
     @model_validator(mode="after")
     def _check_stages(self) -> Self:
         if not (self.stages or self.server.load_on_demand):
@@ -206,13 +218,27 @@ def parse_config(tables: dict[str, Any]) -> Config:
         raise InvalidRequest("; ".join(lines)) from None
 
 
+def _parse_toml(text: str) -> dict[str, Any]:
+    """A character that came with pasted text may be invisible, or look like the right one."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        found = ""
+        if place := re.search(r"line (\d+), column (\d+)", str(error)):
+            found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if found == "`":
+            raise InvalidRequest(f"{error}; leave out Markdown's ``` lines") from None
+        named = "" if found.isascii() else f", which is {unicodedata.name(found, ascii(found))}"
+        raise InvalidRequest(f"{error}{named}") from None
+
+
 def load_config(path: Path) -> Config:
     """Paths in the file count from the file's own folder."""
     try:
-        config = parse_config(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        config = parse_config(_parse_toml(path.read_text(encoding="utf-8-sig")))
     except UnicodeError:
         raise InvalidRequest(f"{path}: not UTF-8 text, which TOML must be") from None
-    except (tomllib.TOMLDecodeError, InvalidRequest) as error:
+    except InvalidRequest as error:
         raise InvalidRequest(f"{path}: {error}") from None
 
     def paths(table: _Table, keys: set[str]) -> dict[str, str]:
@@ -249,6 +275,11 @@ def load_preset(name: str) -> Config:
     if name not in presets:
         raise not_found("preset", name, presets)
     return parse_config(tomllib.loads(presets[name].read_text(encoding="utf-8")))
+
+
+def block_name(model: str) -> str:
+    """For a model that has no block of its own: `openai/whisper-small` is `whisper-small`."""
+    return re.sub(r"[^\w.-]+", "-", Path(model).name)[:48].strip(".-") or "model"
 
 
 def locate_model(model: str, folder: Path = Path()) -> str:

@@ -29,7 +29,10 @@ def plugin_for(model: str, *, offline: bool = False) -> Plugin:
         return plugin
     known = os.path.exists(model) or model_files.is_hub_id(model)
     cause = "no plugin runs" if known else "found no file, folder or plugin for"
-    raise InvalidRequest(f"{cause} the model {model!r}; `corestage plugins` lists the plugins")
+    failed = "".join(f"; {p.name!r} failed to load ({p.error})" for p in all_plugins() if p.error)
+    raise InvalidRequest(
+        f"{cause} the model {model!r}; `corestage plugins` lists the plugins{failed}"
+    )
 
 
 def config_for(

@@ -5,13 +5,19 @@ from dataclasses import replace
 
 from corestage.deployment.blocks import ImpliedVocoder
 from corestage.text.pauses import PAUSE_OPTIONS
-from corestage_stages import Media, Request, Segment, Sentence, StageType, not_found
+from corestage_stages import InvalidRequest, Media, Request, Segment, Sentence, StageType, not_found
 
 _CHOICES = ("voice", "speaker", "language", "speed")
 _OF_SPEECH = ("read_numbers", "first_clause", "lexicon", "timings", *PAUSE_OPTIONS)
 _OF_FILES = ("channels", "track")
 _OF_TURNS = ("detection", "silence", "eagerness", "threshold", "lead_in", "interrupts", "replies")
 _OF_CONVERSATIONS = (*(f"turn_{name}" for name in _OF_TURNS), "history_tokens", "reply_audio")
+_NEEDED_TO = {  # options that a flag or a route sends to a recogniser, unknown to the caller
+    "live": "transcribe live audio",
+    "task": "translate",
+    "prompt": "follow a prompt",
+    "beam_size": "search with beams",
+}
 
 
 def requests_for(
@@ -26,6 +32,11 @@ def requests_for(
     scoped = {key for name, stage in stages for key in _scoped_keys(name, stage)}
     for key in given:
         if key not in plain and key not in scoped:
+            name, first = stages[0]
+            if key in _NEEDED_TO and first.kind == "asr":
+                raise InvalidRequest(
+                    f"{name!r} cannot {_NEEDED_TO[key]}: its plugin declares no option {key!r}"
+                )
             raise not_found("option", key, scoped if "." in key else plain)
     return [_request_for(name, stage, request, given) for name, stage in stages]
 

@@ -1,16 +1,14 @@
 """Which models a running server has: its config's, and those that have come or gone since."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
-from pathlib import PurePath
 from typing import Self
 
 from corestage.deployment.blocks import stages_of, vocoder_name
 from corestage.deployment.blueprint import Blueprint, Origin, StagePlan
-from corestage.deployment.config import StageConfig
+from corestage.deployment.config import StageConfig, block_name
 from corestage_stages import InvalidRequest
 from corestage_stages.discovery import Plugin
 
@@ -107,8 +105,7 @@ class Selection:
 
 
 def _free_name(model: str, taken: Collection[str]) -> str:
-    """`openai/whisper-small` is `whisper-small`, or else `whisper-small-2`."""
-    stem = re.sub(r"[^\w.-]+", "-", PurePath(model).name)[:48].strip(".-") or "model"
+    stem = block_name(model)
     names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
     return next(n for n in names if not {n, vocoder_name(n)} & {*taken, *_RESERVED})
 

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import PurePath
 
 from corestage.orchestrator.chain import Chain
 from corestage.orchestrator.router import Router, Verb
+from corestage.records.info import public_name
 from corestage.server.stage import StageHandle
 from corestage.voices.names import leading_voice
 from corestage.voices.speech_stages import clones
@@ -19,11 +19,6 @@ log = logging.getLogger(__name__)
 # Chat comes first, as some clients chat with whichever model heads the list.
 VERBS: tuple[Verb, ...] = ("chat", "speak", "transcribe", "generate", "talk")
 _OPENAI_VOICES = "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse"
-
-
-def public_name(model: str) -> str:
-    """A folder goes by its last part."""
-    return PurePath(model).name if model.startswith("/") else model
 
 
 @dataclass(frozen=True)

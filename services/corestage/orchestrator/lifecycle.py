@@ -12,7 +12,7 @@ from corestage.deployment.selection import Selection
 from corestage.monitoring import systemd
 from corestage.orchestrator import local_models
 from corestage.orchestrator.router import Router
-from corestage.records.info import ModelStatus, StageChanges
+from corestage.records.info import ModelStatus, StageChanges, public_name
 from corestage.server.stage import StageHandle
 from corestage.server.supervisors import Supervisors
 from corestage.wire.status import explain
@@ -138,11 +138,14 @@ class Lifecycle:
             raise InvalidRequest(f"cannot read {error.filename}: {error.strerror}") from None
 
     def _model_called(self, name: str) -> str:
-        """A stage's name stands for its model."""
+        """A stage's name stands for its model, and so does the last part of a folder."""
         if not (name := name.strip()):
             raise InvalidRequest("name a model")
         plans = {**self.configured.stages, **{n: s.plan for n, s in self._router.stages.items()}}
-        return plans[name].config.model if name in plans else name
+        models = [plan.config.model for plan in plans.values()]
+        known = {public_name(model): model for model in models}
+        known |= {stage: plan.config.model for stage, plan in plans.items()}
+        return name if name in models else known.get(name, name)
 
     def _stages_of(self, model: str) -> list[StageHandle]:
         return [s for s in self._router.stages.values() if s.plan.config.model == model]

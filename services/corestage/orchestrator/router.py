@@ -145,7 +145,7 @@ class Router:
         having = [
             (name, stages)
             for name, stages in chains.items()
-            if any(model in (stage.info.model, stage.name) for stage in stages)
+            if any(stage.answers_to(model) for stage in stages)
         ]
         if not having:
             raise not_found(
@@ -156,7 +156,7 @@ class Router:
     def _is_only_a_voice(self, model: str) -> bool:
         """Each Piper voice is a model, and the stages of any one speak all that are downloaded."""
         stages = self.stages.values()
-        if any(model in (stage.info.model, stage.name) for stage in stages):
+        if any(stage.answers_to(model) for stage in stages):
             return False
         return any(has_own_voice(stage.info.description, model) for stage in stages)
 

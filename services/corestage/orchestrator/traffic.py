@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from corestage.wire.limits import BufferPool, IdleTimer, Limits, bounded
 from corestage.wire.tasks import happens_within, in_background
@@ -28,7 +28,7 @@ class Traffic:
     def __init__(self, limits: Limits) -> None:
         self.limits, self.buffers = limits, BufferPool(limits)
         self.open, self.draining = 0, False
-        self._quiet = asyncio.Event()
+        self._quiet, self._stopping = asyncio.Event(), asyncio.Event()
 
     async def serve(
         self,
@@ -42,7 +42,7 @@ class Traffic:
             async with (
                 aclosing(idle.read(inputs)) as awaited,
                 aclosing(bounded(awaited, self.limits)) as items,
-                in_background(idle.expire()),
+                in_background(idle.expire(), self._until_stopped()),
             ):
                 await work(items, lambda *output: idle.waiting(send(*output)))
 
@@ -50,6 +50,15 @@ class Traffic:
         """Wait for the open requests to end. Set `draining` first, to refuse new ones."""
         if self.open:
             await happens_within(self._quiet, seconds)
+
+    async def stop(self, seconds: float) -> None:
+        """Fail the open requests, and give their gateways so long to tell the clients why."""
+        self._stopping.set()
+        await self.drain(seconds)
+
+    async def _until_stopped(self) -> NoReturn:
+        await self._stopping.wait()
+        raise Unavailable("the server stopped before it was done")
 
     @contextmanager
     def request(self) -> Iterator[None]:

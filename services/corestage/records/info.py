@@ -2,11 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from corestage_stages import Description
 
 GRPC_PORT = 50051
 DEFAULT_SERVER = f"127.0.0.1:{GRPC_PORT}"
+
+
+def public_name(model: str) -> str:
+    """A folder goes by its last part."""
+    return PurePath(model).name if model.startswith("/") else model
 
 
 @dataclass(frozen=True, kw_only=True)

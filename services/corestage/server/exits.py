@@ -7,12 +7,12 @@ from pathlib import Path
 from corestage_runtime.machine.child import describe_exit
 from corestage_runtime.machine.topology import read_text
 
-_COUNTERS = Path("/proc/vmstat")
+_COUNTERS = "/proc/vmstat"
 
 
 def out_of_memory_kills() -> int:
     """On the whole machine, including those for a container's limit."""
-    found = re.search(r"^oom_kill (\d+)", read_text(_COUNTERS), re.MULTILINE)
+    found = re.search(r"^oom_kill (\d+)", read_text(Path(_COUNTERS)), re.MULTILINE)
     return int(found[1]) if found else 0
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Literal, TypeAlias
 
 from corestage.deployment.blueprint import StagePlan
+from corestage.records.info import public_name
 from corestage.server.connection import StageConnection
 from corestage.server.placement import Placement
 from corestage_runtime.machine.topology import machine_id
@@ -59,6 +60,9 @@ class StageHandle:
     @property
     def needed(self) -> bool:
         return not (self.retired and self.idle)
+
+    def answers_to(self, model: str) -> bool:
+        return model in (self.name, self.info.model, public_name(self.info.model))
 
     def shares_cores_with(self, other: "StageHandle") -> bool:
         near = self.machine == other.machine

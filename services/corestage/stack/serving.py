@@ -5,6 +5,7 @@ import gc
 import logging
 import resource
 import signal
+import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
@@ -13,6 +14,7 @@ from corestage.gateways.connections import listen
 from corestage.jobs.store import JobStore
 from corestage.monitoring import systemd
 from corestage.orchestrator.lifecycle import Lifecycle
+from corestage.orchestrator.router import Router
 from corestage.stack.folders import jobs_folder
 from corestage.stack.stack import Stack
 from corestage.text.reading import read
@@ -70,17 +72,23 @@ async def _serve(
         scheme = "https" if server.tls_certificate else "http"
         ports = f"gRPC on {stack.address}, HTTP on {scheme}://{host}:{http.getsockname()[1]}"
         if server.wyoming_port is not None:
-            from corestage.gateways.wyoming.server import serve_wyoming
-
             wyoming = running.enter_context(listen(server.host, server.wyoming_port, limits))
-            await running.enter_async_context(in_background(serve_wyoming(stack.router, wyoming)))
+            await running.enter_async_context(
+                in_background(_serve_wyoming(stack.router, lifecycle, wyoming))
+            )
             ports += f", Wyoming (which takes no key) on {host}:{wyoming.getsockname()[1]}"
+
+        running.push_async_callback(stack.drain, 0)  # however we stop, and before the ports close
 
         async def become_ready() -> None:
             await stack.wait_until_ready(_warm_up)
             gc.freeze()  # or each full collection would hold up the loop to walk our libraries
             log.info("ready: %s", ports)
             systemd.ready()
+            if server.wyoming_port is not None and server.wyoming_discovery:
+                from corestage.gateways.wyoming.discovery import announced
+
+                await running.enter_async_context(announced(wyoming.getsockname()))
             async with in_background(_reload_at(hangup, lifecycle)):
                 await stack.router.metrics.measure_lag()
 
@@ -91,6 +99,16 @@ async def _serve(
         if open := stack.router.traffic.open:
             log.info("waiting up to %g s for %d request(s)", seconds, open)
         await stack.drain(seconds)
+
+
+async def _serve_wyoming(router: Router, lifecycle: Lifecycle, listener: socket.socket) -> None:
+    from corestage.gateways.wyoming.features import Features
+    from corestage.gateways.wyoming.server import serve_wyoming
+
+    server = lifecycle.configured.server
+    chat = not server.security.keys if server.wyoming_chat is None else server.wyoming_chat
+    features = Features(streaming=server.wyoming_streaming, chat=chat)
+    await serve_wyoming(router, listener, features, lifecycle.notice_downloads)
 
 
 async def _reload_at(hangup: asyncio.Event, lifecycle: Lifecycle) -> None:

@@ -90,10 +90,11 @@ class Stack:
         await self._became_ready.wait()
 
     async def drain(self, seconds: float) -> None:
-        """Refuse new requests, and give the open ones so long to end."""
+        """Refuse new requests, give the open ones so long to end, and then fail them."""
         self.router.traffic.draining = True
         await self._changed()
         await self.router.traffic.drain(seconds)
+        await self.router.traffic.stop(_STATUS_GRACE)
         await self._endpoint.stop(_STATUS_GRACE)
 
     async def statuses(self, passing: bool = True) -> list[StageStatus]:

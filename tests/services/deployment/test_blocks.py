@@ -145,5 +145,8 @@ def test_one_block_is_planned_served_and_measured(tmp_path):
         assert server.stages().keys() == names.keys()
         speech = list(server.client.speak("One two.", model="voice"))
     assert np.isclose(sum(audio.seconds for audio in speech), 0.4)
+    assert (
+        corestage("run", "voice", "a", "--config", file, "-o", tmp_path / "a.wav").returncode == 0
+    )
     assert corestage("bench", "tts", "--config", file, "--output-dir", tmp_path).returncode == 0
     assert len(list(tmp_path.glob("stream_latency/toy/one/*.json"))) == 1

@@ -85,6 +85,10 @@ def test_a_model_path_counts_from_the_file(load, tmp_path):
     [
         ("", "stages: there are none"),
         ("[stages", "corestage.toml: .*Expected"),
+        ("model =\xa0'toy'", "column 8.*which is NO-BREAK SPACE"),
+        ("model = “toy”", "which is LEFT DOUBLE QUOTATION MARK"),
+        ("```toml\nmodel = 'toy'\n```", "leave out Markdown's"),
+        ("model = 'toy'\nstages.a.model = 'toy'", r"it needs a \[stages.NAME\] of its own"),
         ("a = 1".encode("utf-16"), "not UTF-8"),
         ("stage.a.model = 'toy'", "key 'stage' not found; did you mean 'stages'"),
         ("stages.a = {model = 'toy', cpu = '0'}", "stages.a: key 'cpu' .* did you mean 'cpus'"),
@@ -113,6 +117,12 @@ def test_a_model_path_counts_from_the_file(load, tmp_path):
 def test_mistakes_are_named_at_load(load, content, message):
     with pytest.raises(InvalidRequest, match=message):
         load(content)
+
+
+def test_a_config_may_be_a_model_and_nothing_else(load):
+    voice = "en_US-john-medium"
+    pipelines = load(f'model = "{voice}"\n[server]\nhttp_port = 8080').pipelines
+    assert {name: p.stages for name, p in pipelines.items()} == {voice: (voice, f"{voice}-vocoder")}
 
 
 def test_a_long_chain_is_accepted(load):

@@ -18,6 +18,7 @@ from tests.support.servers import (
     serve,
     toy_config,
     wait_for,
+    with_constants,
     with_toys,
 )
 
@@ -117,6 +118,23 @@ def test_a_stage_that_dies_or_sticks_fails_its_requests_by_name_and_comes_back(c
     log = capfd.readouterr().err
     assert "'the-ar': exited with 3; trying again in 0.25 s" in log
     assert "'the-ar': a step took more than step_timeout (1 s); trying again in 0.5 s" in log
+
+
+def test_an_illegal_instruction_and_a_kill_for_memory_are_explained_to_the_open_request(tmp_path):
+    (counters := tmp_path / "vmstat").write_text("pgfault 9\noom_kill 3\n")
+    program = with_constants({"corestage.server.exits._COUNTERS": str(counters)})
+    with serve(toy_config(), program=program) as server:
+        for ending, kills, cause in (
+            (signal.SIGILL, 3, "illegal instruction: .*virtual machine"),
+            (signal.SIGKILL, 3, "killed$"),
+            (signal.SIGKILL, 4, "killed, most likely because memory ran out; use a smaller"),
+        ):
+            wait_for(server.ready)
+            next(speech := server.client.speak("a", options={"repeat": 10**6}))
+            counters.write_text(f"pgfault 9\noom_kill {kills}\n")
+            os.kill(server.stages()["the-vocoder"]["pid"], ending)
+            with pytest.raises(Unavailable, match=f"stage 'the-vocoder' is unavailable: {cause}"):
+                list(speech)
 
 
 def test_a_frozen_stage_is_replaced():

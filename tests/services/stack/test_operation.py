@@ -31,6 +31,8 @@ def test_one_id_names_a_request_in_every_process_and_no_text_or_key_is_logged(ca
     for id in ("mine-1", made_up):
         own = {(line.get("stage"), line["outcome"]) for line in lines if line["request_id"] == id}
         assert own == {(None, "ok"), ("the-ar", "ok"), ("the-vocoder", "ok")}
+    blamed = [line.get("failed_stage") for line in lines if line["request_id"] == "bad"]
+    assert "the-ar" in blamed
     assert {"request_id": "bad", "stage": "the-ar", "outcome": "InvalidRequest"}.items() in [
         {key: line.get(key) for key in ("request_id", "stage", "outcome")}.items() for line in lines
     ]

@@ -1,5 +1,10 @@
 import asyncio
 import ssl
+import tomllib
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import httpx2
 import openai
@@ -8,7 +13,10 @@ import trustme
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from corestage import AsyncClient, Client
+from corestage import AsyncClient, Client, StageChanges
+from corestage.deployment.config import ServerConfig
+from corestage.gateways.grpc.models import ModelService
+from corestage.wire.methods import request_type
 from corestage.wire.security import Security
 from corestage_stages import InvalidRequest, Unauthenticated, Unavailable
 from tests.support.servers import (
@@ -45,11 +53,49 @@ def test_every_grpc_call_needs_the_key(locked, key):
 
     with Client(locked.address, api_key=key) as client:
         calls = [client.describe, client.status, client.jobs.list, lambda: words(client)]
-        calls += [lambda: list(client.talk([])), lambda: client.jobs.submit("a")]
+        calls += [lambda: list(client.talk([])), lambda: client.jobs.submit("a"), client.models]
+        calls += [client.reload, lambda: client.load("toy-two"), lambda: client.unload("toy")]
         for call in (*calls, lambda: asyncio.run(asynchronously())):
             with pytest.raises(Unauthenticated, match="API key"):
                 call()
         assert client.ready()
+
+
+def test_the_pages_routes_for_models_need_the_key_and_then_serve_any_address(locked):
+    url, proxied = f"{locked.url}/playground/models", {"x-forwarded-for": "192.0.2.1"}
+    assert httpx2.get(url).status_code == 401
+    assert httpx2.post(f"{url}/unload", json={"model": "toy"}).status_code == 401
+    keyed = proxied | {"authorization": f"Bearer {KEY}"}
+    assert httpx2.post(f"{url}/load", json={"model": "toy"}, headers=keyed).status_code == 200
+
+
+def test_a_reload_does_not_pretend_to_revoke_a_key(locked):
+    file = Path(tomllib.loads(locked.config.read_text())["server"]["api_key_file"])
+    with Client(locked.address, api_key=KEY) as client:
+        assert client.reload() == StageChanges()
+        file.write_text("a-newer-one\n")
+        with pytest.raises(InvalidRequest, match="only a restart can change the API keys"):
+            client.reload()
+
+
+@pytest.mark.parametrize(
+    ("peer", "allowed"),
+    [
+        ("ipv4:127.0.0.1:5000", True),
+        ("ipv6:%5B::1%5D:5000", True),
+        ("ipv6:%5B::ffff:127.0.0.1%5D:5000", True),
+        ("ipv4:192.0.2.1:5000", False),
+        ("ipv6:%5B2001:db8::1%5D:5000", False),
+    ],
+)
+def test_without_a_key_only_loopback_changes_the_models_over_grpc(peer, allowed):
+    lifecycle = AsyncMock(configured=SimpleNamespace(server=ServerConfig()))
+    for change in (lifecycle.load, lifecycle.unload, lifecycle.reload):
+        change.return_value = StageChanges()
+    for method, handle in list(ModelService(lifecycle).handlers().items())[1:]:
+        with nullcontext() if allowed else pytest.raises(Unauthenticated, match="from loopback"):
+            asyncio.run(handle(request_type(method)(), SimpleNamespace(peer=lambda: peer)))
+    assert len(lifecycle.mock_calls) == 3 * allowed
 
 
 def test_any_of_the_keys_is_accepted_and_commands_read_theirs_from_the_environment(locked):

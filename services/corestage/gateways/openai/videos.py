@@ -13,7 +13,8 @@ from corestage.gateways.http.errors import BadParameter
 from corestage.gateways.openai.parameters import Parameters
 from corestage.gateways.openai.rendering import Rendering
 from corestage.jobs.runner import Jobs
-from corestage.orchestrator.catalogue import Catalogue, public_name
+from corestage.orchestrator.catalogue import Catalogue
+from corestage.records.info import public_name
 from corestage.records.job import Job
 
 _FORMAT = "mp4"

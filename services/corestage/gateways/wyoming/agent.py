@@ -6,8 +6,9 @@ from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 
 from corestage.conversation.history import Entry, History
-from corestage.orchestrator.catalogue import Catalogue, public_name
+from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.chain import Chain
+from corestage.records.info import public_name
 from corestage_stages import Finish, Message, Priority, Request, Text
 
 _MOST_CONVERSATIONS = 64
