@@ -92,9 +92,20 @@ try:
     derived("other", weight_files("a/b"), [], None)
 except Unavailable as error:
     print(error)
+
+from corestage.inventory import models, removal
+(model,) = models.stored_models()
+print(len(model.derived), all(folder.usable for folder in model.derived))
+try:
+    removal.remove(model)
+except Unavailable as error:
+    print(error)
 """
-    used, refusal = run_after(f"mount --bind -o ro {copy} {copy}", program, hub.variables)
+    used, refusal, listed, kept = run_after(
+        f"mount --bind -o ro {copy} {copy}", program, hub.variables
+    )
     assert (used, hub.asked) == ("packed", [])
+    assert listed == "2 True" and "models--a--b: it is read-only" in kept
     assert "Read-only file system" in refusal and "CORESTAGE_CACHE" in refusal
 
 

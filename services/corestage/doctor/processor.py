@@ -4,15 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from corestage.doctor.baseline import PASS_THROUGH
 from corestage.doctor.finding import Finding
 from corestage_runtime.machine.cpu_list import format_cpus
 from corestage_runtime.machine.topology import Topology, read_text
 
-_PASS_THROUGH = (
-    "Give the virtual machine the host's CPU, and then power it off and on. That is the type "
-    "`host` in Proxmox, `-cpu host` in QEMU and `host-passthrough` in libvirt. In Hyper-V turn off "
-    "processor compatibility, and in VMware raise the EVC mode."
-)
 # QEMU's own models, which show a fixed set of instructions whatever the host has.
 _MADE_UP = re.compile(
     r"QEMU Virtual|Common (32-bit )?KVM|Intel (Core|Xeon) Processor \(|AMD EPYC(-\w+)* Processor"
@@ -32,7 +28,7 @@ def check_instructions(kernels: Sequence[str], root: Path = Path("/")) -> Iterat
     virtual = "hypervisor" in flags
     if kernels[0] == "portable":
         lack = "AVX2, FMA or F16C" if flags else "Arm's dot product instructions"
-        advice = _PASS_THROUGH if virtual else "Choose the smallest models, or a newer CPU."
+        advice = PASS_THROUGH if virtual else "Choose the smallest models, or a newer CPU."
         yield Finding(
             "warning", "instructions", f"{name} lacks {lack}, so models run slowly", advice
         )
@@ -44,10 +40,10 @@ def check_instructions(kernels: Sequence[str], root: Path = Path("/")) -> Iterat
     expected = _XEONS.get(cpu.get("model", ""), ()) if is_xeon else ()
     if hidden := [_NAMES[flag] for flag in expected if flag not in flags]:
         text = f"this kind of CPU has {' and '.join(hidden)}, which the virtual machine hides"
-        yield Finding("warning", "instructions", text, _PASS_THROUGH)
+        yield Finding("warning", "instructions", text, PASS_THROUGH)
     elif _MADE_UP.search(name):
         text = "the virtual machine shows a generic CPU, which may hide faster instructions"
-        yield Finding("warning", "instructions", text, _PASS_THROUGH)
+        yield Finding("warning", "instructions", text, PASS_THROUGH)
 
 
 def check_cores(topology: Topology) -> Iterator[Finding]:

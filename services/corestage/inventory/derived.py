@@ -35,8 +35,8 @@ class DerivedFolder:
         return (
             self.path.suffix != ".draft"
             and bool(self.source and os.path.exists(self.source))
-            and _unchanged(manifest.get("sources"), cache.source_stamp)
-            and _unchanged(manifest.get("code"), cache.checksum)
+            and _unchanged(manifest.get("sources"), _stamp_of_source)
+            and _unchanged(manifest.get("code"), lambda path: cache.checksum(Path(path)))
         )
 
     @property
@@ -76,15 +76,19 @@ def _first_source(folder: Path, depth: int = 8) -> Path | None:
     sources = cache.read_manifest(folder).get("sources")
     if not (depth and sources and isinstance(sources, dict)):
         return None
-    source = Path(next(iter(sources)))
-    if source.parent.parent == folder.parent.resolve() and _FOLDER.fullmatch(source.parent.name):
+    source = cache.source_path(name := next(iter(sources)))
+    if name.startswith("derived:"):
         return _first_source(source.parent, depth - 1)
     return source
 
 
-def _unchanged(stamps: object, stamp: Callable[[Path], str]) -> bool:
+def _stamp_of_source(name: str) -> str:
+    return cache.source_stamp(cache.source_path(name))
+
+
+def _unchanged(stamps: object, stamp: Callable[[str], str]) -> bool:
     try:
-        return isinstance(stamps, dict) and all(stamp(Path(p)) == s for p, s in stamps.items())
+        return isinstance(stamps, dict) and all(stamp(p) == s for p, s in stamps.items())
     except OSError:
         return False
 

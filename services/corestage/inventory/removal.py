@@ -1,7 +1,9 @@
 """Free a model's files, and the derived files that nothing can use any more."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from corestage.inventory.derived import DerivedFolder, derived_folders, unusable
@@ -37,9 +39,15 @@ def prune() -> int:
 def _remove_derived(folders: Iterable[DerivedFolder]) -> int:
     freed = 0
     for folder in folders:
+        _check_writable(folder.path)
         folder.remove()
         freed += folder.size_bytes
     return freed
+
+
+def _check_writable(folder: Path) -> None:
+    if folder.exists() and not os.access(folder, os.W_OK):
+        raise Unavailable(f"cannot remove {folder}: it is read-only, or another user's")
 
 
 def _remove_downloads(repository: str, files: Sequence["CachedFileInfo"]) -> int:
@@ -54,6 +62,8 @@ def _remove_downloads(repository: str, files: Sequence["CachedFileInfo"]) -> int
         deletion = cache.delete_revisions(*(revision.commit_hash for revision in revisions))
     else:
         deletion = cache.delete_files(*chosen)
+    for repo in repositories:
+        _check_writable(repo.repo_path)
     receipts = [hub.download_receipt(file.file_path) for file in chosen]
     deletion.execute()
     hub.mark_changed()

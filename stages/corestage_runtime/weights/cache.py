@@ -17,13 +17,13 @@ from typing import Any
 
 import xxhash
 
+from corestage_runtime.hub import hub_cache
 from corestage_runtime.machine.disk import free_bytes, is_full, is_read_only
 from corestage_stages import Unavailable
 
 log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.json"
-_HUB_BLOB = re.compile(r"[\da-f]{40,64}")  # the hub's cache names a file by its content
 _NO_ROOM = 64 << 10  # bytes
 _MOST_HELD = 128
 _held: dict[Path, int] = {}  # a descriptor for each folder that this process uses
@@ -59,8 +59,9 @@ def derived(
     A folder appears only when it is whole, and processes that want the same one build it once.
     One that is whole is used without writing anything, so the cache may be read-only.
     """
-    folder = cache_folder() / f"{name}-{_origin(sources[0])}"
-    source_stamps = [(str(path.resolve()), source_stamp(path)) for path in sources]
+    origin = xxhash.xxh3_64_hexdigest(os.fsencode(source_name(sources[0])))
+    folder = cache_folder() / f"{name}-{origin}"
+    source_stamps = [(source_name(path), source_stamp(path)) for path in sources]
     code_stamps = [(str(path.absolute()), checksum(path)) for path in map(_file_of, code)]
     recipe = {
         "stamp": [stamp for _, stamp in source_stamps + code_stamps],
@@ -86,10 +87,10 @@ def derived(
 def source_stamp(path: Path) -> str:
     """For a file in either cache, it is still the same in an archive or an image of that cache."""
     path = path.resolve()
-    if path.is_relative_to(cache_folder().resolve()):
+    if source_name(path).startswith("derived:"):
         return checksum(path)
     stat = path.stat()
-    time = int(stat.st_mtime) if _HUB_BLOB.fullmatch(path.name) else stat.st_mtime_ns
+    time = int(stat.st_mtime) if _is_blob(path) else stat.st_mtime_ns
     return f"{stat.st_size}:{time}"
 
 
@@ -107,14 +108,27 @@ def checksums(folder: Path) -> dict[str, str]:
     return {path.name: checksum(path) for path in files}
 
 
-def _origin(source: Path) -> str:
-    """It does not depend on where the caches are mounted."""
+def source_name(source: Path) -> str:
+    """For a file in either cache, it counts from that cache, which may be mounted anywhere."""
     path, cache = source.resolve(), cache_folder().resolve()
-    if path.is_relative_to(cache):
-        path = path.relative_to(cache)
-    elif _HUB_BLOB.fullmatch(path.name):
-        path = Path(path.name)
-    return xxhash.xxh3_64_hexdigest(os.fsencode(path))
+    if path.parent.parent == cache and path.with_name(MANIFEST).exists():
+        return f"derived:{path.relative_to(cache)}"
+    if _is_blob(path) and path.is_relative_to(hub := hub_cache().resolve()):
+        return f"hub:{path.relative_to(hub)}"
+    return str(path)
+
+
+def source_path(name: str) -> Path:
+    """The inverse of `source_name`."""
+    cache, _, within = name.partition(":")
+    if cache == "derived":
+        return cache_folder().resolve() / within
+    return hub_cache().resolve() / within if cache == "hub" else Path(name)
+
+
+def _is_blob(path: Path) -> bool:
+    """The hub's cache names a file by its content."""
+    return bool(re.fullmatch(r"[\da-f]{40,64}", path.name))
 
 
 def _file_of(code: str | Path) -> Path:
@@ -133,7 +147,7 @@ def _reuse(folder: Path, recipe: dict[str, Any]) -> bool:
             return False
     except FileNotFoundError:  # another process is replacing it
         return False
-    if kept | recipe != kept:  # the sources or the code have moved, and pruning must know where to
+    if kept | recipe != kept:  # the code has moved, and pruning must know where to
         with suppress(OSError):
             _write_manifest(folder, kept | recipe)
     return True

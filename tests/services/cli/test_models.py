@@ -99,13 +99,15 @@ def test_what_another_program_downloaded_stays_unless_it_is_asked_for(hub):
 
 
 def test_a_fork_with_the_same_revision_is_left_alone(hub):
-    forks = [f"fork{i}/ears" for i in range(4)]
+    forks = [f"fork{i}/ears" for i in range(3)]
     for fork in forks:
         hub.publish(fork, WHISPER)
     pull(*forks)
+    folders = [derive(model_files.require(fork, "model.safetensors")) for fork in forks]
     while forks:
         corestage("rm", forks.pop())
         assert [*listed()] == forks
+        assert [folder for folder in folders if folder.exists()] == folders[: len(forks)]
 
 
 def test_voices_and_quantisations_come_and_go_one_by_one(hub):

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from corestage.deployment.config import load_preset, parse_config
-from corestage.doctor import checks, processor, storage
+from corestage.doctor import baseline, checks, processor, storage
 from corestage_runtime import model_files
 from corestage_runtime.machine.topology import Core, Topology
 from corestage_runtime.weights.cache import derived
@@ -71,6 +71,16 @@ def test_it_tells_an_old_cpu_from_one_that_is_hidden(tmp_path, cpuinfo, kernels,
     *_, finding = processor.check_instructions([kernels], tmp_path)
     assert warning in finding.text and advice in finding.advice
     assert finding.level == ("warning" if advice else "ok")
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"), [("hypervisor", "-cpu host"), ("", "newer CPU"), ("sse4_2 hypervisor", "")]
+)
+def test_a_cpu_that_numpy_dies_on_is_named_beforehand(tmp_path, capsys, flags, advice):
+    (tmp_path / "cpuinfo").write_text(f"{XEON}{FLAGS}{flags}\n")
+    baseline.warn_if_too_old(tmp_path / "cpuinfo")
+    said = capsys.readouterr().err
+    assert advice in said and bool(said) == bool(advice)
 
 
 @pytest.mark.parametrize(
