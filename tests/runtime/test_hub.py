@@ -33,6 +33,7 @@ def run_after(mount, program, variables):
     """What a Python program prints, when it sees the mount."""
     imports = "from corestage_runtime.model_files import *\n"
     imports += "from corestage_runtime.weights.cache import derived\n"
+    imports += "from corestage_stages import Unavailable\n"
     command = ["sh", "-c", f'{mount} && exec "$@"', "-", sys.executable, "-c", imports + program]
     how = {"env": with_toys(**variables), "stdout": subprocess.PIPE, "text": True, "check": True}
     return subprocess.run([*IN_A_NAMESPACE, *command], **how).stdout.splitlines()

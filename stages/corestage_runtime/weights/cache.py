@@ -59,9 +59,11 @@ def derived(
     A folder appears only when it is whole, and processes that want the same one build it once.
     One that is whole is used without writing anything, so the cache may be read-only.
     """
-    origin = xxhash.xxh3_64_hexdigest(os.fsencode(source_name(sources[0])))
-    folder = cache_folder() / f"{name}-{origin}"
     source_stamps = [(source_name(path), source_stamp(path)) for path in sources]
+    origin, first_stamp = source_stamps[0]
+    if origin.startswith("hub:"):  # or two hub caches with the same model would rebuild in turn
+        origin += first_stamp
+    folder = cache_folder() / f"{name}-{xxhash.xxh3_64_hexdigest(os.fsencode(origin))}"
     code_stamps = [(str(path.absolute()), checksum(path)) for path in map(_file_of, code)]
     recipe = {
         "stamp": [stamp for _, stamp in source_stamps + code_stamps],
