@@ -20,6 +20,7 @@ from corestage.records.info import (
 )
 from corestage.wire import streams
 from corestage.wire.methods import request_type
+from corestage.wire.status import error_from
 from corestage.wire.transport import GrpcTransport
 from corestage_stages import Audio, Item, Media, Message, Segment, Text, ToolCall
 
@@ -152,7 +153,7 @@ class AsyncClient:
                 request_type(method)(**fields), timeout=timeout
             )
         except grpc.RpcError as error:
-            raise calls.failure(error, self._server) from None
+            raise error_from(error, self._server) from None
 
     async def _call(
         self,
@@ -168,7 +169,7 @@ class AsyncClient:
                 async for item in outputs:
                     yield calls.received(outputs.last, item, choices)
         except grpc.RpcError as error:
-            raise calls.failure(error, self._server) from None
+            raise error_from(error, self._server) from None
 
 
 async def _items(*streams: _Stream[str | Item | Event]) -> AsyncIterator[Item | Event]:

@@ -21,6 +21,7 @@ from corestage.records.info import (
 )
 from corestage.wire.blocking_stream import BlockingStream
 from corestage.wire.methods import request_type
+from corestage.wire.status import error_from
 from corestage_stages import Audio, Item, Media, Message, Segment, Text, ToolCall
 
 T = TypeVar("T")
@@ -158,7 +159,7 @@ class Client:
         try:
             return self._channel.caller(method)(request_type(method)(**fields), timeout=timeout)
         except grpc.RpcError as error:
-            raise calls.failure(error, self._server) from None
+            raise error_from(error, self._server) from None
 
     def _call(
         self,
@@ -175,7 +176,7 @@ class Client:
                 for message, item in outputs:
                     yield calls.received(message, item, choices)
         except grpc.RpcError as error:
-            raise stream.input_error or calls.failure(error, self._server) from None
+            raise stream.input_error or error_from(error, self._server) from None
 
 
 def _items(inputs: Iterable[str | Item | Event]) -> Iterator[Item | Event]:

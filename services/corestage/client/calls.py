@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal, TypeAlias, TypedDict, cast
 
-import grpc
-
 from corestage.records.events import Event
 from corestage.records.info import ModelStatus, ServerInfo, StageChanges, StageStatus
 from corestage.v1 import models_pb2, orchestrator_pb2, stream_pb2
@@ -17,7 +15,6 @@ from corestage.wire.channel import Channel
 from corestage.wire.credits import TEXT_WINDOW, WINDOW
 from corestage.wire.methods import CHECK_HEALTH, FRONT_CALLS, MODEL_CALLS, TALK, request_type
 from corestage.wire.security import checked_key, key_from_environment
-from corestage.wire.status import error_from
 from corestage_stages import (
     Audio,
     CorestageError,
@@ -31,7 +28,6 @@ from corestage_stages import (
     Request,
     Text,
     Timings,
-    Unavailable,
 )
 
 CALLS = {**FRONT_CALLS, **MODEL_CALLS, TALK.name: TALK, CHECK_HEALTH.name: CHECK_HEALTH}
@@ -208,12 +204,6 @@ def received(message: Any, item: Item | Event, choices: Choices) -> Output:
     if isinstance(item, Finish) and item.reason == "length":
         warnings.warn("the result reached the model's length limit", TruncatedWarning, stacklevel=4)
     return Output(getattr(message, "stage", ""), item, getattr(message, "turn", 0))
-
-
-def failure(error: grpc.RpcError, server: str) -> CorestageError:
-    if (error.details() or "").startswith("failed to connect"):
-        return Unavailable(f"no server answers at {server}: {error.details()}")
-    return error_from(error)
 
 
 def server_info(reply: orchestrator_pb2.DescribeResponse) -> ServerInfo:

@@ -13,6 +13,7 @@ from corestage.v1 import jobs_pb2
 from corestage.wire import codec
 from corestage.wire.channel import Channel
 from corestage.wire.methods import JOB_CALLS, request_type
+from corestage.wire.status import error_from
 from corestage_stages import Media
 
 
@@ -71,4 +72,4 @@ class Jobs:
         try:
             yield
         except grpc.RpcError as error:
-            raise calls.failure(error, self._server) from None
+            raise error_from(error, self._server) from None

@@ -23,6 +23,7 @@ from corestage.voices.speech_stages import (
 )
 from corestage.voices.store import VoiceStore
 from corestage.wire.limits import Lease
+from corestage.wire.status import explain
 from corestage_stages import (
     Audio,
     CorestageError,
@@ -120,7 +121,8 @@ class Cloning:
             raise
         except CorestageError as error:
             log.warning("a reference recording was not transcribed: %s", type(error).__name__)
-            return Notice(f"cloning from the recording alone, as it was not transcribed: {error}")
+            cause = explain(error)
+            return Notice(f"cloning from the recording alone, as it was not transcribed: {cause}")
         if not words:
             return Notice("cloning from the recording alone, as no words were heard in it")
         if len(self._transcripts) >= _KEPT_TRANSCRIPTS:

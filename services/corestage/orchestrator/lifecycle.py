@@ -15,7 +15,7 @@ from corestage.orchestrator.router import Router
 from corestage.records.info import ModelStatus, StageChanges, public_name
 from corestage.server.stage import StageHandle
 from corestage.server.supervisors import Supervisors
-from corestage.wire.status import explain
+from corestage.wire.status import explain_in_full
 from corestage.wire.tasks import on_daemon_thread
 from corestage_runtime.model_files import downloads_changed_at
 from corestage_stages import InvalidRequest, Unavailable, not_found
@@ -100,7 +100,7 @@ class Lifecycle:
         try:
             await self._move_to(self._selection)
         except Exception as error:  # it is not the fault of the request that happened to come
-            log.warning("cannot offer the downloaded models: %s", explain(error))
+            log.warning("cannot offer the downloaded models: %s", explain_in_full(error))
 
     @asynccontextmanager
     async def _change(self, what: str) -> AsyncIterator[None]:
@@ -110,7 +110,9 @@ class Lifecycle:
             try:
                 yield
             except Exception as error:
-                log.warning("could not %s, and nothing has changed: %s", what, explain(error))
+                log.warning(
+                    "could not %s, and nothing has changed: %s", what, explain_in_full(error)
+                )
                 raise
 
     async def _move_to(self, selection: Selection, renewed: Collection[str] = ()) -> StageChanges:

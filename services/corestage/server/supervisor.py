@@ -13,7 +13,7 @@ from corestage.server.budget import MemoryBudget
 from corestage.server.placement import Placement, demand_of
 from corestage.server.stage import StageHandle, State
 from corestage.wire import codec
-from corestage.wire.status import explain
+from corestage.wire.status import explain_in_full
 from corestage.wire.tasks import first_of
 from corestage_stages import Unavailable
 
@@ -72,7 +72,7 @@ class Supervisor:
             async with asyncio.timeout(_ANSWER_WITHIN):
                 description = await asyncio.to_thread(stage.plan.describe)
         except Exception as error:  # it will describe itself once it is loaded
-            log.warning("stage %r cannot be described: %s", stage.name, explain(error))
+            log.warning("stage %r cannot be described: %s", stage.name, explain_in_full(error))
             return
         if description:
             stage.info, stage.described = replace(stage.info, description=description), True

@@ -98,7 +98,7 @@ class Endpoint:
                     self._buffers,
                 )
             except Exception as error:
-                await call.abort(*status_of(error))
+                await call.abort(*status_of(error, private=self._security is None))
 
         # gRPC would parse a lone request before `handle`, and give a failure the wrong status.
         parse = partial(_parse, request_type(method))

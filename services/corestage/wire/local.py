@@ -142,7 +142,7 @@ async def _answer(transport: LocalTransport, method: MethodDescriptor, handle: H
                 BufferPool(Limits()),
             )
         except Exception as error:
-            code, details, trailers = status_of(error)
+            code, details, trailers = status_of(error, private=True)
         else:
             code, details, trailers = grpc.StatusCode.OK, "", ()
         transport.send_frame(_STATUS, json.dumps([code.name, details, trailers]).encode())
