@@ -9,13 +9,12 @@ import pytest
 from corestage_runtime import model_files
 from corestage_runtime.weights.cache import derived
 from corestage_stages import Unavailable
-from tests.support.hardware import only_if
+from tests.support.disks import needs_mounts
 from tests.support.hub import TOKEN, loopback_hub
 from tests.support.servers import with_toys
 
 FILES = {"config.json": "{}", "model.safetensors": "weights"}
 IN_A_NAMESPACE = ["unshare", "--map-root-user", "--mount"]
-needs_mounts = only_if(not subprocess.run([*IN_A_NAMESPACE, "true"]).returncode)
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from corestage.deployment.models import claimant
+from corestage.deployment.models import claimant, plugin_for
 from corestage.inventory.derived import DerivedFolder, derived_folders
 from corestage_runtime import hub, model_files
-from corestage_stages import InvalidRequest
+from corestage_stages import CorestageError, InvalidRequest
 from corestage_stages.discovery import Plugin
 
 if TYPE_CHECKING:
@@ -153,8 +153,9 @@ def _local_models(by_source: Mapping[Path, Sequence[DerivedFolder]]) -> Iterator
 
 
 def _plugin_of(model: str) -> Plugin | None:
-    config = next(filter(None, (model_files.find(model, name) for name in _CONFIGS)), None)
-    return claimant(model, _read(config) if config else {})
+    with suppress(CorestageError, OSError):
+        return plugin_for(model, offline=True)
+    return None
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -14,14 +14,12 @@ from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.router import Router
 from corestage.wire.limits import SMALL_BYTES
 
-_PLAIN = Features()
-
 
 async def serve_wyoming(
     router: Router,
     listener: socket.socket,
-    features: Features = _PLAIN,
-    refresh: Callable[[], Awaitable[None]] | None = None,
+    features: Features,
+    refresh: Callable[[], Awaitable[None]],
 ) -> NoReturn:
     """`refresh` is awaited for each connection, so that a new download is offered."""
     conversations = Conversations()
@@ -29,8 +27,7 @@ async def serve_wyoming(
     async def serve(connection: Connection) -> None:
         reader, writer = await asyncio.open_connection(sock=connection.socket, limit=SMALL_BYTES)
         with closing(writer):
-            if refresh:
-                await refresh()
+            await refresh()
             session = Session(
                 Catalogue(router), features, conversations, connection, reader, writer
             )
