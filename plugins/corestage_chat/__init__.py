@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from corestage_runtime import model_files
-from corestage_runtime.declarations import CHAT_OPTIONS, DECODER_SETTINGS
+from corestage_runtime import DECODER_SETTINGS, model_files
+from corestage_shared.declarations import CHAT_OPTIONS
 from corestage_stages import Message, Stage, StageSpec, StageType, Text, hookimpl
 
 _MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3", "gemma3_text", "gemma3", "phi3")

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, TypeAlias
 
 import regex
 
-from corestage_runtime.chat_options import Tool, ToolUse
-from corestage_runtime.decoding.constraint import Constraint, Grammars
-from corestage_runtime.decoding.schemas import json_rule
+from corestage_chat.constraint import Constraint, Grammars
+from corestage_chat.schemas import json_rule
+from corestage_shared.chat.options import Tool, ToolUse
 from corestage_stages import InvalidRequest
 
 Turn: TypeAlias = dict[str, Any]

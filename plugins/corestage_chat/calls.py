@@ -5,7 +5,7 @@ from dataclasses import replace
 from uuid import uuid4
 
 from corestage_chat.call_formats import CallFormat
-from corestage_runtime.chat_options import Tool
+from corestage_shared.chat.options import Tool
 from corestage_stages import ToolCall
 
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.weights.matrices import Weights
+from corestage_runtime import Array, Weights
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,10 @@ from functools import reduce
 
 import numpy as np
 
+from corestage_chat.constraint import Constraint
+from corestage_chat.logits import Biases, logprob_of
 from corestage_chat.model import Model
-from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.constraint import Constraint
-from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.decoding.sampling import Biases, Sampler, logprob_of
+from corestage_runtime import Array, Sampler, Script
 from corestage_stages import Request
 
 _MOST_LOGPROBS = 20

@@ -4,26 +4,25 @@ from tokenizers import Tokenizer
 
 from corestage_chat.checkpoint import Checkpoint, Vocabulary, head_of
 from corestage_chat.models import architecture_of
-from corestage_runtime.model_files import find, read_json, require, weight_files
-from corestage_runtime.weights.matrices import Weights
-from corestage_runtime.weights.tensors import widened
+from corestage_runtime import Weights, model_files, widened
 from corestage_stages import InvalidRequest
 
 
 def load(model: str, precision: str) -> Checkpoint:
-    stored = read_json(require(model, "config.json"))
+    stored = model_files.read_json(model_files.require(model, "config.json"))
     architecture = architecture_of(stored)
     config = architecture.complete(stored)
-    generation, vocabulary = find(model, "generation_config.json"), read_vocabulary(model)
+    generation = model_files.find(model, "generation_config.json")
+    vocabulary, files = read_vocabulary(model), model_files.weight_files(model)
     packed = rf"^(model\.layers\..*_proj|{head_of(config)})\.weight$"
     weights = Weights.load(
-        "chat", weight_files(model), precision, packed, lambda t: architecture.rename(t, config)
+        "chat", files, precision, packed, lambda t: architecture.rename(t, config)
     )
     table = "model.embed_tokens.weight"
     weights.tensors.check(table, (config["vocab_size"], config["hidden_size"]))
     return Checkpoint(
         config,
-        read_json(generation) if generation else {},
+        model_files.read_json(generation) if generation else {},
         vocabulary,
         weights,
         lambda tokens: widened(weights.tensors[table][list(tokens)]),
@@ -31,8 +30,8 @@ def load(model: str, precision: str) -> Checkpoint:
 
 
 def read_vocabulary(model: str) -> Vocabulary:
-    config = read_json(require(model, "tokenizer_config.json"))
-    file = find(model, "chat_template.jinja")
+    config = model_files.read_json(model_files.require(model, "tokenizer_config.json"))
+    file = model_files.find(model, "chat_template.jinja")
     template = file.read_text(encoding="utf-8") if file else config.get("chat_template")
     if isinstance(template, list):
         template = {entry["name"]: entry["template"] for entry in template}.get("default")
@@ -43,5 +42,5 @@ def read_vocabulary(model: str) -> Vocabulary:
         for key, token in config.items()
         if key.endswith("_token") and isinstance(token, str | dict)
     }
-    tokenizer = Tokenizer.from_file(str(require(model, "tokenizer.json")))
+    tokenizer = Tokenizer.from_file(str(model_files.require(model, "tokenizer.json")))
     return Vocabulary(tokenizer, template, named_tokens)

@@ -6,16 +6,10 @@ import numpy as np
 
 from corestage_chat import folder
 from corestage_chat.checkpoint import Checkpoint, head_of
+from corestage_chat.constraint import Grammars
 from corestage_chat.models import architecture_of
 from corestage_chat.prompt import Prompter
-from corestage_runtime import model_files
-from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.blocks import Blocks
-from corestage_runtime.decoding.constraint import Grammars
-from corestage_runtime.decoding.decoder import Decoder
-from corestage_runtime.decoding.rotary import context_of
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.builder import Linear
+from corestage_runtime import Array, Blocks, Decoder, Linear, Pool, model_files
 from corestage_stages import InvalidRequest, StageSpec
 
 
@@ -28,7 +22,7 @@ class Model:
             net = Blocks(checkpoint.weights, "model", config, exact=spec.precision == "float32")
             self.decoder = Decoder(pool := Pool(spec), architecture.layers(net))
             head = checkpoint.weights.matrix(head_of(config), (config["vocab_size"], net.width))
-            self.context = context_of(config)
+            self.context = net.context
         except KeyError as error:
             raise InvalidRequest(f"the config of {spec.model} has no {error}") from error
         self.head = Linear(pool, head)

@@ -13,7 +13,7 @@ from tokenizers import normalizers
 
 from corestage_chat.call_formats import NATIVE, PLAIN, CallFormat, Turn
 from corestage_chat.checkpoint import Vocabulary
-from corestage_runtime.chat_options import Schema, Tool, parse_json
+from corestage_shared.chat.options import Schema, Tool, parse_json
 from corestage_stages import InvalidRequest, Message, ToolCall, not_found
 
 _ROLES = ("system", "user", "assistant", "tool")

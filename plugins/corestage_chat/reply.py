@@ -10,10 +10,10 @@ from functools import cached_property
 from tokenizers.decoders import DecodeStream
 
 from corestage_chat.calls import CallReader
+from corestage_chat.constraint import Constraint
 from corestage_chat.model import Model
-from corestage_runtime.chat_options import Schema, ToolUse
-from corestage_runtime.decoding.constraint import Constraint
-from corestage_runtime.decoding.schemas import json_rule
+from corestage_chat.schemas import json_rule
+from corestage_shared.chat.options import Schema, ToolUse
 from corestage_stages import Item, Reasoning, Text
 
 

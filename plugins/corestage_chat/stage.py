@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from corestage_chat.choosing import Chooser
 from corestage_chat.model import Model
 from corestage_chat.reply import Reply
-from corestage_runtime.chat_input import MAX_TOKENS, parse_stops, read_messages
-from corestage_runtime.chat_options import ToolUse, json_option, reply_schema
-from corestage_runtime.decoding.lockstep import LockstepStage, Script
-from corestage_runtime.decoding.scheduler import MAX_BATCH, Scheduler
+from corestage_runtime import LockstepStage, Scheduler, Script
+from corestage_shared.chat.messages import MAX_TOKENS, parse_stops, read_messages
+from corestage_shared.chat.options import ToolUse, json_option, reply_schema
 from corestage_stages import (
     Context,
     Description,
@@ -24,7 +23,7 @@ from corestage_stages import (
 
 
 class ChatStage(LockstepStage):
-    max_batch = MAX_BATCH
+    max_batch = Scheduler.max_batch
 
     def __init__(self, spec: StageSpec) -> None:
         self.model = model = Model(spec)

@@ -6,9 +6,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from corestage_diffusers import tiny_files
-from corestage_runtime import diffusers_layout
-from corestage_runtime.declarations import KERNEL_SETTINGS, RENDERING_OPTIONS
-from corestage_runtime.weights.cache import cache_folder
+from corestage_runtime import KERNEL_SETTINGS, cache_folder
+from corestage_shared.declarations import RENDERING_OPTIONS
+from corestage_shared.pictures import diffusers_layout
 from corestage_stages import Media, Stage, StageSpec, StageType, Text, Unavailable, hookimpl
 
 _OPTIONS = {

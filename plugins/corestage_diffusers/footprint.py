@@ -4,10 +4,8 @@ Mapped weights are left out: when memory is short, the kernel drops them and rea
 """
 
 from corestage_diffusers.request import RenderRequest
-from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
-from corestage_runtime.machine.memory import available_bytes
-from corestage_runtime.native import kernel_names
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Tensors, available_bytes, kernel_names
+from corestage_shared.pictures.diffusers_layout import DENOISERS, Checkpoint
 from corestage_stages import Overloaded
 
 _ENGINE_FAMILIES = {

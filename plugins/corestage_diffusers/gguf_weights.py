@@ -15,9 +15,8 @@ import numpy as np
 import torch
 from diffusers.loaders.single_file_model import SINGLE_FILE_LOADABLE_CLASSES
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.weights.formats import Quantized
-from corestage_runtime.weights.gguf_file import GgufFile, GgufTensor
+from corestage_runtime import Array, Quantized
+from corestage_shared.gguf_file import GgufFile, GgufTensor
 from corestage_stages import InvalidRequest
 
 _PREFIX = "model.diffusion_model."

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from corestage_diffusers.sources import LowRank
-from corestage_runtime.machine.instructions import cpu_flags
+from corestage_runtime import cpu_flags
 
 _WIDENED = 1536  # outputs turned into float32 at a time. MKL is far slower on odd numbers
 _ROTATED = 64  # inputs that are mixed before they are rounded

@@ -22,10 +22,8 @@ from corestage_diffusers.processor import PictureProcessor
 from corestage_diffusers.sharding import Sharding
 from corestage_diffusers.sources import LowRank, Source
 from corestage_diffusers.vae import put_on_engine
-from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
-from corestage_runtime.machine.instructions import chosen_precision
-from corestage_runtime.native import Pool
-from corestage_runtime.weights.tensors import BFLOAT16, Tensors
+from corestage_runtime import BFLOAT16, Pool, Tensors, chosen_precision
+from corestage_shared.pictures.diffusers_layout import DENOISERS, Checkpoint
 from corestage_stages import InvalidRequest, Request, StageSpec
 
 _LARGE_TABLE = 4096  # rows of an embedding

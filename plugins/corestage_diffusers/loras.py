@@ -11,7 +11,7 @@ from corestage_diffusers import lora_files
 from corestage_diffusers.lora_files import Change
 from corestage_diffusers.lora_names import SWAPPED, flattened, layers_named
 from corestage_diffusers.sources import LowRank
-from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
+from corestage_shared.pictures.diffusers_layout import DENOISERS, Checkpoint
 from corestage_stages import InvalidRequest
 
 _ADAPTABLE_ENCODERS = ("CLIP", "T5", "UMT5")  # the starts of their classes' names

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import av
 from PIL import Image, PngImagePlugin
 
-from corestage_runtime.picture_input import FORMATS
+from corestage_shared.pictures.request import FORMATS
 from corestage_stages import Media
 
 _BT601 = 5  # FFmpeg's number for the colour space that it converts RGB to

@@ -1,6 +1,7 @@
 """Qwen3 as a text encoder: one engine program, which ends at the last layer that is read."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutput
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.blocks import Blocks, Layer
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.kv_cache import KVCache
-from corestage_runtime.ops.program import Program, Rows
-from corestage_runtime.weights.matrices import Weights
-from corestage_runtime.weights.tensors import Tensors, widened
+from corestage_runtime import Array, Blocks, KVCache, Pool, Program, Rows, Tensors, Weights, widened
 
 _EMBEDDING = "model.embed_tokens.weight"
 _MASKED = -1e30  # an attention score. Where all are masked, minus infinity would give NaN
@@ -53,7 +48,7 @@ class Qwen3Encoder(nn.Module):
         net = Blocks(weights, "model", {**config, "num_hidden_layers": 1}, exact=True)
         x, angles = net.x, net.angles(config)
         for number in range(depth):
-            layer = Layer(f"layers.{number}", net.layers[0].kv)
+            layer = replace(net.layers[0], name=f"layers.{number}")
             normed = net.norm(x, f"{layer.name}.input_layernorm")
             net.attention(normed, layer, angles, head_norms=True, add_to=x)
             normed = net.norm(x, f"{layer.name}.post_attention_layernorm")

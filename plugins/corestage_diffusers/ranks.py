@@ -19,9 +19,15 @@ from typing import NoReturn
 from corestage_diffusers.channel import Channel
 from corestage_diffusers.protocol import CANCEL, DONE, READY, Failure, RankConfig
 from corestage_diffusers.request import RenderRequest
-from corestage_runtime.machine.child import Pinning, describe_exit, module_command
-from corestage_runtime.machine.topology import Core, read_topology, share_out
-from corestage_runtime.machine.watchdog import Watchdog
+from corestage_runtime import (
+    Core,
+    Pinning,
+    Watchdog,
+    describe_exit,
+    module_command,
+    read_topology,
+    share_out,
+)
 from corestage_stages import CorestageError, InvalidRequest, Item, Notice, Request, StageSpec, State
 
 log = logging.getLogger(__name__)

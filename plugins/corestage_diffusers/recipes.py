@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from corestage_runtime.diffusers_layout import Checkpoint
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 
 
 @dataclass(frozen=True)

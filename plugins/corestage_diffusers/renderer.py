@@ -23,8 +23,8 @@ from corestage_diffusers.recipes import recipe_for
 from corestage_diffusers.request import RenderRequest
 from corestage_diffusers.tiny_decoder import TinyDecoder
 from corestage_diffusers.watching import Meter, StepCache
-from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
-from corestage_runtime.machine.memory import available_bytes
+from corestage_runtime import available_bytes
+from corestage_shared.pictures.diffusers_layout import DENOISERS, Checkpoint
 from corestage_stages import InvalidRequest, Item, Notice
 
 log = logging.getLogger(__name__)

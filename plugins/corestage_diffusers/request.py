@@ -11,7 +11,7 @@ from typing import Self
 from PIL import Image
 
 from corestage_diffusers.recipes import Recipe
-from corestage_runtime.picture_input import (
+from corestage_shared.pictures.request import (
     FORMATS,
     FPS,
     GUIDANCE,

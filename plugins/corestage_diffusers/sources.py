@@ -6,8 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.weights.formats import Quantized
+from corestage_runtime import Array, Quantized
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from corestage_diffusers import footprint, tiny_files
 from corestage_diffusers.ranks import Ranks
 from corestage_diffusers.recipes import recipe_for
 from corestage_diffusers.request import RenderRequest, wants_tiny_decoder
-from corestage_runtime.decoding.lockstep import LockstepStage, Script, Turns
-from corestage_runtime.diffusers_layout import Checkpoint
-from corestage_runtime.picture_input import FORMATS, read_prompt_and_images
+from corestage_runtime import LockstepStage, Script, Turns
+from corestage_shared.pictures.diffusers_layout import Checkpoint
+from corestage_shared.pictures.request import FORMATS, read_prompt_and_images
 from corestage_stages import Context, Description, Progress, Request, StageSpec
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import wraps
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,19 +9,17 @@ from torch import Tensor, nn
 
 from corestage_diffusers.layers import Mapped
 from corestage_diffusers.qwen3_encoder import Qwen3Encoder
-from corestage_runtime.arrays import Array
-from corestage_runtime.diffusers_layout import Checkpoint
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.builder import Linear
-from corestage_runtime.weights.matrices import (
-    PACKING_CODE,
+from corestage_runtime import (
+    BFLOAT16,
+    Array,
+    Linear,
     Matrix,
-    Weights,
+    Pool,
+    Tensors,
     format_for,
-    packed_entries,
+    quantize,
 )
-from corestage_runtime.weights.quantizing import quantize
-from corestage_runtime.weights.tensors import BFLOAT16, Tensors
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 
 _KLEIN_DEPTH = 27  # it reads the states after layers 9, 18 and 27
 # FLUX's transformers attend to the padding's states too.
@@ -67,15 +64,14 @@ def packed_layers(
         for key, layer in linear.items():
             weight = _array(layer.weight)
             if format := _format(f"{type(model).__name__}.{key}.weight", weight, precision):
-                yield from packed_entries(f"{key}.weight", quantize(weight, format))
+                yield from quantize(weight, format).entries(f"{key}.weight")
 
-    code: list[str | Path] = [__name__, type(model).__module__, *PACKING_CODE]
+    code = [__name__, type(model).__module__]
     packed = Tensors.derived(f"encoder-{precision}", checkpoint.weights(name), code, pack)
-    weights = Weights(Tensors(), packed)
     return {
-        key: PackedLinear(layer, weights.matrix(key), pool)
+        key: PackedLinear(layer, matrix, pool)
         for key, layer in linear.items()
-        if f"{key}.weight.packed" in packed
+        if (matrix := Matrix.read(packed, f"{key}.weight"))
     }
 
 

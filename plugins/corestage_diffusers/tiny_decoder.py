@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from corestage_diffusers.latents import Scaling, as_image
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Tensors
 from corestage_stages import InvalidRequest
 
 _LEVELS, _BLOCKS = 3, 3

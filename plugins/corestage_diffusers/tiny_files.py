@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from corestage_runtime import model_files
-from corestage_runtime.diffusers_layout import Checkpoint
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 from corestage_stages import InvalidRequest, Unavailable
 
 _DIFFUSERS = "diffusion_pytorch_model.safetensors"

@@ -12,10 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.convolution import Moments
-from corestage_runtime.ops.convolution_2d import Convolution2d
+from corestage_runtime import Array, Convolution2d, Moments, Pool
 
 _PLAIN_BLOCKS = {"DownEncoderBlock2D", "UpDecoderBlock2D"}
 
@@ -59,7 +56,7 @@ class _Engine:
         """Its norms are over each pixel's channels, and stay on torch."""
         for layer in vae.modules():
             if isinstance(layer, nn.Conv3d) and layer.kernel_size == (3, 3, 3):
-                layer.forward = _one_by_one(self._causal(layer))
+                layer.forward = _one_by_one(self._causal(layer))  # type: ignore[method-assign]
             elif getattr(layer, "mode", "") in ("upsample2d", "upsample3d"):
                 layer.resample.forward = _one_by_one(self._plain(layer.resample[1], doubling=True))
 

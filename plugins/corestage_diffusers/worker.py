@@ -16,7 +16,7 @@ from corestage_diffusers.loading import Loader, blocks_of
 from corestage_diffusers.protocol import DONE, READY, Failure, RankConfig
 from corestage_diffusers.renderer import Renderer
 from corestage_diffusers.request import RenderRequest
-from corestage_runtime.diffusers_layout import DENOISERS, Checkpoint
+from corestage_shared.pictures.diffusers_layout import DENOISERS, Checkpoint
 from corestage_stages import CorestageError, InvalidRequest, Notice
 
 log = logging.getLogger(__name__)

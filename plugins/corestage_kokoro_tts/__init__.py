@@ -4,12 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from corestage_kokoro_tts import files
-from corestage_runtime.declarations import (
-    KERNEL_SETTINGS,
-    TIMINGS_OPTIONS,
-    VOICE_PRECISIONS,
-    VOLUME_OPTIONS,
-)
+from corestage_runtime import KERNEL_SETTINGS
+from corestage_shared.declarations import TIMINGS_OPTIONS, VOICE_PRECISIONS, VOLUME_OPTIONS
 from corestage_stages import (
     Audio,
     Description,

@@ -13,13 +13,9 @@ from corestage_kokoro_tts.decoder import Decoder
 from corestage_kokoro_tts.phonemes import check_ipa, phonemize
 from corestage_kokoro_tts.pieces import pieces
 from corestage_kokoro_tts.voices import STYLE_WIDTH, Blend, Voices
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.loudness import SENTENCE, VoiceGains, requested_volume
-from corestage_runtime.model_files import read_json, require
-from corestage_runtime.native import Pool
-from corestage_runtime.onnx.network import Network
-from corestage_runtime.weights.cache import derived
-from corestage_runtime.word_times import time_words
+from corestage_runtime import Array, OnnxNetwork, Pool, derived, model_files
+from corestage_shared.voices.loudness import SENTENCE, VoiceGains, requested_volume
+from corestage_shared.voices.word_times import time_words
 from corestage_stages import (
     Audio,
     Context,
@@ -34,7 +30,7 @@ from corestage_stages import (
     run_stage,
 )
 
-_BUILT_BY = ("corestage_kokoro_tts.split", Network.__module__, "onnxruntime")
+_BUILT_BY = ("corestage_kokoro_tts.split", "corestage_shared.voices.graphs", "onnxruntime")
 _MOST_PHONEMES = 400  # in one piece. The network takes 510, but hurries near that
 _MOST_ROWS = 256  # in one message
 _SOUND_LEAD = 0.04  # seconds, judged by where a hiss or a word after silence begins
@@ -65,11 +61,12 @@ class AcousticStage(GeneratorStage):
             save_prosody(self._graph, folder / "prosody.onnx")
 
         self._spec, self._voices = spec, Voices(spec)
-        self._graph = require(spec.model, files.GRAPH)
-        self._ids = read_json(require(spec.model, files.TOKENIZER))["model"]["vocab"]
+        self._graph = model_files.require(spec.model, files.GRAPH)
+        tokenizer = model_files.read_json(model_files.require(spec.model, files.TOKENIZER))
+        self._ids = tokenizer["model"]["vocab"]
         self._sounds = {token for symbol, token in self._ids.items() if symbol.isalpha()}
         folder = derived("kokoro-prosody", [self._graph], _BUILT_BY, build)
-        self._prosody = Network(folder / "prosody.onnx", spec)
+        self._prosody = OnnxNetwork(folder / "prosody.onnx", spec)
         self._identity = frames.identity(self._graph)
         self._gains = VoiceGains(self._identity)
 

@@ -2,11 +2,17 @@
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.convolution import Activation, Convolution, LeakyReLU, Moments, Snake
-from corestage_runtime.ops.convolution_weights import Filters
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import (
+    Array,
+    Convolution,
+    Filters,
+    InputActivation,
+    LeakyReLU,
+    Moments,
+    Pool,
+    Snake,
+    Tensors,
+)
 
 _EPSILON = 1e-5
 _LEAK = LeakyReLU(0.2)
@@ -20,7 +26,7 @@ class Layers:
     def convolution(
         self,
         name: str,
-        activation: Activation = "identity",
+        activation: InputActivation = "identity",
         dilation: int = 1,
         causal: bool = False,
     ) -> Convolution:

@@ -2,21 +2,14 @@
 
 from collections.abc import Generator
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
 from corestage_kokoro_tts import source
 from corestage_kokoro_tts.blocks import FrameBlock, Layers, SnakeBlock
 from corestage_kokoro_tts.frames import ENERGY, FRAME_RATE, PITCH, SAMPLE_RATE, STYLE, TEXT
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import Pool, aligned_empty
-from corestage_runtime.ops.convolution import LeakyReLU, Moments
-from corestage_runtime.ops.convolution_weights import PACKING_CODE
-from corestage_runtime.weights.tensors import Tensors
-
-Work: TypeAlias = Generator[None, None, Array]
-"""It yields wherever other requests may take a turn."""
+from corestage_runtime import Array, LeakyReLU, Moments, Pool, Tensors, aligned_empty
+from corestage_shared.voices.pausable import Pausable
 
 _BLOCKS = 3  # at each level
 _OVERLAP = source.FFT // source.HOP
@@ -33,7 +26,7 @@ class _Level:
         first = index * _BLOCKS
         self._blocks = [SnakeBlock(layers, f"{at}.resblocks.{first + i}") for i in range(_BLOCKS)]
 
-    def __call__(self, x: Array, spectra: Array, style: Array) -> Work:
+    def __call__(self, x: Array, spectra: Array, style: Array) -> Pausable[Array]:
         x, moments = self._upsample(x), Moments.unknown()
         if (stride := self._hear.filters.inputs // spectra.shape[1]) > 1:
             rows = np.pad(spectra, ((stride // 2, stride // 2 - 1), (0, 0))).reshape(len(x) + 1, -1)
@@ -58,8 +51,7 @@ class Decoder:
             yield from decoder_tensors(graph, pool.bfloat16)
 
         name = f"kokoro-decoder-{'bfloat16' if pool.bfloat16 else 'float32'}"
-        code = ("corestage_kokoro_tts.split", *PACKING_CODE)
-        self._tensors = Tensors.derived(name, [graph], code, pack)
+        self._tensors = Tensors.derived(name, [graph], ["corestage_kokoro_tts.split"], pack)
         layers = Layers(pool, self._tensors)
         self._encode = FrameBlock(layers, "encode")
         self._narrow = layers.convolution("asr_res.asr_res.0")
@@ -68,7 +60,7 @@ class Decoder:
         self._post = layers.convolution("generator.conv_post", LeakyReLU(0.01))
         self._inverse = layers.convolution("generator.istft.stft", causal=True)
 
-    def decode(self, frames: Array, rng: np.random.Generator) -> Work:
+    def decode(self, frames: Array, rng: np.random.Generator) -> Pausable[Array]:
         """One whole utterance."""
         noise = rng.standard_normal(len(frames) * SAMPLE_RATE // FRAME_RATE, np.float32)
         return (yield from self.generate(frames, self.excite(frames, noise)))
@@ -77,7 +69,7 @@ class Decoder:
         mix = self._tensors["harmonics.weight"], self._tensors["harmonics.bias"]
         return source.spectra(source.excitation(frames[:, PITCH].ravel(), *mix, noise))
 
-    def generate(self, frames: Array, spectra: Array) -> Work:
+    def generate(self, frames: Array, spectra: Array) -> Pausable[Array]:
         text, style = frames[:, TEXT].copy(), frames[0, STYLE]
         curves = [
             self._halve("F0_conv", frames[:, PITCH]),

@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Container
 from functools import cache, partial
 
-from corestage_runtime import ipa
-from corestage_runtime.onnx.network import onnx_runtime
+from corestage_runtime import onnx_runtime
+from corestage_shared.voices import ipa
 from corestage_stages import InvalidRequest, Unavailable
 
 _MOST_CHARACTERS = 10_000  # in one sentence

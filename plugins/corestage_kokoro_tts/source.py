@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from corestage_kokoro_tts.frames import FRAME_RATE, SAMPLE_RATE
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 
 FFT, HOP = 20, 5
 

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.onnx.graphs import constant
-from corestage_runtime.onnx.network import simplify
-from corestage_runtime.ops.convolution_weights import Filters
+from corestage_runtime import Array, Filters
+from corestage_shared.voices.graphs import constant, simplify
 from corestage_stages import InvalidRequest
 
 _DECODER = "/decoder/decoder/"

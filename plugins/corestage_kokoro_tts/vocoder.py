@@ -7,9 +7,8 @@ import numpy as np
 from corestage_kokoro_tts import files
 from corestage_kokoro_tts.decoder import Decoder
 from corestage_kokoro_tts.frames import FRAME_RATE, LONGEST_UTTERANCE, SAMPLE_RATE, WIDTH, identity
-from corestage_runtime.audio.limiter import Limiter
-from corestage_runtime.model_files import require
-from corestage_runtime.native import Pool
+from corestage_runtime import Pool, model_files
+from corestage_shared.voices.limiter import PeakLimiter
 from corestage_stages import (
     Audio,
     Context,
@@ -26,7 +25,7 @@ _CHUNK = 2 * SAMPLE_RATE  # samples in one message
 
 class VocoderStage(GeneratorStage):
     def __init__(self, spec: StageSpec) -> None:
-        graph = require(spec.model, files.GRAPH)
+        graph = model_files.require(spec.model, files.GRAPH)
         self._identity, self._decoder = identity(graph), Decoder(graph, Pool(spec))
 
     def warm_up(self) -> None:
@@ -52,7 +51,7 @@ class VocoderStage(GeneratorStage):
         if not held:
             return
         samples = yield from self._decoder.decode(np.concatenate([f.data for f in held]), rng)
-        limiter = Limiter(SAMPLE_RATE)
+        limiter = PeakLimiter(SAMPLE_RATE)
         for start in range(0, len(samples), _CHUNK):
             end = start + _CHUNK
             chunk = limiter.process(samples[start:end], held[0].gain, last=end >= len(samples))

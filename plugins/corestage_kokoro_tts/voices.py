@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from corestage_kokoro_tts import files
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_stages import Description, InvalidRequest, Request, StageSpec, Voice, not_found
 
 STYLE_WIDTH = 256  # the decoder's half, and then the prosody's

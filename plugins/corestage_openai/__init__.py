@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from corestage_runtime.declarations import CHAT_OPTIONS
+from corestage_shared.declarations import CHAT_OPTIONS
 from corestage_stages import Message, Stage, StageSpec, StageType, Text, hookimpl
 
 _OPTIONS = CHAT_OPTIONS | {

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from corestage_runtime.chat_input import read_messages
-from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.engine.chat_reply import chat_reply
-from corestage_runtime.engine.chat_request import chat_request
-from corestage_runtime.engine.client import EngineClient
-from corestage_runtime.engine.remote import RemoteStage
+from corestage_runtime import Script
+from corestage_shared.chat.messages import read_messages
+from corestage_shared.engines.chat_reply import chat_reply
+from corestage_shared.engines.chat_request import chat_request
+from corestage_shared.engines.client import EngineClient
+from corestage_shared.engines.remote import RemoteStage
 from corestage_stages import Context, Description, InvalidRequest, Request, StageSpec, not_found
 
 _BASE_URL = re.compile(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[^\s?#]*)?", re.IGNORECASE)

@@ -6,11 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from corestage_runtime.model_files import read_json, require, weight_files
-from corestage_runtime.native import Pool
-from corestage_runtime.weights.matrices import Weights
-from corestage_runtime.weights.spans import SpanWeights
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Pool, SpanWeights, Tensors, Weights, model_files
 from corestage_stages import InvalidRequest, StageSpec
 
 SUBSAMPLING = 8  # hops to a frame
@@ -27,7 +23,7 @@ _OTHERS = r"^(encoder\.subsampling|encoder_projector|decoder\.(lstm|decoder_proj
 
 class Checkpoint:
     def __init__(self, spec: StageSpec, pool: Pool) -> None:
-        self.config = read_json(require(spec.model, "config.json"))
+        self.config = model_files.read_json(model_files.require(spec.model, "config.json"))
         if (kind := self.config.get("model_type")) != "parakeet_tdt":
             raise InvalidRequest(f"only Parakeet's TDT models run here, and this is a {kind}")
         self.encoder: dict[str, Any] = _FIXED | self.config["encoder_config"]
@@ -37,7 +33,7 @@ class Checkpoint:
         if (activation := self.config.get("hidden_act", "relu")) != "relu":
             raise InvalidRequest(f"the joint network's hidden_act must be relu: {activation}")
         self.exact = spec.precision == "float32"
-        files = weight_files(spec.model)
+        files = model_files.weight_files(spec.model)
         rename = partial(_as_matrices, channels=self.encoder["subsampling_conv_channels"])
         self.in_spans = spec.precision == "int8" and pool.kernels != "amx"  # GEMMs use no tiles
         self.blocks = (

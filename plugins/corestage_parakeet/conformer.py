@@ -5,14 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from corestage_parakeet.checkpoint import Checkpoint
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import Pool, aligned_empty
-from corestage_runtime.ops.builder import Builder, Distances, KVLayer, Norm
-from corestage_runtime.ops.gemm import GemmBuilder
-from corestage_runtime.ops.kv_cache import KVCache, KVLayout
-from corestage_runtime.ops.planning import Buffer
-from corestage_runtime.ops.program import Rows
-from corestage_runtime.weights.matrices import Matrix
+from corestage_runtime import (
+    Array,
+    Buffer,
+    Builder,
+    Distances,
+    GemmBuilder,
+    KVCache,
+    KVLayer,
+    KVLayout,
+    Matrix,
+    Norm,
+    Pool,
+    Rows,
+    aligned_empty,
+)
 
 _EPSILON = 1e-5
 

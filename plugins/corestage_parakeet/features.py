@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.mel import mel_filters
+from corestage_runtime import Array, mel_filters
 from corestage_stages import Samples
 
 SAMPLE_RATE = 16_000

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Self
 
 from corestage_parakeet.vocabulary import Vocabulary
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_stages import InvalidRequest, Request
 
 _LONGEST_TEXT, _LONGEST_TERM = 20_000, 100  # characters

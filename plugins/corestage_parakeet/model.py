@@ -10,11 +10,7 @@ from corestage_parakeet.features import HOP, log_mel
 from corestage_parakeet.subsampling import Subsampling
 from corestage_parakeet.transducer import Prediction, Transducer
 from corestage_parakeet.vocabulary import Vocabulary
-from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.lockstep import Script, Work
-from corestage_runtime.model_files import require
-from corestage_runtime.native import Pool
-from corestage_runtime.recognition.windows import WINDOW
+from corestage_runtime import Array, Pool, Script, Window, Work, model_files
 from corestage_stages import Samples, StageSpec, State
 
 FRAME = SUBSAMPLING * HOP  # samples: 80 ms
@@ -28,9 +24,9 @@ class Parakeet:
         checkpoint = Checkpoint(spec, pool)
         self._bins: int = checkpoint.encoder["num_mel_bins"]
         self._subsampling = Subsampling(pool, checkpoint)
-        self._conformer = Conformer(pool, checkpoint, longest=-(-WINDOW // FRAME))
+        self._conformer = Conformer(pool, checkpoint, longest=-(-Window.MOST_SAMPLES // FRAME))
         self.transducer = Transducer(pool, checkpoint)
-        self.vocabulary = Vocabulary(require(spec.model, "tokenizer.json"))
+        self.vocabulary = Vocabulary(model_files.require(spec.model, "tokenizer.json"))
         self._blocks = [_BlockPass(self._conformer, i) for i in range(self._conformer.depth)]
 
     def encode(self, samples: Samples) -> Script[Array]:

@@ -11,8 +11,7 @@ import numpy as np
 from corestage_parakeet.keywords import Keywords
 from corestage_parakeet.model import Parakeet
 from corestage_parakeet.transducer import Prediction
-from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.lockstep import Script
+from corestage_runtime import Array, Script
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from statistics import fmean
 from corestage_parakeet.features import SAMPLE_RATE
 from corestage_parakeet.model import FRAME
 from corestage_parakeet.search import Token
-from corestage_runtime.recognition.windows import Window
+from corestage_runtime import Window
 from corestage_stages import Word
 
 _TICK = FRAME / SAMPLE_RATE  # seconds

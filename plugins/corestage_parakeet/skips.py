@@ -8,12 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from corestage_runtime.audio.segmenter import PER_SECOND
-from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.recognition.windows import Window
+from corestage_runtime import Script, Window
 from corestage_stages import Word
 
-_SKIPPED = 1.5 * PER_SECOND  # frames of speech with no word in them
+_SKIPPED = 1.5 * Window.PER_SECOND  # frames of speech with no word in them
 _SHORTEST_HALVED = 4  # seconds
 
 
@@ -21,8 +19,8 @@ def all_words(hear: Callable[[Window], Script[list[Word]]], window: Window) -> S
     """What `hear` finds in the window, and then in each stretch of speech that it skipped."""
     words = yield from hear(window)
     if words:
-        ends = [0, *(math.ceil((word.end - window.start) * PER_SECOND) for word in words)]
-        starts = [int((word.start - window.start) * PER_SECOND) for word in words]
+        ends = [0, *(math.ceil((word.end - window.start) * Window.PER_SECOND) for word in words)]
+        starts = [int((word.start - window.start) * Window.PER_SECOND) for word in words]
         stretches = list(zip(ends, [*starts, len(window.speech)], strict=True))
     elif window.seconds >= _SHORTEST_HALVED:
         cut = _quietest_near_middle(window)

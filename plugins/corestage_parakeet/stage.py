@@ -8,10 +8,7 @@ from corestage_parakeet.model import SHORTEST, Parakeet
 from corestage_parakeet.search import search
 from corestage_parakeet.segments import sentences, words
 from corestage_parakeet.skips import all_words
-from corestage_runtime.decoding.lockstep import LockstepStage, Script
-from corestage_runtime.recognition.recogniser import Hints
-from corestage_runtime.recognition.session import recognise
-from corestage_runtime.recognition.windows import Window
+from corestage_runtime import Hints, LockstepStage, Script, Window, recognise
 from corestage_stages import (
     Audio,
     Context,
@@ -20,7 +17,6 @@ from corestage_stages import (
     Segment,
     StageSpec,
     Word,
-    not_found,
     run_stage,
 )
 
@@ -38,8 +34,7 @@ class ParakeetStage(LockstepStage):
 
     def run(self, request: Request, context: Context) -> Script[None]:
         model, language = self.model, request.base_language
-        if (known := model.vocabulary.languages) and language not in ("", *known):
-            raise not_found("language", request.language, known)
+        self.describe().check_language(request)
         keywords = Keywords.of(request, model.vocabulary)
         timed = request.flag("word_timestamps", default=True)
 

@@ -3,9 +3,7 @@
 import numpy as np
 
 from corestage_parakeet.checkpoint import SUBSAMPLING, Checkpoint
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.builder import Activation, Builder, Linear
+from corestage_runtime import Activation, Array, Builder, Linear, Pool
 from corestage_stages import InvalidRequest
 
 _AT = "encoder.subsampling"

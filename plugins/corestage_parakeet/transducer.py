@@ -6,11 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from corestage_parakeet.checkpoint import Checkpoint
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.builder import Builder, Linear
-from corestage_runtime.weights.matrices import Matrix
-from corestage_runtime.weights.tensors import widened
+from corestage_runtime import Array, Builder, Linear, Matrix, Pool, widened
 from corestage_stages import InvalidRequest
 
 

@@ -9,11 +9,10 @@ import numpy as np
 from corestage_piper.catalogue import FRAME_FORMAT, Catalogue, VoiceFiles
 from corestage_piper.networks import LOADED_VOICES, Networks
 from corestage_piper.phonemes import Phonemizer
-from corestage_piper.steps import Paced, Work, finished
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.loudness import SENTENCE, VoiceGains, requested_volume
-from corestage_runtime.native import Pool
-from corestage_runtime.word_times import time_words
+from corestage_runtime import Array, Pool
+from corestage_shared.voices.loudness import SENTENCE, VoiceGains, requested_volume
+from corestage_shared.voices.pausable import Paced, Pausable, finished
+from corestage_shared.voices.word_times import time_words
 from corestage_stages import (
     Audio,
     Context,
@@ -69,7 +68,7 @@ class _Acoustic:
         speaker: int,
         rng: np.random.Generator,
         pausing: bool = False,
-    ) -> Work[_Drawn]:
+    ) -> Pausable[_Drawn]:
         inputs = {
             "input": np.array([ids]),
             "input_lengths": np.array([len(ids)]),
@@ -88,7 +87,7 @@ class _Acoustic:
         sounds, tokenize = self.phonemizer.sounds, self.phonemizer.tokenize
         return time_words(sentence, ids, seconds, sounds, tokenize, _SOUND_LEAD)
 
-    def flow(self, drawn: Array, speaker: int, size: int) -> Iterator[tuple[Work[Array], bool]]:
+    def flow(self, drawn: Array, speaker: int, size: int) -> Iterator[tuple[Pausable[Array], bool]]:
         """The work of making latents [frames, width], by window, with whether it is the last."""
         start, total = 0, len(drawn)
         while start < total:
@@ -97,7 +96,7 @@ class _Acoustic:
             yield self._window(drawn, speaker, start, end), end == total
             start, size = end, _LATER_WINDOW
 
-    def _window(self, drawn: Array, speaker: int, start: int, end: int) -> Work[Array]:
+    def _window(self, drawn: Array, speaker: int, start: int, end: int) -> Pausable[Array]:
         left = max(0, start - self._reach)
         latents = yield from self._flow(drawn[left : end + self._reach], speaker)
         return latents[start - left : end - left]

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from corestage_piper.layers import Layers
-from corestage_piper.steps import Work
-from corestage_runtime.arrays import Array
-from corestage_runtime.ops.convolution import LeakyReLU
+from corestage_runtime import Array, LeakyReLU
+from corestage_shared.voices.pausable import Pausable
 from corestage_stages import Samples
 
 _LEAK, _LAST_LEAK = LeakyReLU(0.1), LeakyReLU(0.01)
@@ -30,7 +29,7 @@ class _Level:
         """The rows that it must read to either side, for `after` right ones in its output."""
         return -(-(after + self._reach) // self.stride) + self._upsample.reach
 
-    def __call__(self, x: Array) -> Work[Array]:
+    def __call__(self, x: Array) -> Pausable[Array]:
         x, mean = self._upsample(x), None
         for block in self._blocks:
             y = x
@@ -54,7 +53,7 @@ class Decoder:
         for level in reversed(self._levels):
             self._margins.insert(0, level.margin(self._margins[0]))
 
-    def __call__(self, latents: Array, speaker: int, start: int, end: int) -> Work[Samples]:
+    def __call__(self, latents: Array, speaker: int, start: int, end: int) -> Pausable[Samples]:
         """The audio of `latents[start:end]`. Each level drops the context that it does not need."""
         x = self._pre(latents, bias=self._layers.condition("pre", speaker))
         for level, margin in zip(self._levels, self._margins, strict=False):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from corestage_piper.layers import Layers
-from corestage_piper.steps import Work
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
+from corestage_shared.voices.pausable import Pausable
 
 
 class _Coupling:
@@ -19,7 +19,7 @@ class _Coupling:
             for part, count in (("skip", depth), ("residual", depth - 1))
         )
 
-    def undo(self, read: Array, changed: Array, speaker: int) -> Work[None]:
+    def undo(self, read: Array, changed: Array, speaker: int) -> Pausable[None]:
         x, skips = self._pre(read), None
         conditions = self._layers.condition(self._name, speaker)
         for i, wide in enumerate(self._wide):
@@ -37,7 +37,7 @@ class Flow:
     def __init__(self, layers: Layers) -> None:
         self._couplings = [_Coupling(layers, str(i), n) for i, n in enumerate(layers.layout)]
 
-    def __call__(self, drawn: Array, speaker: int) -> Work[Array]:
+    def __call__(self, drawn: Array, speaker: int) -> Pausable[Array]:
         """Both are [frames, width]."""
         first, second = np.hsplit(drawn, 2)
         for coupling in self._couplings:

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.convolution import Activation, Convolution
-from corestage_runtime.ops.convolution_weights import Filters
+from corestage_runtime import Array, Convolution, Filters, InputActivation, Pool
 
 
 class Layers:
@@ -18,7 +15,7 @@ class Layers:
         self.layout: Any = json.loads(tensors["layout"].tobytes())
         """Of a flow, each coupling's depth. Of a decoder, names by level, block and unit."""
 
-    def convolution(self, name: str, activation: Activation = "identity") -> Convolution:
+    def convolution(self, name: str, activation: InputActivation = "identity") -> Convolution:
         filters, dilation = Filters.read(self._tensors, name), self._tensors[f"{name}.dilation"]
         return Convolution(self._pool, filters, activation, dilation=dilation.item())
 

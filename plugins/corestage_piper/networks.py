@@ -11,14 +11,8 @@ from corestage_piper.catalogue import VoiceFiles
 from corestage_piper.decoder import Decoder
 from corestage_piper.flow import Flow
 from corestage_piper.layers import Layers
-from corestage_piper.steps import Work, finished
-from corestage_runtime.arrays import Array
-from corestage_runtime.model_files import read_json
-from corestage_runtime.native import Pool
-from corestage_runtime.onnx.network import Network
-from corestage_runtime.ops.convolution_weights import PACKING_CODE
-from corestage_runtime.weights.cache import derived
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Array, OnnxNetwork, Pool, Tensors, derived, model_files
+from corestage_shared.voices.pausable import Pausable, finished
 from corestage_stages import Samples, StageSpec
 
 log = logging.getLogger(__name__)
@@ -26,7 +20,7 @@ log = logging.getLogger(__name__)
 _SPLIT_BY = (
     "corestage_piper.split",
     "corestage_piper.sections",
-    "corestage_runtime.onnx.network",
+    "corestage_shared.voices.graphs",
     "onnxruntime",  # simplifies the graphs, and has its version in this file
 )
 _PACKED_BY = (__name__, "corestage_piper.packing", Flow.__module__, Decoder.__module__)
@@ -43,7 +37,7 @@ class Networks:
 
         self._name, self._spec, self._pool = voice.name, spec, pool
         self._folder = derived(f"piper-{voice.name}", [voice.graph], _SPLIT_BY, build)
-        facts = read_json(self._folder / "voice.json")
+        facts = model_files.read_json(self._folder / "voice.json")
         self.identity = f"{voice.name}@{facts['checksum'][:16]}"
         self.reach: dict[str, int] = facts["reach"]
         """For the flow and the decoder: how many frames to either side affect one's output."""
@@ -52,15 +46,15 @@ class Networks:
         self.width: int = facts["width"]
         """Of one frame of latents."""
 
-    def prior(self) -> Network:
+    def prior(self) -> OnnxNetwork:
         return self._graph("prior")
 
-    def prior_in_sections(self) -> Callable[[Mapping[str, Array]], Work[dict[str, Array]]]:
+    def prior_in_sections(self) -> Callable[[Mapping[str, Array]], Pausable[dict[str, Array]]]:
         """The same results, a little later. A section is loaded when it is first run."""
         paths = sorted(self._folder.glob("prior-*.onnx"))
-        section = cache(partial(Network, spec=self._spec, arena=False))  # each would keep 30 MB
+        section = cache(partial(OnnxNetwork, spec=self._spec, arena=False))  # each would keep 30 MB
 
-        def run(inputs: Mapping[str, Array]) -> Work[dict[str, Array]]:
+        def run(inputs: Mapping[str, Array]) -> Pausable[dict[str, Array]]:
             values = dict(inputs)
             for path in paths:
                 yield
@@ -69,23 +63,23 @@ class Networks:
 
         return run
 
-    def flow(self) -> Callable[[Array, int], Work[Array]]:
+    def flow(self) -> Callable[[Array, int], Pausable[Array]]:
         """Called as `Flow` is."""
         layers = self._layers("flow")
         return Flow(layers) if layers else partial(_flow_graph, self._graph("flow"))
 
-    def decoder(self) -> Callable[[Array, int, int, int], Work[Samples]]:
+    def decoder(self) -> Callable[[Array, int, int, int], Pausable[Samples]]:
         """Called as `Decoder` is."""
         layers = self._layers("decoder")
         return Decoder(layers) if layers else partial(_decoder_graph, self._graph("decoder"))
 
-    def _graph(self, part: str) -> Network:
-        return Network(self._folder / f"{part}.onnx", self._spec)
+    def _graph(self, part: str) -> OnnxNetwork:
+        return OnnxNetwork(self._folder / f"{part}.onnx", self._spec)
 
     def _layers(self, part: str) -> Layers | None:
         name = f"piper-{self._name}-{part}-{'bfloat16' if self._pool.bfloat16 else 'float32'}"
-        sources, code = [self._folder / f"{part}.onnx"], (*_PACKED_BY, *PACKING_CODE)
-        if tensors := Tensors.derived(name, sources, code, partial(self._pack, part)):
+        sources = [self._folder / f"{part}.onnx"]
+        if tensors := Tensors.derived(name, sources, _PACKED_BY, partial(self._pack, part)):
             return Layers(self._pool, tensors)
         log.warning("the %s of %s is not VITS's own, so ONNX Runtime runs it", part, self._name)
         return None
@@ -114,7 +108,7 @@ class Networks:
         return pack(bfloat16=True) if self._pool.bfloat16 else exact.items()
 
 
-def _flow_graph(graph: Network, drawn: Array, speaker: int) -> Work[Array]:
+def _flow_graph(graph: OnnxNetwork, drawn: Array, speaker: int) -> Pausable[Array]:
     yield
     mask = np.ones((1, 1, len(drawn)), np.float32)
     outputs = graph({"drawn": drawn.T[None], "mask": mask, "sid": np.array([speaker])})
@@ -122,8 +116,8 @@ def _flow_graph(graph: Network, drawn: Array, speaker: int) -> Work[Array]:
 
 
 def _decoder_graph(
-    graph: Network, latents: Array, speaker: int, start: int, end: int
-) -> Work[Samples]:
+    graph: OnnxNetwork, latents: Array, speaker: int, start: int, end: int
+) -> Pausable[Samples]:
     yield
     audio = graph({"latents": latents.T[None], "sid": np.array([speaker])})["audio"]
     return audio.reshape(len(latents), -1)[start:end].ravel()

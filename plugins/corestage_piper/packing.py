@@ -11,9 +11,8 @@ from typing import TypeAlias
 import numpy as np
 import onnx_ir as ir
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.onnx.graphs import constant
-from corestage_runtime.ops.convolution_weights import Filters
+from corestage_runtime import Array, Filters
+from corestage_shared.voices.graphs import constant
 
 Entries: TypeAlias = Iterator[tuple[str, Array]]
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from corestage_piper.catalogue import VoiceFiles
-from corestage_runtime import ipa
-from corestage_runtime.onnx.network import onnx_runtime
-from corestage_runtime.weights.cache import cache_folder
+from corestage_runtime import cache_folder, onnx_runtime
+from corestage_shared.voices import ipa
 from corestage_stages import InvalidRequest, Unavailable
 
 _MOST_CHARACTERS = 10_000  # in one sentence

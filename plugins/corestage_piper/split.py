@@ -12,10 +12,10 @@ import math
 from pathlib import Path
 
 import onnx_ir as ir
+import xxhash
 
 from corestage_piper.sections import sections
-from corestage_runtime.onnx.network import simplify
-from corestage_runtime.weights.cache import checksum
+from corestage_shared.voices.graphs import simplify
 from corestage_stages import InvalidRequest
 
 
@@ -28,7 +28,8 @@ def split_voice(source: Path, folder: Path) -> None:
     except Exception as error:  # a damaged file and another architecture fail in many ways
         raise InvalidRequest(f"{source} is not a Piper voice: {error!r}") from error
     width = parts["decoder"].inputs[0].shape[1]  # type: ignore[index]
-    facts = {"checksum": checksum(source), "width": width, "reach": reach}
+    checksum = xxhash.xxh3_128_hexdigest(source.read_bytes())
+    facts = {"checksum": checksum, "width": width, "reach": reach}
     (folder / "voice.json").write_text(json.dumps(facts))
     for name, graph in parts.items():
         part = ir.Model(graph, ir_version=max(model.ir_version, 8))

@@ -6,10 +6,9 @@ import numpy as np
 
 from corestage_piper.catalogue import Catalogue, VoiceFiles
 from corestage_piper.networks import LOADED_VOICES, Networks
-from corestage_piper.steps import Paced, Work, finished
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.limiter import Limiter
-from corestage_runtime.native import Pool
+from corestage_runtime import Array, Pool
+from corestage_shared.voices.limiter import PeakLimiter
+from corestage_shared.voices.pausable import Paced, Pausable, finished
 from corestage_stages import (
     Audio,
     Context,
@@ -45,7 +44,7 @@ class _Decoder:
         if frames.data.dtype != np.float32 or frames.data.shape[1] != self.width:
             raise InvalidRequest(f"frames must be {self.width} float32 values wide")
 
-    def decode(self, latents: Array, start: int, end: int, speaker: int) -> Work[Samples]:
+    def decode(self, latents: Array, start: int, end: int, speaker: int) -> Pausable[Samples]:
         """The audio of `latents[start:end]`, given what lies within reach of them."""
         return self._network(latents[: end + self.reach], speaker, start, end)
 
@@ -70,7 +69,7 @@ class VocoderStage(GeneratorStage):
         decoder, rate = self._load(voice), voice.config["audio"]["sample_rate"]
         held = np.zeros((0, decoder.width), np.float32)
         start = 0  # the frames before this one are spoken, and held only as context
-        window, span, gain, limiter = _FIRST_WINDOW, Span(), 1.0, Limiter(rate)
+        window, span, gain, limiter = _FIRST_WINDOW, Span(), 1.0, PeakLimiter(rate)
         pausing = context.priority is Priority.BACKGROUND
         async for frames in context.inputs:
             decoder.check(frames)

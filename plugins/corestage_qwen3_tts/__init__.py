@@ -3,13 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from corestage_runtime import model_files
-from corestage_runtime.declarations import (
-    DECODER_SETTINGS,
-    KERNEL_SETTINGS,
-    SAMPLING_OPTIONS,
-    VOLUME_OPTIONS,
-)
+from corestage_runtime import DECODER_SETTINGS, KERNEL_SETTINGS, SAMPLING_OPTIONS, model_files
+from corestage_shared.declarations import VOLUME_OPTIONS
 from corestage_stages import (
     Audio,
     Description,

@@ -7,17 +7,22 @@ import numpy as np
 
 from corestage_qwen3_tts.checkpoint import Codec, codebook
 from corestage_qwen3_tts.stream import Stream
-from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.blocks import Blocks
-from corestage_runtime.decoding.decoder import Decoder, Feed
-from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.builder import Linear, Norm
-from corestage_runtime.ops.convolution import Convolution
-from corestage_runtime.ops.convolution_weights import Filters
-from corestage_runtime.ops.planning import Buffer
-from corestage_runtime.weights.matrices import Matrix, Weights
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import (
+    Array,
+    Blocks,
+    Buffer,
+    Convolution,
+    Decoder,
+    Feed,
+    Filters,
+    Linear,
+    Matrix,
+    Norm,
+    Pool,
+    Script,
+    Tensors,
+    Weights,
+)
 from corestage_stages import Samples, State
 
 _PIECE_FRAMES = 12  # in one step

@@ -3,9 +3,7 @@
 import numpy as np
 import xxhash
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.model_files import read_json, require
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Array, Tensors, model_files
 from corestage_stages import InvalidRequest
 
 
@@ -13,13 +11,14 @@ class Codec:
     """The speech tokenizer, whose codes the talker writes and the vocoder reads."""
 
     def __init__(self, model: str) -> None:
-        kind = read_json(require(model, "config.json")).get("tokenizer_type")
-        if kind != "qwen3_tts_tokenizer_12hz":
+        talker = model_files.read_json(model_files.require(model, "config.json"))
+        if (kind := talker.get("tokenizer_type")) != "qwen3_tts_tokenizer_12hz":
             raise InvalidRequest(f"only the 12Hz models are supported, and {model} uses {kind}")
         self.files = [
-            require(model, f"speech_tokenizer/{n}") for n in ("model.safetensors", "config.json")
+            model_files.require(model, f"speech_tokenizer/{n}")
+            for n in ("model.safetensors", "config.json")
         ]
-        config = read_json(self.files[1])
+        config = model_files.read_json(self.files[1])
         self.config, self.encoder_config = config["decoder_config"], config["encoder_config"]
         self.sample_rate: int = config["output_sample_rate"]
         self.frame_rate: float = self.sample_rate / config["decode_upsample_rate"]

@@ -11,8 +11,8 @@ from corestage_qwen3_tts.model import Model
 from corestage_qwen3_tts.prompt import Persona
 from corestage_qwen3_tts.voices import Voices
 from corestage_qwen3_tts.waveform import Waveform
-from corestage_runtime.audio.loudness import SENTENCE, VoiceGains
-from corestage_runtime.decoding.lockstep import Script, Turns
+from corestage_runtime import Script, Turns
+from corestage_shared.voices.loudness import SENTENCE, VoiceGains
 from corestage_stages import Audio, Priority, Request, State
 
 _MOST_FRAMES = 64  # 5 s is enough to measure, and a voice's first request waits for it

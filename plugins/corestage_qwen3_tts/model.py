@@ -8,15 +8,19 @@ import numpy as np
 
 from corestage_qwen3_tts.predictor import Completion, Predictor
 from corestage_qwen3_tts.prompt import Prompt, Prompter
-from corestage_runtime import model_files
-from corestage_runtime.decoding.blocks import Blocks, llama_layers
-from corestage_runtime.decoding.decoder import Decoder
-from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.decoding.sampling import Sampler
-from corestage_runtime.decoding.scheduler import Generation, Scheduler
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.builder import Linear
-from corestage_runtime.weights.matrices import Weights
+from corestage_runtime import (
+    Blocks,
+    Decoder,
+    Generation,
+    Linear,
+    Pool,
+    Sampler,
+    Scheduler,
+    Script,
+    Weights,
+    llama_layers,
+    model_files,
+)
 from corestage_stages import Priority, Request, StageSpec
 
 _PACKED = r"^talker\..*(_proj|_head|lm_head\.\d+)\.weight$"

@@ -10,16 +10,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.blocks import Blocks, llama_layers
-from corestage_runtime.decoding.lockstep import Work
-from corestage_runtime.decoding.sampling import Sampler
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.builder import Linear
-from corestage_runtime.ops.kv_cache import KVCache
-from corestage_runtime.ops.program import Program, Rows
-from corestage_runtime.weights.matrices import Matrix, Weights
-from corestage_runtime.weights.tensors import widened
+from corestage_runtime import (
+    Array,
+    Blocks,
+    KVCache,
+    Linear,
+    Matrix,
+    Pool,
+    Program,
+    Rows,
+    Sampler,
+    Weights,
+    Work,
+    llama_layers,
+    widened,
+)
 
 _AT = "talker.code_predictor"
 

@@ -9,12 +9,7 @@ import numpy as np
 from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 from tokenizers.models import BPE
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.model_files import require
-from corestage_runtime.native import Pool
-from corestage_runtime.ops.builder import Linear
-from corestage_runtime.weights.matrices import Weights
-from corestage_runtime.weights.tensors import widened
+from corestage_runtime import Array, Linear, Pool, Weights, model_files, widened
 
 # The makers' package splits words by case, unlike Qwen's other models. We follow it, so that the
 # same text gives the same speech.
@@ -61,7 +56,7 @@ class Prompter:
         self._widen = Linear(pool, weights.matrix("talker.text_projection.linear_fc1"), "silu")
         self._narrow = Linear(pool, weights.matrix("talker.text_projection.linear_fc2"))
         # It knows no control tokens, so a text that spells one out stays text.
-        files = (str(require(model, name)) for name in ("vocab.json", "merges.txt"))
+        files = (str(model_files.require(model, name)) for name in ("vocab.json", "merges.txt"))
         self._tokenizer = Tokenizer(BPE.from_file(*files))
         self._tokenizer.normalizer = normalizers.NFC()
         self._tokenizer.pre_tokenizer = pre_tokenizers.Sequence(

@@ -9,9 +9,8 @@ from corestage_qwen3_tts.checkpoint import Codec
 from corestage_qwen3_tts.model import Model
 from corestage_qwen3_tts.prompt import Persona
 from corestage_qwen3_tts.speaker_encoder import SAMPLE_RATE, embed_speaker
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.loudness import gain_for
-from corestage_runtime.decoding.lockstep import Script, Turns
+from corestage_runtime import Array, Script, Turns
+from corestage_shared.voices.loudness import gain_for
 from corestage_stages import Audio, Samples
 
 _KEPT = 32  # recordings, of at most 60 kB each

@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.mel import mel_filters, power_spectra
-from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Array, Script, Tensors, mel_filters, power_spectra
 from corestage_stages import Samples, State
 
 SAMPLE_RATE = 24_000

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.ops.convolution import Convolution
-from corestage_runtime.ops.kv_cache import KVCache
+from corestage_runtime import Array, Convolution, KVCache
 
 
 @dataclass(eq=False)

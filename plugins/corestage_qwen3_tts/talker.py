@@ -13,9 +13,8 @@ from corestage_qwen3_tts.prompt import Persona
 from corestage_qwen3_tts.references import References
 from corestage_qwen3_tts.speaker_encoder import SAMPLE_RATE
 from corestage_qwen3_tts.voices import LONGEST_REFERENCE, Voices
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.loudness import requested_volume
-from corestage_runtime.decoding.lockstep import LockstepStage, Script, next_input
+from corestage_runtime import Array, LockstepStage, Script, next_input
+from corestage_shared.voices.loudness import requested_volume
 from corestage_stages import (
     Audio,
     Context,

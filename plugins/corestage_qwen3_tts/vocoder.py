@@ -8,9 +8,8 @@ import numpy as np
 from corestage_qwen3_tts.checkpoint import Codec
 from corestage_qwen3_tts.stream import Stream
 from corestage_qwen3_tts.waveform import MOST_FRAMES, Waveform
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.limiter import Limiter
-from corestage_runtime.native import Pool
+from corestage_runtime import Array, Pool
+from corestage_shared.voices.limiter import PeakLimiter
 from corestage_stages import (
     Audio,
     Context,
@@ -38,7 +37,7 @@ class VocoderStage(GeneratorStage):
 
     async def run(self, request: Request, context: Context) -> Steps:
         rate = self._codec.sample_rate
-        stream, limiter, span = self.waveform.start(), Limiter(rate), Span()
+        stream, limiter, span = self.waveform.start(), PeakLimiter(rate), Span()
         async for frames in context.inputs:
             self._check(frames)
             if frames.context:

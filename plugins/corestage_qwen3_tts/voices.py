@@ -5,7 +5,7 @@ from typing import Any
 
 from corestage_qwen3_tts.prompt import Persona
 from corestage_qwen3_tts.speaker_encoder import SAMPLE_RATE
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Tensors
 from corestage_stages import Description, InvalidRequest, Request, Samples, Voice, not_found
 
 LONGEST_REFERENCE = 60 * SAMPLE_RATE

@@ -8,15 +8,22 @@ import numpy as np
 
 from corestage_qwen3_tts.checkpoint import Codec, codebook
 from corestage_qwen3_tts.stream import Stream
-from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.blocks import Blocks, llama_layers
-from corestage_runtime.decoding.decoder import Decoder, Feed
-from corestage_runtime.native import Pool, aligned_empty
-from corestage_runtime.ops.builder import Linear
-from corestage_runtime.ops.convolution import Activation, Convolution, Snake
-from corestage_runtime.ops.convolution_weights import PACKING_CODE, Filters
-from corestage_runtime.weights.matrices import Weights
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import (
+    Array,
+    Blocks,
+    Convolution,
+    Decoder,
+    Feed,
+    Filters,
+    InputActivation,
+    Linear,
+    Pool,
+    Snake,
+    Tensors,
+    Weights,
+    aligned_empty,
+    llama_layers,
+)
 from corestage_stages import Samples
 
 MOST_FRAMES = 12  # in one call
@@ -27,7 +34,7 @@ _DILATIONS = (1, 3, 9)
 class Waveform:
     def __init__(self, codec: Codec, pool: Pool) -> None:
         config = codec.config
-        modules = (__name__, Codec.__module__, *PACKING_CODE)
+        modules = (__name__, Codec.__module__)
         self._tensors = t = Tensors.derived(
             "qwen3-tts-vocoder", codec.files, modules, lambda: _prepare(codec)
         )
@@ -38,7 +45,9 @@ class Waveform:
         def snake(name: str) -> Snake:
             return Snake(np.exp(t[f"{name}.alpha"]), 1 / (np.exp(t[f"{name}.beta"]) + 1e-9))
 
-        def layer(name: str, activation: Activation = "identity", dilation: int = 1) -> Convolution:
+        def layer(
+            name: str, activation: InputActivation = "identity", dilation: int = 1
+        ) -> Convolution:
             nonlocal rows
             filters = Filters.read(t, name)
             made = Convolution(pool, filters, activation, dilation=dilation, causal=True)

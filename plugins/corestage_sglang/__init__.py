@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from corestage_runtime import diffusers_layout
-from corestage_runtime.declarations import ENGINE_PRECISIONS, ENGINE_SETTINGS, RENDERING_OPTIONS
+from corestage_shared.declarations import ENGINE_PRECISIONS, ENGINE_SETTINGS, RENDERING_OPTIONS
+from corestage_shared.pictures import diffusers_layout
 from corestage_stages import Media, Stage, StageSpec, StageType, Text, hookimpl
 
 

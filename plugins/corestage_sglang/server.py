@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from corestage_runtime.diffusers_layout import Checkpoint
-from corestage_runtime.engine.process import EngineProcess, thread_binding
-from corestage_runtime.machine.instructions import chosen_precision
+from corestage_runtime import chosen_precision
+from corestage_shared.engines.process import EngineProcess, thread_binding
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 from corestage_stages import Request, StageSpec
 
 _PRECISIONS = {"float32": "fp32", "bfloat16": "bf16"}

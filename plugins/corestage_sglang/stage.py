@@ -15,11 +15,12 @@ from typing import Any
 import httpx2
 from PIL import Image
 
-from corestage_runtime.decoding.lockstep import Script, Turns
-from corestage_runtime.engine.client import until_done
-from corestage_runtime.engine.process import EngineProcess
-from corestage_runtime.engine.stage import EngineStage
-from corestage_runtime.picture_input import (
+from corestage_runtime import Script, Turns
+from corestage_sglang import server
+from corestage_shared.engines.client import until_done
+from corestage_shared.engines.process import EngineProcess
+from corestage_shared.engines.stage import EngineStage
+from corestage_shared.pictures.request import (
     FORMATS,
     FPS,
     GUIDANCE,
@@ -29,7 +30,6 @@ from corestage_runtime.picture_input import (
     chosen_frames,
     read_prompt_and_images,
 )
-from corestage_sglang import server
 from corestage_stages import (
     Context,
     Description,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_speakers.features import BINS
 
 LONGEST = 200  # frames. Up to here, each layer's local context equals its global one

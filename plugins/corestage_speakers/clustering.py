@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_speakers.pieces import Piece, unit
 
 _MOST_PIECES = 4000  # that are clustered: two hours of speech. The rest join the nearest speaker

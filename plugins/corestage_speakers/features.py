@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_stages import Samples
 
 SAMPLE_RATE = 16_000

@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_speakers.pieces import unit
 from corestage_stages import Segment
 

@@ -6,12 +6,10 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.onnx.network import Network
-from corestage_runtime.weights.cache import derived
-from corestage_runtime.weights.torch_file import read_state_dict
+from corestage_runtime import Array, OnnxNetwork, derived
 from corestage_speakers import campplus, files
 from corestage_speakers.features import HOP, SAMPLE_RATE, filterbank
+from corestage_speakers.torch_file import read_state_dict
 from corestage_stages import InvalidRequest, Samples, StageSpec
 
 WINDOW = 10 * SAMPLE_RATE
@@ -27,7 +25,7 @@ class Segmenter:
     """pyannote's segmentation-3.0."""
 
     def __init__(self, spec: StageSpec) -> None:
-        self._network = Network(files.segmentation(spec.settings), replace(spec, threads=1))
+        self._network = OnnxNetwork(files.segmentation(spec.settings), replace(spec, threads=1))
 
     def __call__(self, samples: Samples) -> Array:
         """[3, samples]: when each voice speaks, in a WINDOW at most. Their order means nothing."""
@@ -49,7 +47,7 @@ class Embedder:
                 raise InvalidRequest(f"{checkpoint} is not CAM++: it lacks {name}") from None
 
         folder = derived("campplus", [checkpoint], [campplus.__name__], build)
-        self._network = Network(folder / "model.onnx", replace(spec, threads=1))
+        self._network = OnnxNetwork(folder / "model.onnx", replace(spec, threads=1))
 
     def __call__(self, samples: Samples) -> Array:
         """A unit vector for the voice in LONGEST_PIECE samples at most."""

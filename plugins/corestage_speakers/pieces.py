@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_speakers.features import SAMPLE_RATE
 from corestage_speakers.networks import LONGEST_PIECE, Embedder, Segmenter
 from corestage_stages import Samples

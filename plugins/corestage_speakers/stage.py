@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_speakers.attribution import Timeline, attributed
 from corestage_speakers.clustering import speakers_of
 from corestage_speakers.features import SAMPLE_RATE

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from corestage_runtime import model_files
-from corestage_runtime.declarations import CHAT_OPTIONS, ENGINE_PRECISIONS, ENGINE_SETTINGS
+from corestage_shared.declarations import CHAT_OPTIONS, ENGINE_PRECISIONS, ENGINE_SETTINGS
 from corestage_stages import Audio, Message, Segment, Stage, StageSpec, StageType, Text, hookimpl
 
 _SETTINGS = ENGINE_SETTINGS | {"kv_bytes": "the memory for keys and values; 1 GiB"}

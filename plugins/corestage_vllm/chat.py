@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
-from corestage_runtime.chat_input import MAX_TOKENS, read_messages
-from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.engine.chat_reply import chat_reply
-from corestage_runtime.engine.chat_request import chat_request
+from corestage_runtime import Script
+from corestage_shared.chat.messages import MAX_TOKENS, read_messages
+from corestage_shared.engines.chat_reply import chat_reply
+from corestage_shared.engines.chat_request import chat_request
 from corestage_stages import Context, Description, Request, Text, run_stage
 from corestage_vllm.server import VllmStage
 

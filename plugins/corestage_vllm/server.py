@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from corestage_runtime import model_files
-from corestage_runtime.engine.process import EngineProcess, thread_binding
-from corestage_runtime.engine.stage import EngineStage
-from corestage_runtime.machine.instructions import chosen_precision
+from corestage_runtime import chosen_precision, model_files
+from corestage_shared.engines.process import EngineProcess, thread_binding
+from corestage_shared.engines.stage import EngineStage
 from corestage_stages import Request, StageSpec, not_found
 
 

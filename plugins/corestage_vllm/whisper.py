@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import soundfile
 
-from corestage_runtime.decoding.lockstep import Script, next_input
-from corestage_runtime.engine.client import signed
+from corestage_runtime import Script, next_input
+from corestage_shared.engines.client import signed
 from corestage_stages import (
     Audio,
     Context,

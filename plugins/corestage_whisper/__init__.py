@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from corestage_runtime import model_files
-from corestage_runtime.declarations import KERNEL_SETTINGS, RECOGNITION_OPTIONS
+from corestage_runtime import KERNEL_SETTINGS, RECOGNITION_OPTIONS, model_files
 from corestage_stages import Audio, Description, Segment, Stage, StageSpec, StageType, hookimpl
 
 _OPTIONS = {

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 
 _SMOOTHING = 7  # positions
 

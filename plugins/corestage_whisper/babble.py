@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_stages import Samples
 from corestage_whisper.features import SAMPLE_RATE
 

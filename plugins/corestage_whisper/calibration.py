@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_stages import Samples
 from corestage_whisper.babble import babble
 from corestage_whisper.clustering import squared_distances, ward

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from corestage_runtime.model_files import find, read_json, require, weight_files
-from corestage_runtime.native import GROUP
-from corestage_runtime.weights.matrices import Weights
+from corestage_runtime import GROUP, Weights, model_files
 from corestage_stages import InvalidRequest, StageSpec
 
 HEAD = 64  # features, in every published Whisper
@@ -27,15 +25,16 @@ class Shape:
 
 def generation_settings(model: str) -> dict[str, Any]:
     """Older checkpoints keep them in `config.json`."""
-    own = find(model, "generation_config.json")
-    return read_json(require(model, "config.json")) | (read_json(own) if own else {})
+    own = model_files.find(model, "generation_config.json")
+    config = model_files.read_json(model_files.require(model, "config.json"))
+    return config | (model_files.read_json(own) if own else {})
 
 
 class Checkpoint:
     def __init__(self, spec: StageSpec) -> None:
-        self.config = read_json(require(spec.model, "config.json"))
+        self.config = model_files.read_json(model_files.require(spec.model, "config.json"))
         self.generation = generation_settings(spec.model)
-        self.files = weight_files(spec.model)
+        self.files = model_files.weight_files(spec.model)
         self.encoder, self.decoder = self._shape("encoder"), self._shape("decoder")
         self.weights = Weights.load("whisper", self.files, spec.precision, _LINEAR)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 
 
 def squared_distances(points: Array) -> Array:

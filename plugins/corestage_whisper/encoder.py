@@ -6,12 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import Pool, aligned_empty
-from corestage_runtime.ops.convolution import Convolution
-from corestage_runtime.ops.convolution_weights import Filters
-from corestage_runtime.ops.kv_cache import KVCache
-from corestage_runtime.ops.program import Rows
+from corestage_runtime import Array, Convolution, Filters, KVCache, Pool, Rows, aligned_empty
 from corestage_stages import Samples, State
 from corestage_whisper.checkpoint import Checkpoint
 from corestage_whisper.features import POSITION, POSITIONS, log_mel

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.mel import mel_filters, power_spectra
+from corestage_runtime import Array, mel_filters, power_spectra
 from corestage_stages import Samples
 
 SAMPLE_RATE = 16_000

@@ -11,10 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.segmenter import PER_SECOND
-from corestage_runtime.audio.voice_activity import FRAME
-from corestage_runtime.recognition.windows import Window
+from corestage_runtime import Array, Window
 from corestage_whisper.encoder import Encoded
 from corestage_whisper.features import POSITION
 from corestage_whisper.model import Reading, Whisper
@@ -39,7 +36,7 @@ def split(model: Whisper, window: Window, audio: Encoded, language: str) -> list
     phrases = [range(run[0], run[-1] + 1) for run in runs]
     scores = _scores(model, [_only(audio, phrase) for phrase in phrases])
     clear = {
-        _leader(own, language, _head_start(len(phrase) / PER_SECOND))[0]
+        _leader(own, language, _head_start(len(phrase) / Window.PER_SECOND))[0]
         for phrase, own in zip(phrases, scores, strict=True)
     }
     spoken = [""]
@@ -69,8 +66,8 @@ def _only(audio: Encoded, frames: range) -> Encoded:
     """With the rest of the sound hidden, the decoder judges a phrase much as if it stood alone."""
     cache = copy(audio.cache)
     bias: Array = np.zeros(cache.length) if cache.bias is None else cache.bias.copy()
-    bias[: frames.start * FRAME // POSITION] = _HIDDEN
-    bias[frames.stop * FRAME // POSITION : audio.audio.stop] = _HIDDEN
+    bias[: frames.start * Window.FRAME // POSITION] = _HIDDEN
+    bias[frames.stop * Window.FRAME // POSITION : audio.audio.stop] = _HIDDEN
     cache.set_bias(bias)
     return replace(audio, cache=cache)
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.recognition.windows import Window
+from corestage_runtime import Script, Window
 from corestage_whisper.encoder import Encoded
 from corestage_whisper.language import detect, split
 from corestage_whisper.model import Whisper

@@ -7,14 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.lockstep import Script, Work
-from corestage_runtime.model_files import require
-from corestage_runtime.native import LIBRARY, Pool
-from corestage_runtime.ops.kv_cache import KVCache
-from corestage_runtime.ops.program import Rows
-from corestage_runtime.weights.matrices import PACKING_CODE
-from corestage_runtime.weights.tensors import Tensors, widened
+from corestage_runtime import (
+    Array,
+    KVCache,
+    Pool,
+    Rows,
+    Script,
+    Tensors,
+    Work,
+    model_files,
+    widened,
+)
 from corestage_stages import Samples, StageSpec, State
 from corestage_whisper.calibration import calibrate
 from corestage_whisper.checkpoint import Checkpoint
@@ -25,16 +28,6 @@ from corestage_whisper.rules import log_total
 from corestage_whisper.vocabulary import Vocabulary
 
 _PADDING_MADE_BY = (
-    *PACKING_CODE,
-    LIBRARY,
-    "corestage_runtime.audio.mel",
-    "corestage_runtime.native",
-    "corestage_runtime.ops.builder",
-    "corestage_runtime.ops.convolution",
-    "corestage_runtime.ops.convolution_weights",
-    "corestage_runtime.ops.kv_cache",
-    "corestage_runtime.ops.planning",
-    "corestage_runtime.ops.program",
     "corestage_whisper.babble",
     "corestage_whisper.calibration",
     "corestage_whisper.checkpoint",
@@ -56,7 +49,8 @@ class Whisper:
         checkpoint, exact = Checkpoint(spec), spec.precision != "int8"
         weights, pool = checkpoint.weights, Pool(spec)
         self.generation = checkpoint.generation
-        self.vocabulary = Vocabulary(require(spec.model, "tokenizer.json"), self.generation)
+        tokenizer = model_files.require(spec.model, "tokenizer.json")
+        self.vocabulary = Vocabulary(tokenizer, self.generation)
         self.context: int = checkpoint.config["max_target_positions"]
         self.aligns_well = bool(checkpoint.named_alignment_heads)
         self.decoder = Decoder(pool, checkpoint, exact)

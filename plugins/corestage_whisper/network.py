@@ -4,13 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import Pool, aligned_empty
-from corestage_runtime.ops.builder import Builder, KVLayer, Linear, Norm
-from corestage_runtime.ops.kv_cache import KVCache, KVLayout
-from corestage_runtime.ops.planning import Buffer
-from corestage_runtime.ops.program import Rows
-from corestage_runtime.weights.matrices import Matrix, Weights
+from corestage_runtime import (
+    Array,
+    Buffer,
+    Builder,
+    KVCache,
+    KVLayer,
+    KVLayout,
+    Linear,
+    Matrix,
+    Norm,
+    Pool,
+    Rows,
+    Weights,
+    aligned_empty,
+)
 from corestage_whisper.checkpoint import HEAD, Checkpoint, Shape
 
 _EPSILON = 1e-5

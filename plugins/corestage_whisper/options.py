@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from corestage_runtime.recognition.options import WindowOptions
+from corestage_runtime import WindowOptions
 from corestage_stages import InvalidRequest, Request, not_found
 from corestage_whisper.vocabulary import Vocabulary
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_stages import Samples
 from corestage_whisper.features import POSITION, POSITIONS
 

@@ -2,16 +2,13 @@
 
 import math
 
-from corestage_runtime.audio.segmenter import PER_SECOND
-from corestage_runtime.decoding.lockstep import Script
-from corestage_runtime.recognition.recogniser import Hints
-from corestage_runtime.recognition.windows import Window
+from corestage_runtime import Hints, Script, Window
 from corestage_stages import Finish, Item, Segment, Word
 from corestage_whisper.listener import Heard, Listener, Sound
 from corestage_whisper.search import NOTHING, Hypothesis
 from corestage_whisper.segments import segments, written
 
-_UNHEARD = PER_SECOND  # frames of speech outside every segment that are worth another look
+_UNHEARD = Window.PER_SECOND  # frames of speech outside every segment that are worth another look
 _LAST_WORDS = 12  # characters
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
+from corestage_runtime import Array
 from corestage_whisper.vocabulary import Vocabulary
 
 _LATEST_FIRST_TIMESTAMP = 50  # positions: 1 s

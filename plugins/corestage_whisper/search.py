@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.decoding.lockstep import Script
+from corestage_runtime import Array, Script
 from corestage_whisper.encoder import Encoded
 from corestage_whisper.model import Reading, Whisper
 from corestage_whisper.rules import Rules

@@ -6,9 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.audio.segmenter import PER_SECOND
-from corestage_runtime.decoding.lockstep import Script
+from corestage_runtime import Array, Script, Window
 from corestage_stages import Segment, Word
 from corestage_whisper.alignment import token_starts
 from corestage_whisper.features import POSITION, SAMPLE_RATE
@@ -94,10 +92,11 @@ def _words(listener: Listener, heard: Heard, text: Hypothesis, times: Array) -> 
 
 def _without_pauses(start: float, end: float, speech: Array) -> tuple[float, float]:
     """Alignment finds where words end, so a word's span starts with any pause before it."""
-    first = round(start * PER_SECOND)
-    voiced = first + np.flatnonzero(speech[first : round(end * PER_SECOND)])
+    first = round(start * Window.PER_SECOND)
+    voiced = first + np.flatnonzero(speech[first : round(end * Window.PER_SECOND)])
     runs = np.split(voiced, np.flatnonzero(np.diff(voiced) > _LONG_PAUSE) + 1)
     if (run := next((run for run in reversed(runs) if len(run) > 1), None)) is None:
         return float(start), float(end)
-    earliest, latest = run[0] / PER_SECOND - _SLACK, (run[-1] + 1) / PER_SECOND + _SLACK
+    earliest = run[0] / Window.PER_SECOND - _SLACK
+    latest = (run[-1] + 1) / Window.PER_SECOND + _SLACK
     return float(max(start, earliest)), float(min(end, latest))

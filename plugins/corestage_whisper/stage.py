@@ -1,7 +1,6 @@
 """The `asr` stage."""
 
-from corestage_runtime.decoding.lockstep import LockstepStage, Script
-from corestage_runtime.recognition.session import recognise
+from corestage_runtime import LockstepStage, Script, recognise
 from corestage_stages import Audio, Context, Description, Notice, Request, StageSpec, run_stage
 from corestage_whisper.babble import babble
 from corestage_whisper.features import SAMPLE_RATE

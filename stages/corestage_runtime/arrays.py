@@ -5,3 +5,4 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+"""A numpy array of any shape and element."""

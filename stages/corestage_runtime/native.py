@@ -24,9 +24,12 @@ lib = ffi.dlopen(str(LIBRARY))
 
 PANEL: int = lib.CS_PANEL
 GROUP: int = lib.CS_GROUP
+"""A quantised matrix has a multiple of this many inputs, which share a scale."""
 PAGE: int = lib.CS_PAGE
 LANES = 16
 """Rows of floats are a multiple of this wide: the most that any CPU's vectors hold."""
+MAX_HEAD_SIZE: int = lib.CS_MAX_HEAD_SIZE
+"""The most features that a head of attention may have."""
 
 _CACHE_LINE = 64
 _WITH_BFLOAT16 = ("amx", "avx512bf16")
@@ -64,8 +67,11 @@ class Pool:
             raise not_found("kernels for this CPU", name, names)
         if names == ["portable"]:
             log.warning("this CPU lacks AVX2 and Arm dot products, so it runs slow portable code")
-        self.kernels, self.has_bfloat16 = name, name in _WITH_BFLOAT16
-        self.bfloat16 = spec.precision == "bfloat16" or (
+        self.kernels: str = name
+        """One of `kernel_names`."""
+        self.has_bfloat16: bool = name in _WITH_BFLOAT16
+        """Whether those kernels can multiply in bfloat16."""
+        self.bfloat16: bool = spec.precision == "bfloat16" or (
             spec.precision == "auto" and self.has_bfloat16
         )
         """Whether a stage that has the choice should multiply in it."""

@@ -8,8 +8,8 @@ import pytest
 import corestage_chat
 from corestage_chat.reply import Reply
 from corestage_chat.stage import ChatStage
-from corestage_runtime.chat_options import ToolUse
 from corestage_runtime.decoding.decoder import Decoder
+from corestage_shared.chat.options import ToolUse
 from corestage_stages import Context, InvalidRequest, Message, Request, StageSpec, Text, run_stage
 from tests.support.chat_reference import CASES, CHAT, MAX_TOKENS, MODEL, recorded
 from tests.support.decoders import logits

@@ -17,7 +17,7 @@ from corestage_chat.stage import ChatStage
 from corestage_runtime import model_files
 from corestage_runtime.decoding.decoder import Feed
 from corestage_runtime.weights.formats import Quantized
-from corestage_runtime.weights.gguf_file import GgufFile
+from corestage_shared.gguf_file import GgufFile
 from corestage_stages import Finish, InvalidRequest, Request, StageSpec, Text, run_stage
 from tests.support.gguf_files import (
     HEAD_DIM,

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from corestage_runtime.chat_options import Tool
+from corestage_shared.chat.options import Tool
 from corestage_stages import InvalidRequest, Message, Reasoning, Text, ToolCall, whole_calls
 from tests.support.scripted_chat import ScriptedChat, published_templates
 

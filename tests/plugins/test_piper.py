@@ -12,7 +12,7 @@ import corestage_piper
 from corestage_piper.acoustic import AcousticStage
 from corestage_piper.catalogue import Catalogue
 from corestage_piper.vocoder import VocoderStage
-from corestage_runtime.audio.loudness import TARGET_LUFS
+from corestage_shared.voices.loudness import TARGET_LUFS
 from corestage_stages import (
     Context,
     InvalidRequest,

@@ -13,8 +13,8 @@ from corestage_qwen3_tts.audio_encoder import AudioEncoder
 from corestage_qwen3_tts.talker import TalkerStage
 from corestage_qwen3_tts.vocoder import VocoderStage
 from corestage_qwen3_tts.waveform import Waveform
-from corestage_runtime.audio.limiter import CEILING
-from corestage_runtime.audio.loudness import SENTENCE, TARGET_LUFS, gain_for
+from corestage_shared.voices.limiter import CEILING
+from corestage_shared.voices.loudness import SENTENCE, TARGET_LUFS, gain_for
 from corestage_stages import (
     Audio,
     Frames,

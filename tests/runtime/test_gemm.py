@@ -5,7 +5,7 @@ import pytest
 
 from corestage_runtime.native import Pool, kernel_names, lib
 from corestage_runtime.ops.builder import Builder
-from corestage_runtime.ops.gemm import GemmBuilder, Layer, flash_attention
+from corestage_runtime.ops.gemm import GemmBuilder, GemmLayer, flash_attention
 from corestage_runtime.ops.kv_cache import KVCache, KVLayout
 from corestage_runtime.ops.program import Rows
 from corestage_runtime.weights.matrices import Matrix
@@ -23,7 +23,7 @@ def normal(*shape):
 
 def multiply(arithmetic, x, matrix):
     ops, out = GemmBuilder(arithmetic), np.empty((len(x), matrix.outputs), "f")
-    ops.gemm([ops.argument(x.shape[1])], Layer([matrix]), out=ops.argument(matrix.outputs))
+    ops.gemm([ops.argument(x.shape[1])], GemmLayer([matrix]), out=ops.argument(matrix.outputs))
     ops.build(pool()).run([x, out])
     return out
 

@@ -3,7 +3,8 @@ import pytest
 import torch
 import transformers
 
-from corestage_runtime.decoding.sampling import Biases, Sampler
+from corestage_chat.logits import Biases
+from corestage_runtime.decoding.sampling import Sampler
 from corestage_stages import Request
 
 

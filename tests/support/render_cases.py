@@ -14,7 +14,7 @@ from corestage_diffusers.loading import Loader
 from corestage_diffusers.recipes import recipe_for
 from corestage_diffusers.renderer import Renderer
 from corestage_diffusers.request import RenderRequest
-from corestage_runtime.diffusers_layout import Checkpoint
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 from corestage_stages import Request
 from tests.support.diffusion import pixels
 

@@ -12,10 +12,10 @@ from tokenizers import AddedToken
 
 import corestage_chat
 from corestage_chat.checkpoint import Vocabulary
+from corestage_chat.constraint import Grammars
 from corestage_chat.folder import read_vocabulary
 from corestage_chat.prompt import Prompter
 from corestage_chat.stage import ChatStage
-from corestage_runtime.decoding.constraint import Grammars
 from corestage_stages import Request, run_stage
 from tests.support.chat_reference import MODEL
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
-from corestage_runtime.weights.gguf_file import GgufFile
+from corestage_shared.gguf_file import GgufFile
 from corestage_stages import InvalidRequest
 
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"

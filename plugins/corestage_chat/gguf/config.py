@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from corestage_runtime.weights.gguf_file import GgufFile
+from corestage_shared.gguf_file import GgufFile
 from corestage_stages import InvalidRequest
 
 _MODEL_TYPES = {

@@ -13,26 +13,19 @@ from corestage_chat.checkpoint import Checkpoint, Vocabulary
 from corestage_chat.gguf.config import generation_config, model_config
 from corestage_chat.gguf.tensors import renamed, restored
 from corestage_chat.gguf.tokenizer import end_tokens, read_vocabulary
-from corestage_runtime.arrays import Array
-from corestage_runtime.model_files import gguf_parts
-from corestage_runtime.weights import gguf_file
-from corestage_runtime.weights.formats import Quantized
-from corestage_runtime.weights.gguf_file import GgufFile, GgufTensor
-from corestage_runtime.weights.matrices import PACKING_CODE, Weights, format_for, packed_entries
-from corestage_runtime.weights.quantizing import quantize
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Array, Quantized, Tensors, Weights, format_for, model_files, quantize
+from corestage_shared.gguf_file import GgufFile, GgufTensor
 from corestage_stages import InvalidRequest
 
 _EMBEDDING = "model.embed_tokens.weight"
 
 
 def load(path: Path, precision: str) -> Checkpoint:
-    parts = gguf_parts(path)
+    parts = model_files.gguf_parts(path)
     for part in parts:
         if not part.is_file():
             raise InvalidRequest(f"found no file {part}")
-    code: list[str | Path] = [gguf_file.__name__, *PACKING_CODE]
-    code += sorted(Path(__file__).parent.glob("*.py"))
+    code: list[str | Path] = [GgufTensor.__module__, *sorted(Path(__file__).parent.glob("*.py"))]
     tensors = Tensors.derived(
         f"chat-gguf-{precision}", parts, code, lambda: _entries(parts, precision)
     )
@@ -64,9 +57,9 @@ def _entries(parts: Sequence[Path], precision: str) -> Iterator[tuple[str, Array
     for stored_name, tensor in tensors.items():
         for name, values in restored(stored_name, tensor, config):
             if isinstance(values, Quantized):
-                yield from packed_entries(name, values)
+                yield from values.entries(name)
             elif format := format_for(name, values, precision):
-                yield from packed_entries(name, quantize(values, format))
+                yield from quantize(values, format).entries(name)
             else:
                 yield name, values
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from gguf import TokenType
 from tokenizers import Tokenizer, decoders, models, normalizers
 
-from corestage_runtime.weights.gguf_file import GgufFile
+from corestage_shared.gguf_file import GgufFile
 
 _SPACE = "▁"
 

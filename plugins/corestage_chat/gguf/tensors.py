@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from corestage_runtime.arrays import Array
-from corestage_runtime.weights.formats import Quantized
-from corestage_runtime.weights.gguf_file import GgufFile, GgufTensor
+from corestage_runtime import Array, Quantized
+from corestage_shared.gguf_file import GgufFile, GgufTensor
 from corestage_stages import InvalidRequest
 
 _OUTER = {"token_embd": "model.embed_tokens", "output_norm": "model.norm", "output": "lm_head"}

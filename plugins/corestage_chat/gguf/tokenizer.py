@@ -8,7 +8,7 @@ from tokenizers import AddedToken, Tokenizer
 from corestage_chat.checkpoint import Vocabulary
 from corestage_chat.gguf.byte_level import byte_level_tokenizer
 from corestage_chat.gguf.sentencepiece import sentencepiece_tokenizer
-from corestage_runtime.weights.gguf_file import GgufFile
+from corestage_shared.gguf_file import GgufFile
 from corestage_stages import InvalidRequest
 
 _NAMED = {"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding"}

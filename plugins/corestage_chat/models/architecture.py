@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from corestage_runtime.decoding.blocks import Blocks
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Blocks, Tensors
 
 Config = Mapping[str, Any]
 

@@ -1,8 +1,7 @@
 """Gemma 3's text model: norms on both sides of each part, and mostly sliding attention."""
 
 from corestage_chat.models.architecture import Architecture, Config
-from corestage_runtime.decoding.blocks import Blocks
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Blocks, Tensors
 from corestage_stages import InvalidRequest
 
 _LOCAL, _GLOBAL = "sliding_attention", "full_attention"

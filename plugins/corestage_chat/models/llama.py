@@ -1,7 +1,7 @@
 """Llama and SmolLM, and Mistral, which may have a sliding window."""
 
 from corestage_chat.models.architecture import Architecture
-from corestage_runtime.decoding.blocks import Blocks, llama_layers
+from corestage_runtime import Blocks, llama_layers
 
 
 def sliding_layers(net: Blocks) -> Blocks:

@@ -4,7 +4,7 @@ import numpy as np
 
 from corestage_chat.models.architecture import Architecture, Config
 from corestage_chat.models.llama import sliding_layers
-from corestage_runtime.weights.tensors import Tensors
+from corestage_runtime import Tensors
 
 
 def _unstack(stored: Tensors, config: Config) -> Tensors:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from corestage_chat.models.architecture import Architecture, Config
-from corestage_runtime.decoding.blocks import Blocks, llama_layers
+from corestage_runtime import Blocks, llama_layers
 
 
 def _window(config: Config, layer: int) -> int:

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from corestage_diffusers.blocks.streams import Stream
 from corestage_diffusers.blocks.weights import Weights
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import aligned_empty
+from corestage_runtime import Array, aligned_empty
 
 _MOST_ROWS = 4608  # in one run of a program, which bounds its memory
 

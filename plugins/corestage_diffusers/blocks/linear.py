@@ -4,9 +4,7 @@ from torch import Tensor, nn
 
 from corestage_diffusers.blocks.weights import Weights
 from corestage_diffusers.layers import Replacement
-from corestage_runtime.ops.builder import Builder
-from corestage_runtime.ops.gemm import GemmBuilder, Layer
-from corestage_runtime.ops.program import Program
+from corestage_runtime import Builder, GemmBuilder, GemmLayer, Program
 
 _FEW_ROWS = 4  # up to here, a layer waits for memory
 
@@ -31,12 +29,12 @@ class EngineLinear(Replacement):
         (self._many if len(rows) > _FEW_ROWS else self._few).run([rows.numpy(), out.numpy()])
         return out.view(*x.shape[:-1], self.out_features)
 
-    def _gemm(self, layer: Layer, arithmetic: str) -> Program:
+    def _gemm(self, layer: GemmLayer, arithmetic: str) -> Program:
         net = GemmBuilder(arithmetic)
         net.gemm([net.argument(self.in_features)], layer, out=net.argument(self.out_features))
         return net.build(self._team.pool)
 
-    def _product(self, layer: Layer) -> Program:
+    def _product(self, layer: GemmLayer) -> Program:
         (matrix,), net = layer.matrices, Builder()
         biased = matrix if layer.bias is None else matrix.with_bias(layer.bias)
         net.linear(net.argument(self.in_features), biased, out=net.argument(self.out_features))

@@ -8,12 +8,7 @@ from functools import cached_property
 import torch
 
 from corestage_diffusers.blocks.weights import Part, Weights
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import aligned_empty
-from corestage_runtime.ops.builder import Activation, Norm
-from corestage_runtime.ops.gemm import GemmBuilder
-from corestage_runtime.ops.planning import Buffer
-from corestage_runtime.ops.program import Program
+from corestage_runtime import Activation, Array, Buffer, GemmBuilder, Norm, Program, aligned_empty
 
 
 @dataclass(frozen=True)

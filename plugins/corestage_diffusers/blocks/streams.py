@@ -8,9 +8,7 @@ from torch import Tensor
 
 from corestage_diffusers.blocks.program import BlockProgram, FeedForward
 from corestage_diffusers.blocks.weights import Part, Weights
-from corestage_runtime.arrays import Array
-from corestage_runtime.ops.builder import Norm
-from corestage_runtime.ops.planning import Buffer
+from corestage_runtime import Array, Buffer, Norm
 
 
 @dataclass(frozen=True)

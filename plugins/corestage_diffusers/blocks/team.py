@@ -9,9 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from corestage_diffusers.collectives import Group
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import GROUP, Pool
-from corestage_runtime.ops.gemm import flash_attention
+from corestage_runtime import GROUP, Array, Pool, flash_attention
 
 
 @dataclass(frozen=True)

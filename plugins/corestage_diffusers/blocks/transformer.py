@@ -16,7 +16,7 @@ from corestage_diffusers.blocks.wan import WanBlock
 from corestage_diffusers.blocks.weights import Weights
 from corestage_diffusers.blocks.z_image import ZImageBlock
 from corestage_diffusers.sources import LowRank, Source
-from corestage_runtime.native import GROUP, LANES, lib
+from corestage_runtime import GROUP, LANES, MAX_HEAD_SIZE
 from corestage_stages import InvalidRequest
 
 _FAMILIES: dict[str, dict[str, Callable[[Weights, Any], Block]]] = {
@@ -52,7 +52,7 @@ def empty_model(kind: Any, config: Mapping[str, Any]) -> Any:
     ]
     heads = [module.inner_dim // module.heads for module in modules if hasattr(module, "heads")]
     widths = [module.in_features for module in modules if isinstance(module, nn.Linear)]
-    fits = all(size % GROUP == 0 for size in heads + widths) and max(heads) <= lib.CS_MAX_HEAD_SIZE
+    fits = all(size % GROUP == 0 for size in heads + widths) and max(heads) <= MAX_HEAD_SIZE
     return model if fits else None
 
 

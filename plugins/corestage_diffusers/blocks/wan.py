@@ -8,11 +8,7 @@ from corestage_diffusers.blocks.block import Block, Tokens, real_angles, runs_of
 from corestage_diffusers.blocks.program import BlockProgram
 from corestage_diffusers.blocks.streams import Stream, adaptive, attention_of, gelu_layers
 from corestage_diffusers.blocks.weights import Weights
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import aligned_empty
-from corestage_runtime.ops.builder import Norm
-from corestage_runtime.ops.gemm import flash_attention
-from corestage_runtime.ops.planning import Buffer
+from corestage_runtime import Array, Buffer, Norm, aligned_empty, flash_attention
 
 _TELLING = 64  # numbers of a token's modulation, which are enough to tell timesteps apart
 

@@ -14,14 +14,18 @@ from torch import nn
 
 from corestage_diffusers.blocks.team import Team
 from corestage_diffusers.sources import LowRank, Source
-from corestage_runtime.arrays import Array
-from corestage_runtime.native import GROUP, LANES
-from corestage_runtime.ops.gemm import Layer
-from corestage_runtime.weights.formats import FORMATS, Quantized
-from corestage_runtime.weights.matrices import PACKING_CODE, Matrix, packed_entries
-from corestage_runtime.weights.quantizing import quantize
-from corestage_runtime.weights.spans import Int8Spans
-from corestage_runtime.weights.tensors import Tensors, widened
+from corestage_runtime import (
+    GROUP,
+    LANES,
+    Array,
+    GemmLayer,
+    Int8Spans,
+    Matrix,
+    Quantized,
+    Tensors,
+    quantize,
+    widened,
+)
 from corestage_stages import InvalidRequest
 
 
@@ -73,23 +77,24 @@ class Weights:
             return
         share = f"-{team.group.rank + 1}-of-{team.group.size}" if team.shares_layers else ""
         precision = team.precision if team.arithmetic == "int8" else "float"
-        code = (__name__, Int8Spans.__module__, *PACKING_CODE)
         self._packed = Tensors.derived(
-            f"{name}-{precision}{share}", files, code, lambda: self._entries(reopen())
+            f"{name}-{precision}{share}", files, [__name__], lambda: self._entries(reopen())
         )
 
-    def layer(self, part: Part) -> Layer:
+    def layer(self, part: Part) -> GemmLayer:
         name, rows, bias = self._names[part.linear], _slice(part.outputs), None
         if part.biased and part.linear.bias is not None:
             bias = self.floats(f"{name}.bias", part.linear.bias.shape)[rows]
         matrices = [self._matrix(part, inputs) for inputs in part.inputs]
         if not (lora := self._loras.get(name)) or not lora.up[rows].any():
-            return Layer(matrices, bias)
+            return GemmLayer(matrices, bias)
         used = lora.up[rows].any(dim=0)  # of a fused layer, the other parts' ranks are not
         down, up = lora.down[used].numpy(), lora.up[rows][:, used].numpy()
         padding = (0, -len(down) % LANES)
         downs = [Matrix.of(np.pad(down[:, _slice(own)], (padding, (0, 0)))) for own in part.inputs]
-        return Layer(matrices, bias, (Layer(downs), Matrix.of(np.pad(up, ((0, 0), padding)))))
+        return GemmLayer(
+            matrices, bias, (GemmLayer(downs), Matrix.of(np.pad(up, ((0, 0), padding))))
+        )
 
     def _add(self, part: Part) -> Part:
         self._parts.append(part)
@@ -117,9 +122,9 @@ class Weights:
         self, key: str, weight: Array | Quantized, bulk: bool
     ) -> Iterator[tuple[str, Array]]:
         if isinstance(weight, Quantized):
-            yield from packed_entries(key, weight)
+            yield from weight.entries(key)
         elif self.team.precision == "int4" and weight.shape[1] % GROUP == 0:
-            yield from packed_entries(key, quantize(weight, "int4" if bulk else "int8"))
+            yield from quantize(weight, "int4" if bulk else "int8").entries(key)
         elif self.team.precision == "int8" and bulk:
             yield f"{key}.spans", Int8Spans.packed(Matrix.in_place(weight), self.team.pool).data
 
@@ -127,8 +132,8 @@ class Weights:
         key, shape = self._key(part, inputs), (len(part.outputs), len(inputs))
         if (spans := self._packed.get(f"{key}.spans")) is not None:
             return Int8Spans(spans, "int8", *shape)
-        if (layout := self._packed.get(f"{key}.layout")) is not None:
-            return Matrix(self._packed[f"{key}.packed"], [*FORMATS][layout[0]], *shape)
+        if packed := Matrix.read(self._packed, key):
+            return packed
         own = _cut(self._weight(self._source, part.linear), part.outputs, inputs)
         return Matrix.of(own) if isinstance(own, Quantized) else Matrix.in_place(own)
 

@@ -9,8 +9,7 @@ from corestage_diffusers.blocks.block import Block, Tokens, complex_angles
 from corestage_diffusers.blocks.program import BlockProgram, FeedForward
 from corestage_diffusers.blocks.streams import Stream, attention_of, rms_norm
 from corestage_diffusers.blocks.weights import Weights
-from corestage_runtime.ops.builder import Norm
-from corestage_runtime.ops.planning import Buffer
+from corestage_runtime import Buffer, Norm
 
 
 class _SandwichStream(Stream):

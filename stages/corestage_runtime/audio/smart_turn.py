@@ -8,7 +8,7 @@ from corestage_runtime import model_files
 from corestage_runtime.arrays import Array
 from corestage_runtime.audio.mel import mel_filters, power_spectra
 from corestage_runtime.machine.instructions import cpu_flags
-from corestage_runtime.onnx.network import onnx_runtime
+from corestage_runtime.onnx_network import onnx_runtime
 from corestage_stages import InvalidRequest, Samples
 
 REPOSITORY = "pipecat-ai/smart-turn-v3"

@@ -23,6 +23,8 @@ class Feed(NamedTuple):
 
 
 class Decoder:
+    """A decoder's layers as one program, which runs several sequences at once."""
+
     def __init__(self, pool: Pool, net: Blocks) -> None:
         self.width, self.layout, self.matrices = net.width, net.layout, net.matrices
         self._program, self._rotaries = net.ops.build(pool), net.rotaries
@@ -30,6 +32,7 @@ class Decoder:
         """Past this many positions, all of a sequence's keys change, and must be made again."""
 
     def new_cache(self, capacity: int) -> KVCache:
+        """With room for this many positions."""
         return KVCache(self.layout, capacity)
 
     def step(self, feeds: Sequence[Feed]) -> Array:

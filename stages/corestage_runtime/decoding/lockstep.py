@@ -15,6 +15,8 @@ from corestage_stages import Context, Inbox, Item, Request, Session, Stage, Stat
 
 
 class Work(ABC):
+    """What a script yields to have it done together with that of other scripts."""
+
     ends_step: ClassVar[bool] = False
     """The script gets its answer in its next step."""
 
@@ -30,7 +32,8 @@ class Work(ABC):
 
 T = TypeVar("T")
 Script: TypeAlias = Generator[Work | list[Work] | Item | State, Any, T]
-"""A list of work, all of one kind, is answered with a list."""
+"""A generator that yields an item to output it, a `State` to end its step, or `Work` to be sent
+its answer. A list of work, all of one kind, is answered with a list."""
 
 
 def side_by_side(scripts: Sequence[Script[T]]) -> Script[list[T]]:
@@ -83,6 +86,7 @@ class Turns:
         self.waiting: deque[object] = deque()
 
     def take(self, script: Script[T]) -> Script[T]:
+        """Run `script` when its turn comes."""
         self.waiting.append(turn := object())
         try:
             while self.waiting[0] is not turn:
@@ -121,10 +125,13 @@ class _ScriptSession(Session):
 
 
 class LockstepStage(Stage[_ScriptSession]):
+    """A stage whose sessions are scripts. Those of one step share the `Work` that they yield."""
+
     max_batch = 8
 
     @abstractmethod
-    def run(self, request: Request, context: Context) -> Script[None]: ...
+    def run(self, request: Request, context: Context) -> Script[None]:
+        """Write as a plain generator, which reads with `next_input`."""
 
     def open(self, request: Request, context: Context) -> _ScriptSession:
         if not isinstance(script := self.run(request, context), Generator):

@@ -27,7 +27,6 @@ from corestage_runtime.ops.builder import Linear
 from corestage_runtime.ops.kv_cache import KVCache, pages_for
 from corestage_stages import InvalidRequest, Overloaded, Priority, StageSpec, State
 
-MAX_BATCH = 32
 # Rows of prompts in one pass. There are fewer where they would hold up other requests.
 _PROMPT_ROWS, _PROMPT_ROWS_BESIDE_OTHERS = 256, 64
 _SHARE_OF_MEMORY = 1 / 4  # by default
@@ -56,6 +55,11 @@ class Generation:
 
 
 class Scheduler:
+    """Batches the sequences of a `Decoder`, shares their prefixes, and keeps them within memory."""
+
+    max_batch = 32
+    """The most sequences that it plans memory for, and so a good `Stage.max_batch`."""
+
     def __init__(
         self,
         spec: StageSpec,
@@ -67,12 +71,13 @@ class Scheduler:
         """`context` is the most positions that the model takes."""
         self._decoder, self._head, self._embed = decoder, head, embed
         page_bytes, longest = decoder.layout.page_bytes, pages_for(context)
-        default = min(MAX_BATCH * longest * page_bytes, int(_SHARE_OF_MEMORY * available_bytes()))
+        useful = self.max_batch * longest * page_bytes
+        default = min(useful, int(_SHARE_OF_MEMORY * available_bytes()))
         given = spec.settings.get("kv_bytes", str(default))
         if not given.isdecimal():
             raise InvalidRequest(f"kv_bytes must be a whole number of bytes, not {given!r}")
         self._bytes = int(given)
-        self.positions = PAGE * max(1, self._bytes // page_bytes)
+        self.positions: int = PAGE * max(1, self._bytes // page_bytes)
         """The most that all sequences hold together."""
         most_idle = min(longest, _MOST_IDLE_BYTES // page_bytes)
         self._pool = PagePool(decoder.layout, self.positions // PAGE, most_idle)
@@ -85,6 +90,7 @@ class Scheduler:
     def open(
         self, inputs: list[Any], keys: Sequence[Hashable], priority: Priority
     ) -> Iterator[Generation]:
+        """A sequence that starts with `inputs`. Those with the same leading `keys` share pages."""
         if len(inputs) >= self.positions:
             raise Overloaded(
                 f"the prompt has {len(inputs)} tokens, but the stage has room for "

@@ -6,7 +6,7 @@ and a product writes no floats that nothing reads.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from corestage_runtime.weights.formats import FORMATS
 from corestage_runtime.weights.matrices import Matrix
 from corestage_stages import InvalidRequest
 
-Activation = Literal["identity", "gelu", "gelu_tanh", "silu", "relu", "sigmoid"]
+Activation: TypeAlias = Literal["identity", "gelu", "gelu_tanh", "silu", "relu", "sigmoid"]
+"""What a product applies to its result."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Distances:
 
 
 class Builder:
+    """Describes a model once, as operations on rows, and checks every shape.
+
+    An operation gives a new buffer, unless it is told to write to `out` or to `add_to` another.
+    """
+
     def __init__(self, *, narrow: bool = False) -> None:
         """`narrow` quantises activations to 7 bits, which is faster on CPUs without VNNI."""
         self._narrow = narrow
@@ -77,6 +83,7 @@ class Builder:
         self._quantizable.clear()
 
     def build(self, pool: Pool) -> Program:
+        """The program of all the operations so far."""
         sections = [section for section in self._sections if section]
         return Program(pool, sections, self._arguments, self._caches)
 
@@ -89,6 +96,7 @@ class Builder:
         out: Buffer | None = None,
         add_to: Buffer | None = None,
     ) -> Buffer:
+        """activation(matrix x + bias)"""
         output = self._output(matrix.outputs, out or add_to)
         self._product(x, [matrix], [output], activation, adds=add_to is not None)
         return output
@@ -198,7 +206,11 @@ class Builder:
         watched: Sequence[int] | None = None,
         distances: Distances | None = None,
     ) -> Buffer:
-        """`watched` gives each head's place among a sequence's `scores`, or -1 for none."""
+        """Attention over each sequence's cache. Queries may have a multiple of its heads.
+
+        A `window` limits how far back a row sees, and `scale` is 1/√head_size by default.
+        `watched` gives each head's place among a sequence's `scores`, or -1 for none.
+        """
         use = self._caches[kv.cache]
         size, width = use.layout.head_size, use.layout.heads * use.layout.head_size
         require(queries.width % width == 0, f"{queries.width} queries do not fit {width} keys")

@@ -24,10 +24,12 @@ class Snake(NamedTuple):
 
 
 class LeakyReLU(NamedTuple):
+    """x, or slope * x where x is negative."""
+
     slope: float
 
 
-Activation: TypeAlias = Snake | LeakyReLU | Literal["identity", "gelu", "gated_tanh"]
+InputActivation: TypeAlias = Snake | LeakyReLU | Literal["identity", "gelu", "gated_tanh"]
 """`gated_tanh` reads rows twice as wide: tanh of the first half times sigmoid of the second."""
 
 
@@ -54,11 +56,13 @@ class Moments:
 
 
 class Convolution:
+    """Over a signal of [time, channels]. It activates what it reads, as vocoders' layers do."""
+
     def __init__(
         self,
         pool: Pool,
         filters: Filters,
-        activation: Activation = "identity",
+        activation: InputActivation = "identity",
         *,
         dilation: int = 1,
         causal: bool = False,
@@ -69,7 +73,7 @@ class Convolution:
         `activation` applies to what it reads, and `after` to its result with the bias.
         """
         self._pool, self.filters, self._causal = pool, filters, causal
-        self.reach = (filters.taps - 1) * dilation
+        self.reach: int = (filters.taps - 1) * dilation
         """How many other rows each output reads."""
         self._width = filters.inputs * (2 if activation == "gated_tanh" else 1)
         self._block_rows = _block_rows(filters, dilation)

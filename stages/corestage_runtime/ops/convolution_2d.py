@@ -24,6 +24,8 @@ class _Pass(NamedTuple):
 
 
 class Convolution2d:
+    """Over a picture of [height, width, channels]."""
+
     def __init__(
         self,
         pool: Pool,

@@ -7,11 +7,8 @@ from typing import Self
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.native import HEADER, PANEL, lib
+from corestage_runtime.native import PANEL, lib
 from corestage_runtime.ops import winograd
-
-PACKING_CODE = (__name__, winograd.__name__, HEADER)
-"""What filters in the cache depend on."""
 
 _HALF, _WORDS = PANEL // 2, lib.CS_WORDS
 _WINOGRAD_TAPS, _WINOGRAD_CHANNELS = 5, 64  # with fewer, its transforms cost what it saves
@@ -19,6 +16,8 @@ _WINOGRAD_TAPS, _WINOGRAD_CHANNELS = 5, 64  # with fewer, its transforms cost wh
 
 @dataclass(frozen=True, eq=False)
 class Filters:
+    """A convolution's weights in the C core's layout. Make them with one of the class methods."""
+
     packed: Array
     bias: Array
     inputs: int
@@ -89,6 +88,7 @@ class Filters:
 
     @classmethod
     def read(cls, tensors: Mapping[str, Array], name: str) -> Self:
+        """From the tensors that `entries` gave."""
         layout = tensors[f"{name}.layout"].tolist()
         return cls(tensors[f"{name}.packed"], tensors[f"{name}.bias"], *layout)
 

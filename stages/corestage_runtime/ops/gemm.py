@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.native import LANES, Pool, ffi, lib, pointer
+from corestage_runtime.native import LANES, MAX_HEAD_SIZE, Pool, ffi, lib, pointer
 from corestage_runtime.ops.builder import Activation, Builder, KVLayer, require
 from corestage_runtime.ops.planning import Buffer
 from corestage_runtime.ops.program import Program
@@ -16,19 +16,20 @@ from corestage_runtime.weights.spans import SPANS, Int8Spans, record_of
 
 
 @dataclass(frozen=True)
-class Layer:
+class GemmLayer:
     """A linear layer of one or more inputs that lie side by side, with a matrix for each."""
 
     matrices: Sequence[Matrix]
     bias: Array | None = None
-    low_rank: "tuple[Layer, Matrix] | None" = None
+    low_rank: "tuple[GemmLayer, Matrix] | None" = None
     """A narrow layer of the same inputs, and a matrix whose product with its result is added."""
 
 
 class GemmBuilder(Builder):
-    """For programs whose products are all GEMMs. They keep no memory between runs."""
+    """For programs that run on hundreds of rows or more. They keep no memory between runs."""
 
     def __init__(self, arithmetic: str) -> None:
+        """`arithmetic` is `int8`, `bfloat16` or `float32`."""
         super().__init__()
         self._spans = SPANS[arithmetic]
 
@@ -39,10 +40,10 @@ class GemmBuilder(Builder):
     def gemm(
         self,
         inputs: Sequence[Buffer],
-        layer: Layer,
+        layer: GemmLayer,
         activation: Activation = "identity",
         *,
-        up: Layer | None = None,
+        up: GemmLayer | None = None,
         gate: Array | None = None,
         out: Buffer | None = None,
         add_to: Buffer | None = None,
@@ -78,14 +79,14 @@ class GemmBuilder(Builder):
         activation: Activation,
         **how: bool,
     ) -> None:
-        layers = [Layer([m], None if m.bias is None else m.bias[: m.outputs]) for m in matrices]
+        layers = [GemmLayer([m], None if m.bias is None else m.bias[: m.outputs]) for m in matrices]
         up = layers.pop() if how.get("gated") else None
         for layer, output in zip(layers, outputs, strict=True):
             gate = np.full(output.width, 0.5, np.float32) if how.get("halved") else None
             out, add_to = (None, output) if how.get("adds") else (output, None)
             self.gemm([x], layer, activation, up=up, gate=gate, out=out, add_to=add_to)
 
-    def _terms(self, inputs: Sequence[Buffer], layer: Layer, width: int) -> dict[str, Any]:
+    def _terms(self, inputs: Sequence[Buffer], layer: GemmLayer, width: int) -> dict[str, Any]:
         terms = list(zip(inputs, layer.matrices, strict=True))
         if layer.low_rank:
             down, up = layer.low_rank
@@ -117,7 +118,7 @@ def flash_attention(
     """Each is float32 [positions, heads * head_size]. Every query sees every key, and is replaced
     by its result."""
     arrays, width = (queries, keys, values), queries.shape[1]
-    fits = head_size % LANES == width % head_size == 0 and head_size <= lib.CS_MAX_HEAD_SIZE
+    fits = head_size % LANES == width % head_size == 0 and head_size <= MAX_HEAD_SIZE
     require(fits, f"heads of {head_size} do not fit {width}")
     fits = keys.shape == values.shape == (len(keys), width) and len(keys) > 0
     if not fits or any(array.dtype != np.float32 for array in arrays):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.native import LANES, PAGE, aligned_empty, ffi, lib, pointer
+from corestage_runtime.native import LANES, MAX_HEAD_SIZE, PAGE, aligned_empty, ffi, pointer
 from corestage_stages import InvalidRequest
 
 
@@ -17,6 +17,8 @@ def pages_for(positions: int) -> int:
 
 @dataclass(frozen=True)
 class KVLayout:
+    """The shape of a cache. `heads` are those of the keys and values."""
+
     layers: int
     heads: int
     head_size: int
@@ -24,9 +26,9 @@ class KVLayout:
     """In float32, and not bfloat16."""
 
     def __post_init__(self) -> None:
-        if self.head_size % LANES or not 0 < self.head_size <= lib.CS_MAX_HEAD_SIZE:
+        if self.head_size % LANES or not 0 < self.head_size <= MAX_HEAD_SIZE:
             raise InvalidRequest(
-                f"a head's size must be a multiple of {LANES} up to {lib.CS_MAX_HEAD_SIZE}, "
+                f"a head's size must be a multiple of {LANES} up to {MAX_HEAD_SIZE}, "
                 f"not {self.head_size}"
             )
         if self.layers < 1 or self.heads < 1:
@@ -51,7 +53,9 @@ class KVCache:
     """One sequence's pages. A page needs no clearing before it is written."""
 
     def __init__(self, layout: KVLayout, capacity: int = 0, bias: Array | None = None) -> None:
-        self.layout, self.length = layout, 0
+        self.layout = layout
+        self.length: int = 0
+        """How many positions it holds. The caller of `Program.run` advances it."""
         self.pages: list[Array] = []
         self.table: Any = ffi.NULL
         self.first = 0
@@ -88,6 +92,7 @@ class KVCache:
             self.set_pages(self.pages[count:])
 
     def copy(self) -> Self:
+        """With pages of its own."""
         other = type(self)(self.layout, bias=self.bias)
         other.first, other.length = self.first, self.length
         other.reserve(self.capacity)

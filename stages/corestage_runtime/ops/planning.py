@@ -12,7 +12,10 @@ from corestage_runtime.native import ffi, lib, pointer
 
 @dataclass(eq=False)
 class Buffer:
-    """`width` numbers for each row, and the forms in which some operation needs them."""
+    """`width` numbers for each row, between one operation and the next.
+
+    Only a `Builder` makes one, and notes in it the forms in which operations need it.
+    """
 
     width: int
     narrow: bool

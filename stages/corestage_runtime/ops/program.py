@@ -36,6 +36,8 @@ class Rows:
 
 
 class Program:
+    """What `Builder.build` gives. The C core runs it in one call, on any number of rows."""
+
     def __init__(
         self,
         pool: Pool,
@@ -48,7 +50,8 @@ class Program:
         """A `transient` one has memory only while it runs, and never reads its padding rows."""
         self._transient = transient
         self._pool, self._plan, self._caches = pool, Plan(sections, arguments), caches
-        self.sections = len(sections)
+        self.sections: int = len(sections)
+        """How many it has."""
         self._widths = [buffer.width for buffer in arguments]
         self._slots = ffi.new("void *[]", 1 + len(arguments) + len(self._plan.row_bytes))
         self._arena: list[Array] = []

@@ -8,6 +8,8 @@ from corestage_stages import Request
 
 @dataclass(frozen=True)
 class WindowOptions:
+    """The values of `RECOGNITION_OPTIONS`, for a recogniser that needs them too."""
+
     vad: bool
     condition_on_previous_text: bool
     batch_size: int

@@ -10,7 +10,7 @@ from corestage_runtime.recognition.options import WindowOptions
 from corestage_runtime.recognition.recogniser import Hints
 from corestage_runtime.recognition.recording import Recording
 from corestage_runtime.recognition.windows import Window
-from corestage_stages import Context, Item, Request
+from corestage_stages import Context, Item, Request, State
 
 _Transcribe: TypeAlias = Callable[[Window, Hints], Sequence[Item] | Script[Sequence[Item]]]
 
@@ -30,6 +30,8 @@ def _heard(transcribe: _Transcribe, window: Window, hints: Hints) -> Script[Sequ
     items = transcribe(window, hints)
     if isinstance(items, Generator):
         items = yield from items
+    else:
+        yield State.RUNNING  # or a whole batch of windows would be one step
     if not isinstance(items, list | tuple) or not all(isinstance(item, Item) for item in items):
         raise TypeError(f"transcribe must return a list of segments, not {_outline(items)}")
     return items

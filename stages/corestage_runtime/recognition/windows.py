@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,15 +25,25 @@ _MARGIN = 12  # frames (0.4 s) kept on either side of speech
 
 @dataclass(frozen=True, eq=False)
 class Window:
+    """A stretch of the stream that has speech in it, and ends in a pause if it can."""
+
+    FRAME: ClassVar[int] = FRAME
+    """The samples in each frame of `speech`."""
+    PER_SECOND: ClassVar[float] = PER_SECOND
+    """The frames in a second."""
+    MOST_SAMPLES: ClassVar[int] = WINDOW
+    """Those of 30 s."""
+
     first: int
     """Its first sample in the stream."""
     samples: Samples
-    """At most `WINDOW` of them, none beyond 1 or -1."""
+    """At 16 kHz, and none beyond 1 or -1."""
     speech: Array
     """For each frame of 32 ms, whether someone speaks."""
 
     @property
     def start(self) -> float:
+        """Seconds from the start of the stream."""
         return self.first / SAMPLE_RATE
 
     @property
@@ -41,6 +52,7 @@ class Window:
 
     @property
     def brief(self) -> bool:
+        """It has so little speech that a breath or a click is as likely as a word."""
         return bool(self.speech.sum() < _BRIEF)
 
     def between(self, start: float, end: float) -> "Window":
@@ -50,7 +62,7 @@ class Window:
         return self.part(first, last)
 
     def part(self, first: int, last: int) -> "Window":
-        """By frames."""
+        """The frames from `first` up to `last`."""
         samples = self.samples[first * FRAME : last * FRAME]
         return Window(self.first + first * FRAME, samples, self.speech[first:last])
 

@@ -1,5 +1,6 @@
 """Integer matrices: their codes and scales, and the packed layout that corestage.h describes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, takewhile
 from typing import Any
@@ -30,7 +31,10 @@ FORMATS = {
 
 @dataclass(frozen=True)
 class Quantized:
+    """An integer matrix that is not yet packed. Indexing it selects outputs."""
+
     format: str
+    """`int8`, `int5`, `int4`, or a format of GGUF's."""
     codes: Array
     """uint8 [outputs, inputs]. A weight is its scale times its code less the format's zero."""
     scales: Array
@@ -55,6 +59,7 @@ class Quantized:
         return GROUP if self.subscales is None else GROUP * _SUPERGROUP
 
     def floats(self) -> Array:
+        """[outputs, inputs]."""
         traits, scales = FORMATS[self.format], self.scales.astype(np.float32)
         halves = self.codes.reshape(len(self.codes), -1, 2, GROUP // 2) - np.float32(traits.zero)
         if self.subscales is None:
@@ -67,6 +72,11 @@ class Quantized:
                 both = (factors * self.subscales)[..., None]
                 weights = halves * both[:, :, :1] - both[:, :, 1:]
         return np.asarray(weights.reshape(self.codes.shape))
+
+    def entries(self, name: str) -> Iterator[tuple[str, Array]]:
+        """The tensors to keep in the cache, from which `Matrix.read` and `Weights` read it."""
+        yield f"{name}.packed", self.packed()
+        yield f"{name}.layout", np.array([FORMATS[self.format].number, *self.codes.shape])
 
     def packed(self) -> Array:
         """[panels, bytes]."""

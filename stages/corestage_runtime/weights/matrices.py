@@ -1,7 +1,7 @@
 """A checkpoint's linear layers as the C core reads them: packed integers, or as they are stored."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -9,14 +9,11 @@ from typing import Self
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.native import GROUP, LANES, LIBRARY, PANEL
+from corestage_runtime.native import GROUP, LANES, PANEL
 from corestage_runtime.weights.formats import FORMATS, Quantized, packed_shape
 from corestage_runtime.weights.quantizing import quantize
 from corestage_runtime.weights.tensors import BFLOAT16, Tensors
 from corestage_stages import InvalidRequest
-
-PACKING_CODE = (__name__, Quantized.__module__, quantize.__module__, LIBRARY)
-"""What packed matrices in the cache depend on."""
 
 _FLOAT_FORMATS = {BFLOAT16: "bfloat16", np.dtype("f2"): "float16", np.dtype("f4"): "float32"}
 # In these, a fifth bit buys the most for its bytes: the head, and all of attention but its queries.
@@ -25,6 +22,8 @@ _SENSITIVE = re.compile(r"(head(\.\d+)?|embed_tokens|\.[kvo]_proj)\.weight$")
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
+    """A linear layer's weights, as the C core reads them. `Weights.matrix` gives one too."""
+
     data: Array
     format: str
     outputs: int
@@ -41,10 +40,12 @@ class Matrix:
 
     @property
     def quantized(self) -> bool:
+        """Whether it holds integers."""
         return FORMATS[self.format].bits <= 8
 
     @classmethod
     def of(cls, weight: Array | Quantized) -> Self:
+        """From [outputs, inputs]."""
         if isinstance(weight, Quantized):
             return cls(weight.packed(), weight.format, *weight.codes.shape)
         return cls.in_place(np.ascontiguousarray(weight))
@@ -55,6 +56,14 @@ class Matrix:
         if weight.ndim != 2:
             raise InvalidRequest(f"a layer must have two dimensions: {weight.shape}")
         return cls(weight, _FLOAT_FORMATS[weight.dtype], *weight.shape)
+
+    @classmethod
+    def read(cls, tensors: Mapping[str, Array], name: str) -> Self | None:
+        """From the tensors that `Quantized.entries` gave. None if they are not among these."""
+        if (layout := tensors.get(f"{name}.layout")) is None:
+            return None
+        number, outputs, inputs = layout.tolist()
+        return cls(tensors[f"{name}.packed"], [*FORMATS][number], outputs, inputs)
 
     def with_bias(self, bias: Array) -> Self:
         if bias.shape != (self.outputs,):
@@ -69,17 +78,12 @@ def format_for(name: str, weight: Array, precision: str) -> str | None:
     return "int5" if precision == "int4" and _SENSITIVE.search(name) else precision
 
 
-def packed_entries(name: str, matrix: Quantized) -> Iterator[tuple[str, Array]]:
-    """The tensors from which `Weights` reads a packed matrix."""
-    yield f"{name}.packed", matrix.packed()
-    yield f"{name}.layout", np.array([FORMATS[matrix.format].number, *matrix.codes.shape])
-
-
 class Weights:
     """A checkpoint's tensors, and those of its matrices that are packed."""
 
     def __init__(self, tensors: Tensors, packed: Tensors | None = None) -> None:
-        self.tensors, self._packed = tensors, packed or Tensors()
+        self.tensors: Tensors = tensors
+        self._packed = packed or Tensors()
 
     @classmethod
     def load(
@@ -90,7 +94,9 @@ class Weights:
         pattern: str,
         rename: Callable[[Tensors], Tensors] = lambda tensors: tensors,
     ) -> Self:
-        """Below float32, the matrices whose names match `pattern` are packed and cached."""
+        """In `int8` or `int4`, the matrices whose names match `pattern` are packed, and cached
+        under `name`. `rename` first puts the checkpoint's tensors in the form that is wanted.
+        """
         tensors = rename(Tensors.stored(files))
 
         def pack() -> Iterator[tuple[str, Array]]:
@@ -98,13 +104,14 @@ class Weights:
             source = rename(Tensors.stored(files))
             for key in sorted(filter(re.compile(pattern).search, source)):
                 if format := format_for(key, source[key], precision):
-                    yield from packed_entries(key, quantize(source[key], format))
+                    yield from quantize(source[key], format).entries(key)
 
         if precision == "float32":
             return cls(tensors)
-        return cls(tensors, Tensors.derived(f"{name}-{precision}", files, PACKING_CODE, pack))
+        return cls(tensors, Tensors.derived(f"{name}-{precision}", files, (), pack))
 
     def matrix(self, name: str, shape: tuple[int, int] | None = None) -> Matrix:
+        """`NAME.weight`, which is [outputs, inputs], with `NAME.bias` if there is one."""
         weight = f"{name}.weight"
         matrix = self._unbiased(weight)
         if shape and (found := (matrix.outputs, matrix.inputs)) != shape:
@@ -113,7 +120,4 @@ class Weights:
         return matrix if bias is None else matrix.with_bias(bias)
 
     def _unbiased(self, weight: str) -> Matrix:
-        if (layout := self._packed.get(f"{weight}.layout")) is None:
-            return Matrix.of(self.tensors[weight])
-        number, outputs, inputs = layout.tolist()
-        return Matrix(self._packed[f"{weight}.packed"], [*FORMATS][number], outputs, inputs)
+        return Matrix.read(self._packed, weight) or Matrix.of(self.tensors[weight])

@@ -14,6 +14,7 @@ _WEIGHTS_AT_A_TIME = 1 << 18  # to stay in the processor's cache
 
 
 def quantize(weight: Array, format: str) -> Quantized:
+    """Round [outputs, inputs] to `int8`, `int5` or `int4`."""
     (outputs, inputs), number = weight.shape, FORMATS[format].number
     codes = np.empty((outputs, inputs), np.uint8)
     scales = np.empty((outputs, inputs // GROUP), np.float32)

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from corestage_runtime.arrays import Array
 from corestage_runtime.native import PANEL, Pool, ffi, lib, pointer
 from corestage_runtime.weights.formats import FORMATS
-from corestage_runtime.weights.matrices import PACKING_CODE, Matrix, Weights
+from corestage_runtime.weights.matrices import Matrix, Weights
 from corestage_runtime.weights.tensors import Tensors
 from corestage_stages import InvalidRequest
 
@@ -24,7 +24,7 @@ SPANS: dict[str, int] = {
 
 
 class Int8Spans(Matrix):
-    """Only a GEMM in int8 takes it."""
+    """A matrix that is rounded beforehand for a `GemmBuilder` in int8. No other takes it."""
 
     def __post_init__(self) -> None:
         if self.data.shape != _shape(self.outputs, self.inputs):
@@ -32,6 +32,7 @@ class Int8Spans(Matrix):
 
     @classmethod
     def packed(cls, matrix: Matrix, pool: Pool) -> Self:
+        """Its `data` can be cached, and made a matrix again: `Int8Spans(data, "int8", *shape)`."""
         data = np.zeros(_shape(matrix.outputs, matrix.inputs), np.uint8)
         fields = record_of(matrix)
         record = ffi.new("cs_matrix *", fields | {"data": pointer(fields["data"])})
@@ -51,14 +52,14 @@ class SpanWeights(Weights):
         pattern: str,
         rename: Callable[[Tensors], Tensors],
     ) -> Self:
-        """As `load` does in int8."""
+        """As `Weights.load` does in int8, but for a `GemmBuilder`."""
 
         def pack() -> Iterator[tuple[str, Array]]:
             source = rename(Tensors.stored(files))
             for key in sorted(filter(re.compile(pattern).search, source)):
                 yield key, Int8Spans.packed(Matrix.of(source[key]), pool).data
 
-        packed = Tensors.derived(f"{name}-int8-spans", files, (__name__, *PACKING_CODE), pack)
+        packed = Tensors.derived(f"{name}-int8-spans", files, (), pack)
         return cls(rename(Tensors.stored(files)), packed)
 
     def _unbiased(self, weight: str) -> Matrix:

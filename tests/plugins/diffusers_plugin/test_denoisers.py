@@ -8,8 +8,8 @@ import pytest
 
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.loading import Loader
-from corestage_runtime.diffusers_layout import Checkpoint
 from corestage_runtime.native import kernel_names
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 from corestage_stages import InvalidRequest, Request, Text, run_stage
 from tests.support.diffusion import pixels
 from tests.support.hardware import TWO_CORES, only_if

@@ -1,8 +1,8 @@
 import pytest
 
 from corestage_diffusers import footprint
-from corestage_runtime.diffusers_layout import Checkpoint
 from corestage_runtime.weights.tensors import Tensors
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import torch
 
 from corestage_diffusers.lora_files import listed
 from corestage_diffusers.loras import Loras
-from corestage_runtime.diffusers_layout import Checkpoint
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 from corestage_stages import InvalidRequest
 from tests.support.loras import diffusers_layout, kohya_layout, linear_shapes, saved
 from tests.support.render_cases import ours, plain

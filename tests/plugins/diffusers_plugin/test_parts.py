@@ -14,8 +14,8 @@ from corestage_diffusers.channel import Channel
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.recipes import Recipe, recipe_for
 from corestage_diffusers.request import RenderRequest
-from corestage_runtime.diffusers_layout import Checkpoint
 from corestage_runtime.machine.instructions import chosen_precision
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 from corestage_stages import Request
 from tests.support.hardware import only_if
 

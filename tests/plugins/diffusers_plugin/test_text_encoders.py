@@ -9,7 +9,7 @@ from PIL import Image
 from corestage_diffusers import text_encoders
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.loading import Loader
-from corestage_runtime.diffusers_layout import Checkpoint
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 
 PROMPTS = ["A heron.", "A grey heron stands on a mooring post at dawn."]
 ENCODERS = {"flux": ["text_encoder", "text_encoder_2"]}

@@ -10,7 +10,7 @@ import torch
 from corestage_diffusers import tiny_files
 from corestage_diffusers.tiny_decoder import TinyDecoder
 from corestage_runtime import model_files
-from corestage_runtime.diffusers_layout import Checkpoint
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 from corestage_stages import InvalidRequest, Media, Request, Text, run_stage
 from tests.support.diffusion import pixels
 from tests.support.render_cases import CASES, PROMPT, SEED, SIZE, as_options, plain

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from corestage_runtime.weights.torch_file import read_state_dict
 from corestage_speakers import corestage_claims, corestage_pull, corestage_stages
 from corestage_speakers.networks import WINDOW, Embedder, Segmenter
+from corestage_speakers.torch_file import read_state_dict
 from corestage_stages import Audio, InvalidRequest, Request, Segment, StageSpec, run_stage
 from corestage_stages.testing import check_stage
 from tests.support.campplus import random_weights, sound

@@ -12,8 +12,8 @@ from safetensors.numpy import save_file
 
 from corestage.bench.rendering import PROMPT, Render
 from corestage.bench.suite.measuring import THREADS
-from corestage_runtime.diffusers_layout import Checkpoint
 from corestage_runtime.weights.tensors import Tensors
+from corestage_shared.pictures.diffusers_layout import Checkpoint
 from tests.support.diffusion_gguf import write_transformer
 
 PACKAGE = "stable_diffusion_cpp_python"

@@ -20,8 +20,8 @@ from corestage.bench.suite.report import OURS, Row, reporting
 from corestage.bench.suite.scratch import scratch_folder
 from corestage_diffusers.collectives import Group
 from corestage_diffusers.loading import Loader
-from corestage_runtime.diffusers_layout import INDEX, Checkpoint
 from corestage_runtime.machine.instructions import cpu_flags
+from corestage_shared.pictures.diffusers_layout import INDEX, Checkpoint
 from tests.support.diffusion import make_checkpoint
 from tests.support.diffusion_gguf import in_blocks, rounded
 from tests.support.outliers import plant

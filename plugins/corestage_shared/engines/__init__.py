@@ -1,0 +1,1 @@
+"""Drive another inference engine through its HTTP server: for openai, vllm and sglang."""

@@ -1,0 +1,1 @@
+"""What a diffusion stage is asked, and the files of its model."""

@@ -1,0 +1,1 @@
+"""What the speech plugins have in common: loudness, phonemes, word times and ONNX graphs."""

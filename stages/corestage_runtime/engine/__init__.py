@@ -1,1 +1,0 @@
-"""Drive another inference engine through its own HTTP server."""

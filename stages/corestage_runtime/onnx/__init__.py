@@ -1,1 +1,0 @@
-"""Networks that run on ONNX Runtime."""
