@@ -1,0 +1,52 @@
+"""Transcripts for the page, of a file or of the microphone, with every word's time."""
+
+from pydantic import BaseModel
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from starlette.websockets import WebSocket
+
+from corestage.gateways.http.errors import BadParameter
+from corestage.gateways.http.replies import event_stream
+from corestage.gateways.playground import messages
+from corestage.orchestrator.catalogue import Catalogue
+from corestage.orchestrator.chain import Chain, Items
+from corestage_stages import Item, Priority, Request
+
+
+class _Choices(BaseModel):
+    model: str = ""
+    language: str = ""
+    speakers: str = "off"
+
+
+async def transcribe(catalogue: Catalogue, http: HttpRequest) -> Response:
+    asked, recording = await messages.read_choices(http, _Choices)
+    if not recording:
+        raise BadParameter("file", "there is no recording")
+    outputs = _chain(catalogue, asked, live=False).outputs(messages.file_items(recording))
+    return event_stream(messages.as_events(outputs))
+
+
+async def dictate(catalogue: Catalogue, page: WebSocket) -> None:
+    """The URL has the `choices`. Any text from the page ends the audio."""
+
+    async def microphone() -> Items:
+        async for message in messages.received(page):
+            if isinstance(message, str):
+                return
+            yield message
+
+    async def send(item: Item, _: str) -> None:
+        await page.send_json(messages.as_event(item))
+
+    async with messages.accepted(page):
+        asked = messages.parsed(_Choices, page.query_params.get("choices", "{}"))
+        await _chain(catalogue, asked, live=True).run(microphone(), send)
+        await page.send_json(messages.DONE)
+
+
+def _chain(catalogue: Catalogue, asked: _Choices, live: bool) -> Chain:
+    model = catalogue.find("transcribe", asked.model)
+    request = Request(language=asked.language, options={"speakers": asked.speakers})
+    priority = Priority.LIVE if live else Priority.NORMAL
+    return catalogue.chain(model, request, priority, live=live, word_timestamps=True)
