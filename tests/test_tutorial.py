@@ -1,17 +1,15 @@
 """The code of docs/plugins.md, as it is written there."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import soundfile
 
+from tests.support.pages import page, shell, write_files
 from tests.support.servers import corestage, serve
 
-PAGE = (Path(__file__).parents[1] / "docs/plugins.md").read_text()
+PAGE = page("plugins.md")
 INSTALLING, ELSEWHERE = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
 
 pytestmark = pytest.mark.slow  # it installs packages
@@ -19,20 +17,12 @@ pytestmark = pytest.mark.slow  # it installs packages
 
 @pytest.fixture
 def folder(tmp_path):
-    for name, content in re.findall(r"```\w+\n# (\w+\.\w+)\n(.*?)```", PAGE, re.DOTALL):
-        (tmp_path / name).write_text(content)
+    write_files(PAGE, tmp_path)
     return tmp_path
 
 
-def shell(script, folder, **variables):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    env = os.environ | {"PATH": path} | variables
-    subprocess.run(["bash", "-ec", script], cwd=folder, env=env, check=True)
-
-
 def test_the_tutorial_goes_from_an_empty_folder_to_sound(folder):
-    site = str(folder / "site")  # so that our own environment stays as it is
-    shell('pip() { command pip "$@" --target site; }\n' + INSTALLING, folder, PYTHONPATH=site)
+    shell(INSTALLING, folder)
     assert soundfile.info(folder / "beep.wav").duration == 0.5
 
 

@@ -23,7 +23,7 @@ class Work(ABC):
     @property
     @abstractmethod
     def kind(self) -> object:
-        """Work of the same kind is done together."""
+        """Work whose kind is the very same object is done together."""
 
     @abstractmethod
     def do(self, batch: Sequence[Self]) -> Sequence[object]:
