@@ -18,7 +18,7 @@ from corestage.host.launch import Launch
 from corestage.host.load_timeout import enforce_load_timeout
 from corestage.server.exits import explain_exit, out_of_memory_kills
 from corestage.server.placement import Placement
-from corestage.wire.tasks import in_background
+from corestage.wire.tasks import despite_cancellation, in_background
 from corestage_runtime.machine.child import Pinning, module_command
 from corestage_stages import Unavailable
 
@@ -86,6 +86,10 @@ class StageProcess:
             os.killpg(self.child.pid, signal.SIGKILL)
         return await asyncio.to_thread(self.child.wait)
 
+    async def clear_away(self, scratch: Path) -> None:
+        await self.kill()
+        await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+
 
 @asynccontextmanager
 async def running(command: list[str], scratch: Path) -> AsyncIterator[StageProcess]:
@@ -108,8 +112,7 @@ async def running(command: list[str], scratch: Path) -> AsyncIterator[StageProce
         with closing(pipe):
             yield process
     finally:
-        await process.kill()
-        await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+        await despite_cancellation(process.clear_away(scratch))
 
 
 def resident_bytes(pid: int) -> int:

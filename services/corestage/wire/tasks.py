@@ -78,6 +78,19 @@ async def happens_within(event: asyncio.Event, seconds: float | None) -> bool:
     return event.is_set()
 
 
+async def despite_cancellation(work: Coroutine[Any, Any, None]) -> None:
+    """For cleaning up: a cancellation that comes meanwhile is raised once `work` has ended."""
+    task, cancelled = asyncio.create_task(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as cancellation:
+            cancelled = cancellation
+    task.result()
+    if cancelled:
+        raise cancelled
+
+
 async def on_daemon_thread(work: Callable[[], T]) -> T:
     """Unlike `asyncio.to_thread`, it lets the process exit while `work` goes on."""
     outcome: Future[T] = Future()

@@ -48,3 +48,23 @@ def test_a_task_whose_own_group_drops_the_cancellation_still_ends():
     with patch.object(tasks, "_CANCEL_AGAIN_SECONDS", 0.3):
         assert asyncio.run(within_bounds())
     assert dropped
+
+
+def test_cleaning_up_ends_before_a_cancellation_is_raised():
+    async def run():
+        began, may_end, ended = asyncio.Event(), asyncio.Event(), []
+
+        async def clean_up():
+            began.set()
+            ended.append(await may_end.wait())
+
+        task = asyncio.create_task(tasks.despite_cancellation(clean_up()))
+        await began.wait()
+        for _ in range(2):
+            task.cancel()
+            await asyncio.sleep(0)
+        may_end.set()
+        await asyncio.wait([task])
+        assert (task.cancelled(), ended) == (True, [True])
+
+    asyncio.run(run())
