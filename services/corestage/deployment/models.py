@@ -1,7 +1,7 @@
 """Find the plugin that runs a model."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +63,9 @@ def config_for(
     return parse_config({"stages": stages, "pipelines": {pipeline: {"stages": [*stages]}}})
 
 
-def claimant(model: str, config: Mapping[str, Any]) -> Plugin | None:
-    plugins = all_plugins()
+def claimant(model: str, config: Mapping[str, Any], among: Sequence[Plugin] = ()) -> Plugin | None:
+    """Finding the plugins is slow, so a caller with many models gives them as `among`."""
+    plugins = list(among or all_plugins())
     if config.get("model_type") not in ("llama", "qwen2", "qwen3"):
         # Any other model stays with a plugin that ran it before the chat plugin could.
         plugins.sort(key=lambda plugin: plugin.name == "chat")

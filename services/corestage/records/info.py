@@ -73,5 +73,10 @@ class StageChanges:
     stopped: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        told = [f"{what} {', '.join(names)}" for what, names in vars(self).items() if names]
+        groups = {
+            "started": [name for name in self.started if name not in self.stopped],
+            "replaced": [name for name in self.started if name in self.stopped],
+            "stopped": [name for name in self.stopped if name not in self.started],
+        }
+        told = [f"{what} {', '.join(names)}" for what, names in groups.items() if names]
         return "; ".join(told) or "no stage changed"

@@ -107,7 +107,7 @@ def test_a_reload_replaces_only_what_changed_and_open_requests_finish_on_the_old
     speech, text = open_request(server)
     server.rewrite(CHANGED + '[voices]\nalloy = "uwe"\n[limits]\ntext_characters = 20')
     reloaded = corestage("reload", "--server", server.address)
-    assert reloaded.stdout == "the config is reloaded: started the-ar; stopped the-ar\n"
+    assert reloaded.stdout == "the config is reloaded: replaced the-ar\n"
     assert [name for name, pid in pids(server).items() if pid != before[name]] == ["the-ar"]
     assert chunks(server, voice="alloy") == 4
     assert server.metrics()["up", "the-ar"] == 1
