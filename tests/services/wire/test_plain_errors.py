@@ -1,6 +1,8 @@
 """No client is shown gRPC's own words, or where the server keeps its files."""
 
 import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import httpx2
@@ -16,7 +18,7 @@ from corestage_stages import (
     Overloaded,
     Unavailable,
 )
-from tests.support.servers import TOY_CHAT, free_port, serve, toy_config, wait_for
+from tests.support.servers import TOY_CHAT, corestage, free_port, serve, toy_config, wait_for
 
 Code = grpc.StatusCode
 
@@ -82,7 +84,6 @@ def test_a_wrong_address_says_what_is_wrong_with_it(toys):
     ):
         with Client(address) as client, pytest.raises(Unavailable) as refused:
             client.describe()
-        refused.value.args = error_from(refused.value.__context__, address).args
         assert str(refused.value) == f"no server answers at {address}: {cause}"
 
 
@@ -101,6 +102,27 @@ def test_a_stages_path_reaches_no_gateway(toys, tmp_path):
         json={"input": "Tide.", "options": options},
     )
     assert str(failed.value) == reply.json()["error"]["message"] == cause
+
+
+def test_a_command_that_runs_its_own_stages_is_told_the_whole_path(tmp_path):
+    pipeline = '[pipelines.generate]\nstages = ["the-diffusion"]'
+    (config := tmp_path / "c.toml").write_text(toy_config(kinds=["diffusion"]) + pipeline)
+    flags = ["--config", config, f"-Ojournal={tmp_path}/gone/journal"]
+    assert f"'{tmp_path}/gone/journal'" in corestage("run", "generate", "a", *flags).stderr
+
+
+def test_a_server_that_stops_tells_its_open_requests_so_itself():
+    endless, cause = {"steps": 10**6}, "the server stopped before it was done"
+    config = toy_config(kinds=["diffusion"]) + '[pipelines.generate]\nstages = ["the-diffusion"]'
+    with serve(config) as server, ThreadPoolExecutor() as threads:
+        asked = {"prompt": "heron", "options": endless}
+        url = f"{server.url}/v1/images/generations"
+        http = threads.submit(httpx2.post, url, json=asked, timeout=60)
+        call = threads.submit(server.client.generate, "heron", options=endless)
+        wait_for(lambda: server.stages()["the-diffusion"]["active"] == 2)
+        server.process.send_signal(signal.SIGINT)
+        assert call.exception().__context__.details() == cause  # as any gRPC client sees it
+        assert (http.result().status_code, http.result().json()["error"]["message"]) == (503, cause)
 
 
 def test_closing_a_websocket_is_logged_as_a_success(capfd):
