@@ -1,30 +1,22 @@
 import os
-import signal
 import time
-from itertools import cycle, islice, product
 
 import pytest
 
-from tests.support.servers import wait_for
+from tests.faults.subject import subject_in
+from tests.faults.trial import Trial
+from tests.support.disks import needs_mounts
 
 pytestmark = [pytest.mark.timeout(3600), pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
-def test_fifty_kills_and_freezes_end_every_request_and_service_returns(load):
-    server, outages = load.server, {signal.SIGKILL: [], signal.SIGSTOP: []}
-    with load.applied(callers=3, pause=0.3):
-        for fault, name in islice(cycle(product(outages, server.stages())), 50):
-            whole = load.endings["whole"]
-            wait_for(lambda whole=whole: load.endings["whole"] >= whole + 2, seconds=120)
-            pid, began = server.stages()[name]["pid"], time.monotonic()
-            os.kill(pid, fault)
-
-            def replaced(name=name, pid=pid):
-                time.sleep(0.2)
-                return server.stages()[name]["pid"] not in (pid, None) and server.ready()
-
-            wait_for(replaced, seconds=180)
-            outages[fault].append(time.monotonic() - began)
-    print(dict(load.endings), {fault.name: (min(s), max(s)) for fault, s in outages.items()})
-    assert load.endings.keys() == {"whole", "left", "clear error"}
-    assert sum(stage["restarts"] for stage in server.stages().values()) == 50
+@needs_mounts
+def test_a_thousand_faults_leave_no_hang_no_short_result_and_nothing_held(tmp_path):
+    seed, began = int(os.environ.get("CORESTAGE_FAULT_SEED", 2)), time.monotonic()
+    with subject_in(tmp_path) as subject:
+        (trial := Trial(subject, seed)).calibrate()
+        while trial.faults.total() < 1000:
+            trial.play_round()
+    print(f"seed {seed}: {trial.rounds} rounds in {time.monotonic() - began:.0f} s")
+    print(dict(trial.faults), dict(trial.endings))
+    assert trial.endings.keys() >= {"whole", "hung up", "told the cause"}
