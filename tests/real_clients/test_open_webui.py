@@ -63,7 +63,7 @@ def page(server, webui, tmp_path_factory):
     with Client(server.address, api_key=KEY) as client:
         question = recorded(client, "Please tell me what the capital of France is called.")
     with chromium(question, tmp_path_factory.mktemp("browser")) as browser:
-        page = browser.new_page()
+        page = browser.new_page(permissions=["microphone"])
         page.set_default_timeout(400_000)
         page.goto(webui)
         page.get_by_role("button", name="Okay, Let's Go!").click()

@@ -16,16 +16,15 @@ _SCREENSHOTS = Path("build/screenshots")
 
 
 @contextmanager
-def chromium(recording, folder):
-    """The microphone plays the recording once each time it is opened."""
+def chromium(microphone, folder):
+    """The microphone plays the audio once each time it is opened. A page needs the permission."""
     if not (program := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
-    samples, rate = soundfile.read(recording, always_2d=True)
-    padded = folder / "microphone.wav"
-    soundfile.write(padded, np.pad(samples[:, 0], (rate // 2, rate)), rate)
+    padded = np.pad(microphone.samples, (microphone.sample_rate // 2, 3 * microphone.sample_rate))
+    soundfile.write(recording := folder / "microphone.wav", padded, microphone.sample_rate)
     flags = [
         "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-audio-capture={padded}%noloop",
+        f"--use-file-for-fake-audio-capture={recording}%noloop",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]
     with sync_playwright() as playwright:

@@ -34,7 +34,7 @@ def create_app(stack: Stack, server: ServerConfig) -> ASGIApp:
         *openai_routes(catalogue, stack.jobs),
         WebSocketRoute("/v1/realtime", partial(realtime, catalogue)),
         *model_routes(stack.lifecycle),
-        *playground_routes(stack.router),
+        *playground_routes(stack.router, stack.address),
     ]
     bounded = BoundedBodies(_up_to_date(Router(routes), stack.lifecycle), stack.router.traffic)
     return RequestIds(ErrorReplies(Guard(bounded, server)))

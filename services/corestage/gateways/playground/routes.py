@@ -16,7 +16,6 @@ from corestage.gateways.playground.talk import talk
 from corestage.gateways.playground.transcribe import dictate, transcribe
 from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.router import Router
-from corestage.records.info import DEFAULT_SERVER
 
 _FILES = Path(__file__).with_name("static")
 _HEADERS = {
@@ -28,7 +27,7 @@ _HEADERS = {
 }
 
 
-def playground_routes(router: Router, grpc_address: str = DEFAULT_SERVER) -> list[BaseRoute]:
+def playground_routes(router: Router, grpc_address: str) -> list[BaseRoute]:
     catalogue = Catalogue(router)
     return [
         Route("/", _page),

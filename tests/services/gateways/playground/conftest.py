@@ -1,5 +1,7 @@
 import pytest
+import soundfile
 
+from corestage_stages import Audio
 from tests.support.browser import chromium
 from tests.support.playground import WORKSHOP
 from tests.support.proxy import proxied
@@ -8,7 +10,7 @@ from tests.support.servers import serve
 
 @pytest.fixture(scope="module")  # Playwright's event loop must not outlast these tests
 def browser(speech, tmp_path_factory):
-    recording = speech / "commands/turn_on_living_room_lamp.wav"
+    recording = Audio(*soundfile.read(speech / "commands/turn_on_living_room_lamp.wav"))
     with chromium(recording, tmp_path_factory.mktemp("browser")) as browser:
         yield browser
 

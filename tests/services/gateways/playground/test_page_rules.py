@@ -283,8 +283,8 @@ def test_models_are_listed_loaded_and_unloaded_and_the_other_tabs_follow(browser
         press(chat, "Copy the command")
         expect(chat).to_contain_text("Copied.")
         model = "HuggingFaceTB/SmolLM2-135M-Instruct"
-        command = f"corestage pull {model} &&\ncorestage load {model}"
-        assert page.evaluate("navigator.clipboard.readText()").startswith(command)
+        command = f"corestage pull {model} &&\ncorestage load {model} --server {locked.address}"
+        assert page.evaluate("navigator.clipboard.readText()") == command
         expect(opened(page, "Talk")).to_contain_text("about 624 MB")
         press(opened(page, "Models"), "Load chatter")
         expect(opened(page, "Chat").get_by_role("button", name="Send")).to_be_visible()

@@ -31,7 +31,7 @@ export class EchoGate {
       return true;
     }
     this.#measure(heard, played);
-    const isVoice = heard > MARGIN * this.#coupling * loudest;
+    const isVoice = heard > Math.max(AUDIBLE, MARGIN * this.#coupling * loudest);
     this.#holds = isVoice ? HOLD : this.#holds - 1;
     return this.interruptible && this.#holds > 0;
   }
