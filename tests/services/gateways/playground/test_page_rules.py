@@ -51,7 +51,7 @@ def test_a_transcript_that_a_restart_cut_off_stays_marked(browser, workshop):
         give(part(view, "file"), "whole.wav", recording(1))
         expect(part(view, "status")).to_contain_text("Transcribed")
         give(part(view, "file"), "notes.txt", b"These are not sounds.")
-        expect(part(view, "status")).to_contain_text("choose another file")
+        expect(part(view, "status")).to_contain_text("Choose another file")
         expect(part(view, "title")).to_have_text("whole.wav")
 
         give(part(view, "file"), "long.wav", recording(1, 1, STALL, *[1] * 17))
@@ -177,6 +177,10 @@ def test_a_live_microphone_and_the_status_stay_in_view_on_every_tab(browser, pro
     with playground(browser, proxy, KEEP_MICROPHONE, viewport=PHONE) as page:
         press(opened(page, "Transcribe"), "Dictate")
         expect(page.locator("#transcribe .segment").first).to_be_attached()
+        status = part(page.locator("#transcribe"), "status")
+        page.evaluate("scrollTo(0, transcribe.querySelector('.segments').offsetTop - 150)")
+        expect(status).to_be_in_viewport(ratio=1)
+        assert status.bounding_box()["y"] >= page.get_by_role("banner").bounding_box()["height"] - 1
         for tab in ("Speak", "Chat", "Draw", "Models", "Talk"):
             view = opened(page, tab)
             page.evaluate("scrollTo(0, document.body.scrollHeight)")
@@ -185,7 +189,7 @@ def test_a_live_microphone_and_the_status_stay_in_view_on_every_tab(browser, pro
         page.evaluate("window.dictated = stream")
         press(view, "Start talking")  # which takes the microphone over
         expect(page.locator("#microphone")).to_contain_text("Talking")
-        expect(part(page.locator("#transcribe"), "status")).to_contain_text("Dictated 0:")
+        expect(status).to_contain_text("Dictated 0:")
         opened(page, "Chat")
         press(page, "Turn off the microphone")
         expect(page.locator("#microphone")).to_be_hidden()

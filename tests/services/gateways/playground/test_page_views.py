@@ -160,12 +160,15 @@ def test_a_dropped_file_is_played_from_a_word_corrected_and_exported(browser, pr
         assert [word["start"] for word in words] == [1, 1.25, 1.5, 1.5, 1.75]
 
 
-def test_speakers_are_told_apart_and_renamed(browser, proxy):
+def test_speakers_are_renamed_even_in_a_file_that_the_browser_cannot_play(browser, proxy):
     with playground(browser, proxy) as page:
         view = opened(page, "Transcribe")
         part(view, "model").select_option("ears")
         part(view, "speakers").select_option(label="Tell them apart")
-        give(part(view, "file"), "call.wav", recording(1, 2, 1))
+        samples, rate = soundfile.read(io.BytesIO(recording(1, 2, 1)))
+        soundfile.write(unplayable := io.BytesIO(), samples, rate, format="AU")
+        give(part(view, "file"), "call.au", unplayable.getvalue())
+        expect(part(view, "resultStatus")).to_contain_text("cannot play the recording")
         expect(view.locator(".segment .speaker")).to_have_text(["A", "B", "A"])
         view.get_by_label("Speaker A").fill("<i>Zoë")
         expect(view.locator(".segment .speaker")).to_have_text(["<i>Zoë", "B", "<i>Zoë"])

@@ -22,8 +22,9 @@ export async function call(path, { body, signal } = {}) {
   if (reply.ok && !reply.headers.get("Content-Type")?.includes("html")) return reply;
   const { error } = await reply.json().catch(() => ({}));
   if (!error?.message) throw proxysRefusal(reply.status);
-  if (reply.status !== 401) throw problem(error.message, ADVICE[reply.status]);
-  throw problem("The server needs its API key.", "Enter it at the top of the page.", { locked: true, key });
+  const { status } = reply;
+  if (status !== 401) throw problem(error.message, ADVICE[status], { status });
+  throw problem("The server needs its API key.", "Enter it at the top of the page.", { status, key });
 }
 
 export const json = async (path, how) => (await call(path, how)).json().catch(() => Promise.reject(cutOff()));

@@ -21,7 +21,7 @@ onStages((stages) => {
 });
 
 onFailure((error) => {
-  if (!error.locked) {
+  if (error.status !== 401) {
     report("No answer");
     complain(outage, error);
     return;

@@ -89,6 +89,7 @@ async function conclude(transcript, work, signal) {
     view.say([transcript.segments.length ? summary : "No speech was found.", ...transcript.notices].join(" "));
   } catch (error) {
     transcript.incomplete = signal.aborted ? "you stopped it" : "it was cut off";
+    if (error.status === 400) error.advice = "Choose another file."; // sending it again would not help
     throw error;
   } finally {
     parts.progress.hidden = true;
