@@ -18,7 +18,7 @@ MAKERS = ("request", "parse_options", "chain", "_scoped")
 # What those calls take besides: their own arguments, options that the server reads, and settings.
 NOT_FOR_STAGES = """
     pipeline model priority request_id deadline language channels track transformer transformer_2
-    tiny_decoder compile tp_size
+    tiny_decoder compile tp_size lora
 """
 
 
