@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
@@ -94,25 +95,31 @@ class StageProcess:
 @asynccontextmanager
 async def running(command: list[str], scratch: Path) -> AsyncIterator[StageProcess]:
     """A stage's process and its folder for temporary files, for the length of the block."""
+    # Not a pipe, which uvloop closes twice. By then its number may be another thread's file.
+    ours, theirs = socket.socketpair()
+    with theirs:
+        report, writer = await asyncio.open_unix_connection(sock=ours)  # which now owns it
+        with closing(writer):
+            process = StageProcess(_spawn(command, scratch, theirs), report)
+            theirs.close()
+            try:
+                yield process
+            finally:
+                await despite_cancellation(process.clear_away(scratch))
+
+
+def _spawn(command: list[str], scratch: Path, report: socket.socket) -> subprocess.Popen[bytes]:
+    """uvloop's own way cannot set a process group."""
     os.makedirs(scratch, 0o700, exist_ok=True)
-    child = subprocess.Popen(  # noqa: ASYNC220 (uvloop's own cannot set a process group)
+    return subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
+        stdout=report.fileno(),
         # Its own group keeps Ctrl-C for us. A new session would also give it a scheduler group of
         # its own, and priorities do not cross those.
         process_group=0,
         env=os.environ | {"TMPDIR": str(scratch)},
     )
-    process = StageProcess(child, asyncio.StreamReader())
-    try:
-        pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(process.report), child.stdout
-        )
-        with closing(pipe):
-            yield process
-    finally:
-        await despite_cancellation(process.clear_away(scratch))
 
 
 def resident_bytes(pid: int) -> int:
