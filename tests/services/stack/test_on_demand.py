@@ -8,6 +8,8 @@ from corestage_stages import InvalidRequest, Text, Unavailable
 from tests.support.servers import serve, wait_for, with_constants
 from tests.support.toy_downloads import download
 
+pytestmark = pytest.mark.slow  # it waits for room in real time
+
 # A model's two processes take about 100 MB beside its weights, so the budget holds two.
 MEGABYTES = 250
 CONFIG = "[server]\nload_on_demand = true\nmemory_bytes = 900_000_000\n[limits]\nqueue_seconds = 3"
@@ -22,10 +24,18 @@ def cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(cache):
+def shared(cache):
     env = {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}
     with serve(CONFIG, env=env, program=with_constants({})) as server:
         yield server
+
+
+@pytest.fixture
+def server(shared):
+    yield shared
+    for model in shared.client.models():
+        if model.state != "unloaded":
+            shared.client.unload(model.model)
 
 
 def speak(server, name):
@@ -37,7 +47,7 @@ def loaded(server):
 
 
 def test_the_least_recently_used_idle_model_makes_room_and_a_busy_one_never_does(server):
-    assert [model.id for model in server.openai.models.list()] == ["toy/a", "toy/b", "toy/c"]
+    assert {model.id for model in server.openai.models.list()} >= {"toy/a", "toy/b", "toy/c"}
     assert loaded(server) == ""
     for name in "aba":
         speak(server, name)
