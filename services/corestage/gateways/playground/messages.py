@@ -75,7 +75,7 @@ async def accepted(page: WebSocket) -> AsyncIterator[None]:
             raise
         except Exception as error:
             await page.send_json({"type": "error"} | error_body(error))
-        await page.close()
+            await page.close()
 
 
 async def received(page: WebSocket) -> AsyncIterator[Audio | str]:

@@ -1,15 +1,19 @@
 """Transcripts for the page, of a file or of the microphone, with every word's time."""
 
+from collections.abc import AsyncIterable
+from contextlib import suppress
+from dataclasses import replace
+
 from pydantic import BaseModel
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
-from starlette.websockets import WebSocket
+from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from corestage.gateways.http.errors import BadParameter
 from corestage.gateways.http.replies import event_stream
 from corestage.gateways.playground import messages
 from corestage.orchestrator.catalogue import Catalogue
-from corestage.orchestrator.chain import Chain, Items
+from corestage.orchestrator.chain import Chain, Emit, Items
 from corestage_stages import Item, Priority, Request
 
 
@@ -36,13 +40,19 @@ async def dictate(catalogue: Catalogue, page: WebSocket) -> None:
                 return
             yield message
 
+    async def dictation(audio: AsyncIterable[Item], send: Emit) -> None:
+        with suppress(WebSocketDisconnect):  # closing the page is no failure of the request's
+            await replace(chain, inner=True).run(audio, send)
+            await page.send_json(messages.DONE)
+            await page.close()
+
     async def send(item: Item, _: str) -> None:
         await page.send_json(messages.as_event(item))
 
     async with messages.accepted(page):
         asked = messages.parsed(_Choices, page.query_params.get("choices", "{}"))
-        await _chain(catalogue, asked, live=True).run(microphone(), send)
-        await page.send_json(messages.DONE)
+        chain = _chain(catalogue, asked, live=True)
+        await chain.serve(dictation, microphone(), send)
 
 
 def _chain(catalogue: Catalogue, asked: _Choices, live: bool) -> Chain:
