@@ -25,9 +25,9 @@ RELEASED = ROOT / "tests/released"
 COMMIT = "3a9015f"
 # Names may be added to these, and never taken away.
 CLIENT_NAMES = """
-    AsyncClient Cancel Clear Client Commit Committed InputWarning Job Output Played ReplyEnded
-    ReplyStarted Respond ServerInfo Speaker SpeechStarted StageStatus TruncatedWarning TurnReport
-    Update
+    AsyncClient Cancel Clear Client Commit Committed InputWarning Job ModelStatus Output Played
+    ReplyEnded ReplyStarted Respond ServerInfo Speaker SpeechStarted StageChanges StageStatus
+    TruncatedWarning TurnReport Update
 """
 PLUGIN_NAMES = """
     API_VERSION Audio Context CorestageError DeadlineExceeded Description Finish Frames
