@@ -2,6 +2,7 @@
 
 import errno
 import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,7 +35,7 @@ def writing_to(name: Path | str) -> Iterator[None]:
 def draft_of(path: Path, keep: bool = True, folder: Path | None = None) -> Iterator[Path]:
     """The draft lies beside the file, or in a `folder` on the same disk."""
     final = path.resolve()
-    draft = (folder or final.parent) / f"{DRAFT}{os.getpid()}{final.suffix}"
+    draft = (folder or final.parent) / f"{DRAFT}{secrets.token_hex(8)}{final.suffix}"
     try:
         draft.touch()
     except OSError as error:
