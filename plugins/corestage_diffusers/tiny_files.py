@@ -30,8 +30,8 @@ def pull(checkpoint: Checkpoint, setting: str) -> None:
     try:
         model_files.pull(repository, [name])
     except Unavailable as error:  # whose advice is for whole models
-        cause = str(error).partition("; check")[0]
-        raise Unavailable(f"{cause}; check the network, or give the tiny decoder's file") from error
+        cause = str(error).partition(", then run")[0]
+        raise Unavailable(f"{cause}, or give the tiny decoder's file") from error
 
 
 def require(checkpoint: Checkpoint, setting: str) -> Path:

@@ -133,9 +133,7 @@ def published() -> list[PublishedVoice]:
     try:
         index = model_files.fetch(_REPOSITORY, _INDEX)
     except Unavailable as error:  # whose advice is to pull a model
-        raise Unavailable(
-            f"could not download {_INDEX} from {_REPOSITORY}; check the network"
-        ) from error
+        raise Unavailable(str(error).partition(", then run")[0]) from error
     if not index:
         raise Unavailable(f"{_REPOSITORY} has no {_INDEX}")
     voices, downloaded = [], _downloaded()

@@ -1,6 +1,7 @@
 """The client for asyncio."""
 
 import asyncio
+import os
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable
 from contextlib import aclosing
 from itertools import islice
@@ -10,7 +11,16 @@ import grpc
 
 from corestage.client import calls
 from corestage.client.calls import Choices, ChoicesWithoutTools, File, Output
-from corestage.records.events import Event, TalkInput
+from corestage.client.inputs import (
+    ChatInput,
+    ConversationInput,
+    RunInput,
+    as_item,
+    items,
+    names_file,
+)
+from corestage.client.saving import speech_file
+from corestage.records.events import Event
 from corestage.records.info import (
     DEFAULT_SERVER,
     ModelStatus,
@@ -22,10 +32,11 @@ from corestage.wire import streams
 from corestage.wire.methods import request_type
 from corestage.wire.status import error_from
 from corestage.wire.transport import GrpcTransport
-from corestage_stages import Audio, Item, Media, Message, Segment, Text, ToolCall
+from corestage_stages import Audio, Item, Media, Segment, Text, ToolCall
 
 T = TypeVar("T")
 _Stream: TypeAlias = Iterable[T] | AsyncIterable[T]
+_Messages: TypeAlias = str | ChatInput | _Stream[ChatInput]
 
 
 class AsyncClient:
@@ -63,36 +74,62 @@ class AsyncClient:
         `reference_text` is what the reference says. Left out, the server transcribes it if it can.
         An empty one has the voice cloned from the recording alone.
         """
-        choices = calls.with_reference_text(choices, reference_text)
-        inputs = _items(calls.recording(reference or ()), text)
+        choices = calls.with_option(choices, "reference_text", reference_text)
+        inputs = _items("Speak", calls.recording(reference or ()), text)
         return _only(Audio, self._call("Speak", inputs, choices))
+
+    async def speak_to_file(
+        self,
+        text: str | _Stream[str | Text],
+        path: str | os.PathLike[str],
+        *,
+        reference: File | Audio | None = None,
+        reference_text: str | None = None,
+        **choices: Unpack[Choices],
+    ) -> None:
+        """`speak`, in the format of the path's suffix. The file appears only when it is whole."""
+        speech = self.speak(text, reference=reference, reference_text=reference_text, **choices)
+        with speech_file(path) as write:
+            async with aclosing(speech):
+                async for audio in speech:
+                    write(audio)  # brief, and a thread could outlive the file if we are cancelled
 
     @overload
     def chat(
-        self, messages: str | _Stream[Message], **choices: Unpack[ChoicesWithoutTools]
+        self, messages: _Messages, **choices: Unpack[ChoicesWithoutTools]
     ) -> AsyncGenerator[Text, None]: ...
     @overload
     def chat(
-        self, messages: str | _Stream[Message], **choices: Unpack[Choices]
+        self, messages: _Messages, **choices: Unpack[Choices]
     ) -> AsyncGenerator[Text | ToolCall, None]: ...
     def chat(
-        self, messages: str | _Stream[Message], **choices: Unpack[Choices]
+        self, messages: _Messages, **choices: Unpack[Choices]
     ) -> AsyncGenerator[Text | ToolCall, None]:
-        """The reply and any calls of `tools`, in pieces. A string is one message from the user."""
+        """The reply and any calls of `tools`, in pieces.
+
+        A message is a `Message`, or a dict as OpenAI's API takes it. A string is one from the user.
+        """
         return _only((Text, ToolCall), self._call("Chat", messages, choices))
 
     def transcribe(
-        self, audio: File | Audio | _Stream[Audio], **choices: Unpack[Choices]
+        self,
+        audio: File | Audio | _Stream[File | Audio],
+        *,
+        prompt: str | None = None,
+        **choices: Unpack[Choices],
     ) -> AsyncGenerator[Segment, None]:
-        """The words in a file (a path, its bytes, or an open one) or in samples."""
-        inputs = audio if isinstance(audio, AsyncIterable) else calls.recording(audio)
-        return _only(Segment, self._call("Transcribe", inputs, choices))
+        """The words in a file (a path, its bytes, or an open one) or in samples.
+
+        Several are heard as one recording. `prompt` has names and terms to expect.
+        """
+        choices = calls.with_option(choices, "prompt", prompt)
+        return _only(Segment, self._call("Transcribe", audio, choices))
 
     async def generate(
         self,
         prompt: str,
         *,
-        images: Iterable[File] = (),
+        images: File | Iterable[File] = (),
         on_preview: Callable[[Media], object] | None = None,
         **choices: Unpack[Choices],
     ) -> Media:
@@ -105,15 +142,25 @@ class AsyncClient:
         return rendering.whole()
 
     def run(
-        self, inputs: _Stream[str | Item], *, intermediate: bool = False, **choices: Unpack[Choices]
+        self,
+        inputs: RunInput | _Stream[RunInput],
+        *,
+        intermediate: bool = False,
+        **choices: Unpack[Choices],
     ) -> AsyncGenerator[Output, None]:
-        """Any pipeline's outputs; with `intermediate`, those of every stage in it."""
+        """Any pipeline's outputs; with `intermediate`, those of every stage in it.
+
+        A string is text, so give a file as a `Path`.
+        """
         return self._call("Run", inputs, choices, intermediate)
 
     def talk(
-        self, inputs: _Stream[TalkInput], **choices: Unpack[Choices]
+        self, inputs: ConversationInput | _Stream[ConversationInput], **choices: Unpack[Choices]
     ) -> AsyncGenerator[Output, None]:
-        """A conversation: audio, messages and commands in, and each turn's events out."""
+        """A conversation: audio, messages and commands in, and each turn's events out.
+
+        A file is sent at the pace of a microphone.
+        """
         return self._call("Talk", inputs, choices)
 
     async def describe(self, *, timeout: float | None = None) -> ServerInfo:
@@ -158,29 +205,34 @@ class AsyncClient:
     async def _call(
         self,
         name: str,
-        inputs: _Stream[str | Item | Event],
+        inputs: object,
         choices: Choices,
         intermediate: bool = False,
     ) -> AsyncGenerator[Output, None]:
         opening = calls.opening(name, choices, intermediate=intermediate)
         stream = self._channel.caller(calls.CALLS[name])(timeout=choices.get("timeout"))
+        sent = _items(name, inputs)
         try:
-            async with streams.call(GrpcTransport(stream), opening, _items(inputs)) as outputs:
+            async with streams.call(GrpcTransport(stream), opening, sent) as outputs:
                 async for item in outputs:
                     yield calls.received(outputs.last, item, choices)
         except grpc.RpcError as error:
             raise error_from(error, self._server) from None
 
 
-async def _items(*streams: _Stream[str | Item | Event]) -> AsyncIterator[Item | Event]:
+async def _items(call: str, *streams: object) -> AsyncIterator[Item | Event]:
     for inputs in streams:
         if isinstance(inputs, AsyncIterable):
             async for given in inputs:
-                yield calls.as_item(given)
+                if names_file(call, given):
+                    async for piece in _items(call, given):
+                        yield piece
+                else:
+                    yield as_item(given)
         else:
-            pending = iter([inputs] if isinstance(inputs, str) else inputs)
+            pending = items(call, inputs)
             while taken := await asyncio.to_thread(list, islice(pending, 1)):  # it may block
-                yield calls.as_item(taken[0])
+                yield taken[0]
 
 
 async def _only(

@@ -1,17 +1,24 @@
 """The client for ordinary code."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+import os
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from functools import partial
 from itertools import chain
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import Any, Self, TypeAlias, TypeVar, Unpack, overload
 
 import grpc
 
 from corestage.client import calls
 from corestage.client.calls import Choices, ChoicesWithoutTools, File, Output
+from corestage.client.inputs import (
+    ChatInput,
+    ConversationInput,
+    RunInput,
+    items,
+)
 from corestage.client.jobs import Jobs
-from corestage.records.events import Event, TalkInput
+from corestage.client.saving import speech_file
 from corestage.records.info import (
     DEFAULT_SERVER,
     ModelStatus,
@@ -22,9 +29,10 @@ from corestage.records.info import (
 from corestage.wire.blocking_stream import BlockingStream
 from corestage.wire.methods import request_type
 from corestage.wire.status import error_from
-from corestage_stages import Audio, Item, Media, Message, Segment, Text, ToolCall
+from corestage_stages import Audio, Media, Segment, Text, ToolCall
 
 T = TypeVar("T")
+_Messages: TypeAlias = str | ChatInput | Iterable[ChatInput]
 
 
 class Client:
@@ -70,35 +78,61 @@ class Client:
         `reference_text` is what the reference says. Left out, the server transcribes it if it can.
         An empty one has the voice cloned from the recording alone.
         """
-        choices = calls.with_reference_text(choices, reference_text)
+        choices = calls.with_option(choices, "reference_text", reference_text)
         inputs = chain(calls.recording(reference or ()), [text] if isinstance(text, str) else text)
         return _only(Audio, self._call("Speak", inputs, choices))
 
+    def speak_to_file(
+        self,
+        text: str | Iterable[str | Text],
+        path: str | os.PathLike[str],
+        *,
+        reference: File | Audio | None = None,
+        reference_text: str | None = None,
+        **choices: Unpack[Choices],
+    ) -> None:
+        """`speak`, in the format of the path's suffix. The file appears only when it is whole."""
+        speech = self.speak(text, reference=reference, reference_text=reference_text, **choices)
+        with speech_file(path) as write, closing(speech):
+            for audio in speech:
+                write(audio)
+
     @overload
     def chat(
-        self, messages: str | Iterable[Message], **choices: Unpack[ChoicesWithoutTools]
+        self, messages: _Messages, **choices: Unpack[ChoicesWithoutTools]
     ) -> Generator[Text, None, None]: ...
     @overload
     def chat(
-        self, messages: str | Iterable[Message], **choices: Unpack[Choices]
+        self, messages: _Messages, **choices: Unpack[Choices]
     ) -> Generator[Text | ToolCall, None, None]: ...
     def chat(
-        self, messages: str | Iterable[Message], **choices: Unpack[Choices]
+        self, messages: _Messages, **choices: Unpack[Choices]
     ) -> Generator[Text | ToolCall, None, None]:
-        """The reply and any calls of `tools`, in pieces. A string is one message from the user."""
+        """The reply and any calls of `tools`, in pieces.
+
+        A message is a `Message`, or a dict as OpenAI's API takes it. A string is one from the user.
+        """
         return _only((Text, ToolCall), self._call("Chat", messages, choices))
 
     def transcribe(
-        self, audio: File | Audio | Iterable[Audio], **choices: Unpack[Choices]
+        self,
+        audio: File | Audio | Iterable[File | Audio],
+        *,
+        prompt: str | None = None,
+        **choices: Unpack[Choices],
     ) -> Generator[Segment, None, None]:
-        """The words in a file (a path, its bytes, or an open one) or in samples."""
-        return _only(Segment, self._call("Transcribe", calls.recording(audio), choices))
+        """The words in a file (a path, its bytes, or an open one) or in samples.
+
+        Several are heard as one recording. `prompt` has names and terms to expect.
+        """
+        choices = calls.with_option(choices, "prompt", prompt)
+        return _only(Segment, self._call("Transcribe", audio, choices))
 
     def generate(
         self,
         prompt: str,
         *,
-        images: Iterable[File] = (),
+        images: File | Iterable[File] = (),
         on_preview: Callable[[Media], object] | None = None,
         **choices: Unpack[Choices],
     ) -> Media:
@@ -112,18 +146,24 @@ class Client:
 
     def run(
         self,
-        inputs: Iterable[str | Item],
+        inputs: RunInput | Iterable[RunInput],
         *,
         intermediate: bool = False,
         **choices: Unpack[Choices],
     ) -> Generator[Output, None, None]:
-        """Any pipeline's outputs; with `intermediate`, those of every stage in it."""
+        """Any pipeline's outputs; with `intermediate`, those of every stage in it.
+
+        A string is text, so give a file as a `Path`.
+        """
         return self._call("Run", inputs, choices, intermediate)
 
     def talk(
-        self, inputs: Iterable[TalkInput], **choices: Unpack[Choices]
+        self, inputs: ConversationInput | Iterable[ConversationInput], **choices: Unpack[Choices]
     ) -> Generator[Output, None, None]:
-        """A conversation: audio, messages and commands in, and each turn's events out."""
+        """A conversation: audio, messages and commands in, and each turn's events out.
+
+        A file is sent at the pace of a microphone.
+        """
         return self._call("Talk", inputs, choices)
 
     def describe(self, *, timeout: float | None = None) -> ServerInfo:
@@ -164,7 +204,7 @@ class Client:
     def _call(
         self,
         name: str,
-        inputs: Iterable[str | Item | Event],
+        inputs: object,
         choices: Choices,
         intermediate: bool = False,
     ) -> Generator[Output, None, None]:
@@ -172,16 +212,11 @@ class Client:
         start_call = self._channel.caller(calls.CALLS[name])
         stream = BlockingStream(partial(start_call, timeout=choices.get("timeout")), opening)
         try:
-            with closing(stream.exchange(_items(inputs))) as outputs:
+            with closing(stream.exchange(items(name, inputs))) as outputs:
                 for message, item in outputs:
                     yield calls.received(message, item, choices)
         except grpc.RpcError as error:
             raise stream.input_error or error_from(error, self._server) from None
-
-
-def _items(inputs: Iterable[str | Item | Event]) -> Iterator[Item | Event]:
-    for given in [inputs] if isinstance(inputs, str) else inputs:
-        yield calls.as_item(given)
 
 
 def _only(

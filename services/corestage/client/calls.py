@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Literal, TypeAlias, TypedDict, cast
+from typing import Any, BinaryIO, Literal, TypeAlias, TypedDict, TypeGuard, cast
 
 from corestage.records.events import Event
 from corestage.records.info import ModelStatus, ServerInfo, StageChanges, StageStatus
@@ -35,7 +35,38 @@ CALLS = {**FRONT_CALLS, **MODEL_CALLS, TALK.name: TALK, CHECK_HEALTH.name: CHECK
 File: TypeAlias = str | os.PathLike[str] | bytes | BinaryIO
 
 
-class ChoicesWithoutTools(TypedDict, total=False):
+class _CommonOptions(TypedDict, total=False):
+    """Each sets the option of its name, unless it is None."""
+
+    # Speaking
+    instruction: str | None
+    volume: float | Literal["raw"] | None
+    # Transcribing. `prompt` is an argument of that call, as `generate` has one of its own.
+    task: Literal["transcribe", "translate"] | None
+    beam_size: int | None
+    speakers: int | Literal["auto"] | None
+    live: bool | None
+    # Chat
+    system: str | None
+    max_tokens: int | None
+    temperature: float | None
+    top_p: float | None
+    top_k: int | None
+    stop: str | Sequence[str] | None
+    thinking: bool | None
+    # Pictures and video
+    width: int | None
+    height: int | None
+    negative_prompt: str | None
+    num_inference_steps: int | None
+    guidance_scale: float | None
+    strength: float | None
+    num_frames: int | None
+    fps: int | None
+    format: str | None
+
+
+class ChoicesWithoutTools(_CommonOptions, total=False):
     pipeline: str
     model: str
     voice: str
@@ -105,13 +136,13 @@ def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
         seed=choices.get("seed"),
         options=_options(choices),
     )
-    priority = f"PRIORITY_{choices.get('priority', 'normal').upper()}"
+    priority = choices.get("priority", "live" if choices.get("live") else "normal")
     return request_type(CALLS[call])(
         start=stream_pb2.Start(
             params=codec.pack_request(request),
             window=TEXT_WINDOW if call == "Chat" else WINDOW,
             accepts=codec.newer_items(),
-            priority=priority,
+            priority=f"PRIORITY_{priority.upper()}",
             request_id=choices.get("request_id"),
         ),
         route=orchestrator_pb2.Route(
@@ -122,6 +153,11 @@ def opening(call: str, choices: Choices, *, intermediate: bool = False) -> Any:
 
 def _options(choices: Choices) -> dict[str, str]:
     options = {key: str(value) for key, value in choices.get("options", {}).items()}
+    for key, value in choices.items():
+        if key in _CommonOptions.__annotations__ and value is not None:
+            options[key] = str(value)
+    if (stop := choices.get("stop")) is not None:
+        options["stop"] = json.dumps([stop] if isinstance(stop, str) else list(stop))
     if choices.get("on_timings"):
         options["timings"] = "true"
     if choices.get("on_logprob"):
@@ -134,26 +170,25 @@ def _options(choices: Choices) -> dict[str, str]:
     return options
 
 
-def with_reference_text(choices: Choices, text: str | None) -> Choices:
-    if text is None:
+def with_option(choices: Choices, key: str, value: str | None) -> Choices:
+    if value is None:
         return choices
-    return {**choices, "options": {**choices.get("options", {}), "reference_text": text}}
+    return {**choices, "options": {**choices.get("options", {}), key: value}}
 
 
-def as_item(given: str | Item | Event | None) -> Item | Event:
-    """None, which chat streams give between pieces, is no text."""
-    return Text(given or "") if given is None or isinstance(given, str) else given
+def is_file(given: object) -> TypeGuard[File]:
+    return isinstance(given, str | os.PathLike | bytes) or hasattr(given, "read")
 
 
 def recording(given: File | Audio | Iterable[Audio]) -> Iterable[Item]:
-    if isinstance(given, str | os.PathLike | bytes) or hasattr(given, "read"):
-        return _file_pieces(cast(File, given))
-    return [given] if isinstance(given, Audio) else given
+    if is_file(given):
+        return _file_pieces(given)
+    return [given] if isinstance(given, Audio) else cast(Iterable[Audio], given)
 
 
-def prompt_items(prompt: str, images: Iterable[File]) -> Iterator[Item]:
+def prompt_items(prompt: str, images: File | Iterable[File]) -> Iterator[Item]:
     yield Text(prompt)
-    for image in images:
+    for image in [images] if is_file(images) else cast(Iterable[File], images):
         yield from _file_pieces(image)
 
 

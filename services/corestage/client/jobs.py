@@ -24,7 +24,7 @@ class Jobs:
         self._channel, self._server = channel, server
 
     def submit(
-        self, prompt: str, *, images: Iterable[File] = (), **choices: Unpack[Choices]
+        self, prompt: str, *, images: File | Iterable[File] = (), **choices: Unpack[Choices]
     ) -> Job:
         """Takes what `Client.generate` takes."""
         opening, kind = calls.opening("GenerateMedia", choices), jobs_pb2.SubmitJobRequest

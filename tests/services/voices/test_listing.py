@@ -136,7 +136,7 @@ def test_the_hubs_catalogue_tells_what_is_downloaded(hub):
 
 def test_a_hub_out_of_reach_or_two_sources_get_one_line(hub):
     hub.index = {}
-    assert corestage("voices", "--hub").stderr == (
-        "error: could not download voices.json from rhasspy/piper-voices; check the network\n"
-    )
+    (line,) = corestage("voices", "--hub").stderr.splitlines()
+    assert line.startswith("error: could not download voices.json from rhasspy/piper-voices (")
+    assert line.endswith("; check the name and the network")
     assert "give one of" in corestage("voices", "--hub", "--preset=starter").stderr
