@@ -19,4 +19,9 @@ def test_a_thousand_faults_leave_no_hang_no_short_result_and_nothing_held(tmp_pa
             trial.play_round()
     print(f"seed {seed}: {trial.rounds} rounds in {time.monotonic() - began:.0f} s")
     print(dict(trial.faults), dict(trial.endings))
-    assert trial.endings.keys() >= {"whole", "hung up", "told the cause"}
+    assert trial.endings.keys() >= {
+        "whole",
+        "hung up",
+        "told of a lost stage",
+        "refused with a cause",
+    }

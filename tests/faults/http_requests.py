@@ -1,4 +1,4 @@
-"""Requests on OpenAI's routes."""
+"""Requests on OpenAI's routes, and the page's."""
 
 import base64
 import json
@@ -123,6 +123,15 @@ def film(address, case):
         if video["error"]:
             raise Refused(video["error"]["message"])
         assert http.get(f"videos/{video['id']}/content").content == case.picture
+
+
+@using(*SPEECH)
+def speak_for_the_page(address, case):
+    choices = json.dumps({"text": case.text})
+    reply = post(address, f"http://{address}/playground/speak", files={"choices": (None, choices)})
+    *sound, last = events(reply)
+    assert b"".join(base64.b64decode(event["pcm"]) for event in sound) == case.speech
+    assert last["type"] == "done"
 
 
 @using()

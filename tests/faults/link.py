@@ -26,7 +26,7 @@ class Link:
         self._port, self._hang_up = port, hang_up
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        self.carried, self.broke = Counter(), False
+        self.carried, self.broke, self.closed = Counter(), False, False
         self._over, self._end = socket.socketpair()
         self._thread = threading.Thread(target=self._carry, daemon=True)
 
@@ -37,6 +37,7 @@ class Link:
     def __exit__(self, *_):
         self._end.close()
         self._thread.join()
+        self.closed = True
 
     def _carry(self):
         routes = {}  # for each socket, its peer and the direction of what it receives

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from websockets.exceptions import ConnectionClosed, InvalidMessage
 from websockets.sync.client import connect
-from wyoming.asr import Transcribe
+from wyoming.asr import Transcribe, Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.client import AsyncTcpClient
 from wyoming.info import Describe
@@ -79,6 +79,13 @@ def talk(address, case):
     assert sound_in(events, "audio", "pcm") == case.speech
 
 
+@using_playground("the-asr")
+def dictate(address, case):
+    with websocket(f"ws://{address}/playground/dictate?rate=16000") as exchange:
+        *_, last, _ = exchange(case.sound.pcm16(), {"type": "end"}, until="done")
+    assert (last["text"], round(last["end"], 3)) == (HEARD, case.seconds)
+
+
 def wyoming(address, *messages, until):
     async def write(client):
         with suppress(ConnectionError):  # an error may be waiting to be read
@@ -125,6 +132,14 @@ def transcribe(address, case):
     chunks = (AudioChunk(*form, data[at : at + 8000]) for at in range(0, len(data), 8000))
     messages = (Transcribe(), AudioStart(*form), *chunks, AudioStop())
     assert wyoming(address, *messages, until="transcript")[-1].data["text"] == HEARD
+
+
+@using_wyoming("the-chat")
+def chat(address, _):
+    *_, answer, _ = wyoming(address, Transcript("Hi."), until="handled-stop")
+    if answer.type == "not-handled":
+        raise Refused(answer.data["text"])
+    assert answer.data["text"] == "chatter"
 
 
 @using_wyoming()

@@ -47,7 +47,7 @@ _PROGRAM = with_constants(
 
 def config_text(folder, editions):
     """Each edition of a stage has another block, so a reload must replace it."""
-    tables = [f'[server]\njobs = "{folder}/disk/jobs"']
+    tables = [f'[server]\njobs = "{folder}/disk/jobs"\nwyoming_chat = true']
     for name, block in STAGES.items():
         timeout = 10 * HANG + editions[name]
         tables.append(f"[stages.{name}]\n{block.format(folder=folder)}\nstep_timeout = {timeout}")

@@ -31,7 +31,7 @@ KINDS = [
 _FRESH = ["grpc run_a_pipeline", "http chat", "grpc decode", "grpc run_a_job"]  # every stage
 _FRESH += ["grpc speak_with_the_extra_model"]
 _CALLS, _HANG_UPS, _BLOWS, _CHANGES = 8, 6, 3, 2  # in a round
-_SPREAD = 0.4  # seconds, over which they begin
+_SPREAD = 0.4  # seconds, over which the requests begin
 _LOST_LINK = re.compile(r"the call was cut off|no server answers at [\d.:]+: [\w ;,:/]+")
 _ALARMING = re.compile(
     r"Traceback|a (request|connection) failed|Exception|never (retrieved|awaited)|was destroyed"
@@ -84,6 +84,7 @@ class Trial:
         self._changes = _dealt(faults.CHANGES, self._rng)
         self._sizes = {}  # the bytes that each kind of request carries each way
         self._at_rest = {}  # a census without the extra model, and one with it
+        self._links = []  # of this round's requests
         self._log_read = 0
 
     def calibrate(self):
@@ -107,10 +108,13 @@ class Trial:
         calls += [self._doomed(next(self._hung_up)) for _ in range(_HANG_UPS)]
         deeds = [[next(self._blows)] for _ in range(_BLOWS)]
         deeds.append([next(self._changes) for _ in range(_CHANGES)])
-        works = [partial(self._make, call) for call in calls]
-        works += [partial(self._do, row, random.Random(rng.random())) for row in deeds]
+        self._links = []
+        works = [(rng.uniform(0, _SPREAD), partial(self._make, call)) for call in calls]
+        for row in deeds:
+            moment = partial(self._has_reached, rng.uniform(-0.1, 0.6), calls)
+            works.append((0, partial(self._do, row, moment, random.Random(rng.random()))))
         try:
-            outcomes = _together([(rng.uniform(0, _SPREAD), work) for work in works])
+            outcomes = _together(works)
             for call, (link, error) in zip(calls, outcomes, strict=False):
                 self.endings[self._judge(call, link, error)] += 1
                 self.faults["hang_up"] += link.broke
@@ -190,14 +194,22 @@ class Trial:
 
     def _make(self, call):
         with Link(self.subject.port_of(call.kind.gateway), call.hang_up) as link:
+            self._links.append(link)
             try:
                 call.kind.ask(link.address, call.case)
             except (Refused, CutOff) as error:
                 return link, error
         return link, None
 
-    def _do(self, deeds, rng):
+    def _has_reached(self, share, calls):
+        """Faults go by the replies' progress, so they meet requests on a machine of any speed."""
+        due = share * sum(self._sizes[call.kind]["down"] for call in calls if not call.hang_up)
+        ended = sum(link.closed for link in self._links) == len(calls)
+        return ended or sum(link.carried["down"] for link in self._links) >= due
+
+    def _do(self, deeds, moment, rng):
         """The names of those that found their target."""
+        wait_for(moment, HANG)
         done = []
         for deed in deeds:
             try:
@@ -218,4 +230,4 @@ class Trial:
             return "cut off"
         assert self.model.explains(kind, str(error)), f"{kind.name} failed: {error}"
         assert str(self.subject.folder) not in str(error)
-        return "told the cause"
+        return "told of a lost stage" if "is unavailable" in str(error) else "refused with a cause"
