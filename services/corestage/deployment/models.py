@@ -1,14 +1,17 @@
 """Find the plugin that runs a model."""
 
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Mapping
+from functools import lru_cache
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from corestage.deployment.config import Config, locate_model, parse_config
 from corestage_runtime import model_files
-from corestage_stages import InvalidRequest, Unavailable, not_found
-from corestage_stages.discovery import Plugin, all_plugins
+from corestage_stages import InvalidRequest, Unavailable, discovery, hooks, not_found
+from corestage_stages.discovery import Plugin
 
 _CONFIGS = ("model_index.json", "config.json")  # of diffusers, and of transformers
 
@@ -63,13 +66,22 @@ def config_for(
     return parse_config({"stages": stages, "pipelines": {pipeline: {"stages": [*stages]}}})
 
 
-def claimant(model: str, config: Mapping[str, Any], among: Sequence[Plugin] = ()) -> Plugin | None:
-    """Finding the plugins is slow, so a caller with many models gives them as `among`."""
-    plugins = list(among or all_plugins())
+def claimant(model: str, config: Mapping[str, Any]) -> Plugin | None:
+    plugins = all_plugins()
     if config.get("model_type") not in ("llama", "qwen2", "qwen3"):
         # Any other model stays with a plugin that ran it before the chat plugin could.
         plugins.sort(key=lambda plugin: plugin.name == "chat")
     return next((plugin for plugin in plugins if plugin.claims(model, config)), None)
+
+
+def all_plugins() -> list[Plugin]:
+    """Loaded again only when the installed ones change: a server asks once for each download."""
+    return list(_loaded_plugins((*sys.path, *entry_points(group=hooks.GROUP))))
+
+
+@lru_cache(1)
+def _loaded_plugins(_installed: object) -> list[Plugin]:
+    return discovery.all_plugins()
 
 
 def _read(config: Path | None) -> dict[str, Any]:
