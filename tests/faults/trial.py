@@ -75,6 +75,13 @@ def _together(works):
     return outcomes
 
 
+def _until_none(left_over):
+    deadline = time.monotonic() + HANG / 3
+    while (left := left_over()) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert not left, f"left over: {dict(left)}"
+
+
 class Trial:
     def __init__(self, subject, seed):
         self.subject, self.model, self._rng = subject, faults.Model(), random.Random(seed)
@@ -134,10 +141,7 @@ class Trial:
         fresh = [kind for kind in KINDS if kind.name in _FRESH]
         fresh = [kind for kind in fresh if model.loaded or EXTRA not in kind.stages]
         self._serve([Call(kind, Case.random(self._rng)) for kind in fresh])
-        deadline = time.monotonic() + HANG / 3
-        while (left := self.left_over(pids)) and time.monotonic() < deadline:
-            time.sleep(0.1)
-        assert not left, f"left over: {dict(left)}"
+        _until_none(partial(self.left_over, pids))
         log = self.subject.log
         alarm = _ALARMING.search(log, self._log_read)
         assert not alarm, log[max(0, alarm.start() - 300) :][:4000]
@@ -158,12 +162,12 @@ class Trial:
         pids, usual = wait_for(self.subject.pids), Counter()
         in_use = ("tickets", "requests", "buffered bytes", "users of stages", "sessions", "pages")
 
-        def quiet():
+        def held():
             census = self.subject.census(pids)
-            busy = any(count for (_, what), count in census.items() if what in in_use)
-            return not busy and census["server", "processes"] == len(pids)
+            census["server", "processes"] -= len(pids)
+            return {key: n for key, n in census.items() if n and key[1] in (*in_use, "processes")}
 
-        wait_for(quiet)
+        _until_none(held)
         for _ in range(3):
             usual |= self.subject.census(pids)
         self._at_rest[self.model.loaded] = usual
