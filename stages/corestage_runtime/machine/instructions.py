@@ -13,7 +13,7 @@ def cpu_flags() -> set[str]:
 
 
 def chosen_precision(asked: str) -> str:
-    """Without the instructions for it, bfloat16 is several times slower than float32."""
+    """`auto` becomes `bfloat16` where the CPU has it, and else `float32`, which is then faster."""
     native = bool(cpu_flags() & {"avx512_bf16", "amx_bf16", "bf16"})
     if asked == "bfloat16" and not native:
         raise InvalidRequest("this CPU has no bfloat16 instructions; use float32")

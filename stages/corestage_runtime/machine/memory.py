@@ -8,7 +8,7 @@ from corestage_runtime.machine.topology import cgroups, read_text
 
 
 def available_bytes(root: Path = Path("/")) -> int:
-    """Pages of files count as free, since the kernel can drop them."""
+    """The memory that we may still take. Pages of files count as free: the kernel can drop them."""
     machine = 1024 * _figure(root / "proc/meminfo", "MemAvailable:")
     return min([machine, *_room_in_cgroups(root)])
 
