@@ -26,6 +26,10 @@ def chromium(microphone, folder):
         "--use-fake-device-for-media-stream",
         f"--use-file-for-fake-audio-capture={recording}%noloop",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        # The address bar's pages take a quarter of a window's start. This flag replaces
+        # Playwright's, so the features that would look at the network are named again.
+        "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
+        "MediaRouter,DialMediaRouteProvider,OptimizationHints,Translate",
     ]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=flags)

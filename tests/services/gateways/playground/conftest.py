@@ -23,7 +23,8 @@ def state_home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def workshop(state_home):
     """Toy stages for every view but Draw."""
-    with serve(WORKSHOP, env={"XDG_STATE_HOME": str(state_home)}) as server:
+    folders = {"XDG_STATE_HOME": str(state_home), "HF_HUB_CACHE": str(state_home / "hub")}
+    with serve(WORKSHOP, env=folders) as server:
         yield server
 
 

@@ -19,6 +19,7 @@ from tests.support.voices import add
 
 pytestmark = pytest.mark.slow  # a browser plays and records in real time
 
+KNOW_KEY = "sessionStorage.setItem('key', 'sesame')"
 KEEP_MICROPHONE = """
     const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
     navigator.mediaDevices.getUserMedia = async (how) => (window.stream = await open(how));
@@ -197,10 +198,10 @@ def test_a_live_microphone_and_the_status_stay_in_view_on_every_tab(browser, pro
 
 
 def test_the_tab_and_voice_outlast_a_reload_a_failed_poll_and_a_restart(
-    browser, workshop, proxy, state_home, monkeypatch, toys
+    browser, workshop, proxy, state_home, monkeypatch, locked
 ):
     monkeypatch.setenv("XDG_STATE_HOME", str(state_home))
-    with playground(browser, proxy) as page:
+    with playground(browser, proxy, KNOW_KEY) as page:
         voice = part(opened(page, "Speak"), "voice")
         set_hidden(page, True)
         add("<b>Zoë</b>", "--language", "de")
@@ -216,7 +217,7 @@ def test_the_tab_and_voice_outlast_a_reload_a_failed_poll_and_a_restart(
         expect(page.locator("#health")).to_have_text("No answer")
         expect(page.get_by_role("alert")).to_contain_text("A proxy answered in the server's place")
         expect(chosen).to_have_text("<b>Zoë</b> · German")
-        proxy.upstream, proxy.refusals = toys, {}  # it comes back without the model that clones
+        proxy.upstream, proxy.refusals = locked, {}  # it comes back without the model that clones
         expect(chosen).to_contain_text("ada")
         proxy.go_down()
         expect(page.get_by_role("alert")).to_contain_text("Check that corestage serve is running")
@@ -262,7 +263,7 @@ def test_a_key_may_be_pasted_in_curly_quotes_and_a_wrong_one_locks_nothing(brows
 def test_models_are_listed_loaded_and_unloaded_and_the_other_tabs_follow(browser, locked):
     with (
         proxied(locked) as proxy,
-        playground(browser, proxy, "sessionStorage.setItem('key', 'sesame')") as page,
+        playground(browser, proxy, KNOW_KEY) as page,
     ):
         view, pulled_voices = opened(page, "Models"), page.locator("optgroup[label='toy/pulled']")
         row = view.get_by_role("listitem").filter(has_text="toy/pulled")

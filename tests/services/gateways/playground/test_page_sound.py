@@ -38,16 +38,19 @@ LENGTHEN_REPLIES = """(reply) => {
         this.send(data);
     };
 }"""
+# The user says it every 6 s. On a slow machine, the first may come too soon.
 SPEAK_OVER = """async (bytes) => {
     const { context } = air;
-    const buffer = await context.decodeAudioData(new Uint8Array(bytes).buffer);
-    const voice = new AudioBufferSourceNode(context, { buffer });
+    const said = await context.decodeAudioData(new Uint8Array(bytes).buffer);
+    const buffer = context.createBuffer(1, 6 * context.sampleRate, context.sampleRate);
+    buffer.copyToChannel(said.getChannelData(0), 0);
+    const voice = new AudioBufferSourceNode(context, { buffer, loop: true });
     const { start } = AudioBufferSourceNode.prototype;
     voice.connect(air);
     AudioBufferSourceNode.prototype.start = function (when) {
         AudioBufferSourceNode.prototype.start = start;
         this.start(when);
-        voice.start(when + 1.5);
+        voice.start(when + 3);
     };
 }"""
 NO_GATE = "export class EchoGate { passes() { return true; } }"
@@ -126,7 +129,6 @@ def test_a_reply_is_not_interrupted_by_its_own_sound_but_is_by_the_user(browser,
         page.keyboard.press("Enter")
         expect(questions).to_contain_text(["living room", "Again.", "time"], ignore_case=True)
         expect(view.locator("s").first).to_be_visible()
-        expect(questions).to_have_count(3)
         shoot(page, "interrupted")
 
 
@@ -139,3 +141,20 @@ def test_without_the_pages_own_gate_that_reply_would_interrupt_itself(browser, s
         page.evaluate(LENGTHEN_REPLIES, f"{REPLY} " * 8)
         press(view := opened(page, "Talk"), "Start talking")
         expect(view.locator("s").first).to_be_visible()
+
+
+def test_with_interruptions_off_nothing_passes_until_the_echo_has_died(browser, server):
+    with playground(browser, server) as page:
+        passed = page.evaluate(
+            """async () => {
+                const { EchoGate } = await import("./playground/echo.js");
+                return [true, false].map((interruptible) => {
+                    const gate = Object.assign(new EchoGate(), { interruptible });
+                    const passing = (blocks, heard, played) =>
+                        Array.from({ length: blocks }).filter(() => gate.passes(heard, played));
+                    const stretches = [[100, 0.01, 0.5], [10, 0.9, 0.5], [50, 0.9, 0]];
+                    return stretches.map((stretch) => passing(...stretch).length);
+                });
+            }"""
+        )
+    assert passed == [[0, 10, 50], [0, 0, 11]]

@@ -23,6 +23,7 @@ from tests.support.browser import (
 )
 from tests.support.playground import MARKUP, REPLY, recording
 from tests.support.programs import run
+from tests.support.servers import serve
 from tests.support.voices import tone, wav
 
 HERE = Path(__file__).parent
@@ -38,6 +39,14 @@ def axe():
 
 def seconds_of(file):
     return soundfile.info(io.BytesIO(file)).duration
+
+
+def inspect(page, name):
+    """The page fits its window, and axe finds nothing, however minor."""
+    shoot(page, name)
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    found = page.evaluate("axe.run({ resultTypes: ['violations'] }).then((r) => r.violations)")
+    assert not [(rule["id"], node["html"]) for rule in found for node in rule["nodes"]]
 
 
 def tab_to(page, control):
@@ -194,19 +203,22 @@ def test_a_chat_keeps_its_history_and_shows_replies_as_text(browser, proxy):
         expect(part(view, "log")).to_be_empty()
 
 
-def test_a_picture_shows_previews_and_stays_when_the_next_is_cancelled(browser, studio):
-    with playground(browser, studio) as page:
+def test_a_picture_shows_previews_and_stays_when_the_next_is_cancelled(browser, axe):
+    config = '[stages.sketcher]\nplugin = "toy-sketcher"\nmodel = "sketcher"'
+    with serve(config) as server, playground(browser, server) as page:
         view = opened(page, "Draw")
-        expect(part(view, "model")).to_have_text("klein")
         view.get_by_label("Size").select_option("256x256")
         press(view, "Draw")
         expect(part(view, "picture")).to_have_js_property("naturalWidth", 256)
         first = view.get_by_role("link", name="Download").get_attribute("href")
         view.get_by_label("Steps", exact=True).fill("1000")
         press(view, "Draw")
-        expect(part(view, "preview")).to_have_attribute("src", re.compile("^data:image/jpeg"))
-        expect(page.locator("#cores .working")).to_contain_text("klein")
-        shoot(page, "draw")
+        expect(part(view, "preview")).to_have_js_property("naturalWidth", 8)
+        expect(page.locator("#cores .working")).to_contain_text("sketcher")
+        cpus = server.stages()["sketcher"]["cpus"]
+        expect(page.locator("#cores .held")).to_have_text(list(map(str, cpus)))
+        page.evaluate(axe)
+        inspect(page, "draw")
         press(view, "Cancel")
         expect(part(view, "status")).to_have_text("Stopped.")
         expect(page.locator("#cores .working")).to_have_count(0)
@@ -216,35 +228,29 @@ def test_a_picture_shows_previews_and_stays_when_the_next_is_cancelled(browser, 
 
 @pytest.mark.parametrize(("viewport", "scheme"), [(WIDE, "light"), (PHONE, "dark")])
 def test_every_view_fits_and_has_no_finding_from_axe(browser, workshop, axe, viewport, scheme):
-    def check(name):
-        shoot(page, f"{name}-{scheme}")
-        assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
-        found = page.evaluate("axe.run({ resultTypes: ['violations'] })")["violations"]
-        assert not [(rule["id"], node["html"]) for rule in found for node in rule["nodes"]]
-
     with playground(browser, workshop, viewport=viewport, color_scheme=scheme) as page:
         page.evaluate(axe)
         view = opened(page, "Speak")
         press(view, "Speak")
         expect(part(view, "status")).to_contain_text("of speech")
         part(view, "voice").select_option(label="Clone from a recording…")
-        check("speak")
+        inspect(page, f"speak-{scheme}")
         view = opened(page, "Transcribe")
         part(view, "model").select_option("ears")
         part(view, "speakers").select_option("auto")
         give(part(view, "file"), "a" * 80 + ".wav", recording(1, 2, 3, 4, 5, 6))
         expect(part(view, "status")).to_contain_text("Transcribed")
-        check("transcribe")
+        inspect(page, f"transcribe-{scheme}")
         view = opened(page, "Chat")
         part(view, "message").fill("Hello.")
         press(view, "Send")
         expect(view.locator(".reply")).to_have_text(REPLY)
-        check("chat")
+        inspect(page, f"chat-{scheme}")
         opened(page, "Draw")
-        check("missing")
+        inspect(page, f"missing-{scheme}")
         expect(opened(page, "Models").get_by_role("listitem").first).to_be_visible()
-        check("models")
+        inspect(page, f"models-{scheme}")
         view = opened(page, "Talk")
         press(view, "Start talking")
         expect(view.locator(".reply").first).to_contain_text("One two")
-        check("talk")
+        inspect(page, f"talk-{scheme}")

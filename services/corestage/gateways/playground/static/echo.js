@@ -1,12 +1,12 @@
 // Keep a reply's own sound from being taken for the user's voice.
 //
-// The browser cancels most echo, but not with every loudspeaker. So the start of each reply measures
-// how loud it comes back, and while a reply plays, only sound well above that is let through.
+// The browser cancels most echo, but not with every loudspeaker. So while a reply plays, this keeps
+// measuring how loud it comes back, and lets through only sound that is well above that.
 
 // All in blocks of 20 ms.
 const REACH = 40; // for which a sound may still come back
-const PROBE = 35; // of a reply's start, whose echo is measured
-const LISTEN = 60; // in which that echo has come
+const PROBE = 60; // that one measurement takes
+const PLAYED = 35; // at a probe's start, whose echo is sure to have come by its end
 const HOLD = 15; // for which the gate stays open after the user was last heard
 
 const AUDIBLE = 0.02; // of full scale
@@ -14,7 +14,7 @@ const MARGIN = 2.5;
 
 export class EchoGate {
   #recent = new Array(REACH).fill(0);
-  #coupling = Infinity; // the microphone's level for each unit of the loudspeaker's
+  #couplings = []; // the last two measurements of the microphone's level over the loudspeaker's
   #probe;
   #holds = 0;
   /** When this is false, nothing is let through during a reply. */
@@ -30,17 +30,21 @@ export class EchoGate {
       this.#holds = 0;
       return true;
     }
-    this.#measure(heard, played);
-    const isVoice = heard > Math.max(AUDIBLE, MARGIN * this.#coupling * loudest);
-    this.#holds = isVoice ? HOLD : this.#holds - 1;
+    const echo = this.#couplings.length ? Math.max(...this.#couplings) * loudest : Infinity;
+    this.#holds = heard > Math.max(AUDIBLE, MARGIN * echo) ? HOLD : this.#holds - 1;
+    this.#measure(heard, loudest);
     return this.interruptible && this.#holds > 0;
   }
 
-  #measure(heard, played) {
-    const probe = (this.#probe ??= { age: 0, heard: 0, played: 0 });
+  /** A probe that the user spoke in is dropped, but never a reply's first: the volume may have been raised. */
+  #measure(heard, loudest) {
+    const probe = (this.#probe ??= { age: 0, heard: 0, played: 0, first: true });
     probe.age += 1;
     probe.heard = Math.max(probe.heard, heard);
-    if (probe.age <= PROBE) probe.played = Math.max(probe.played, played);
-    if (probe.age === LISTEN) this.#coupling = probe.heard / probe.played;
+    probe.hasVoice ||= this.#holds > 0;
+    if (probe.age <= PLAYED) probe.played = Math.max(probe.played, loudest);
+    if (probe.age < PROBE) return;
+    if (probe.first || !probe.hasVoice) this.#couplings = [probe.heard / probe.played, ...this.#couplings.slice(0, 1)];
+    this.#probe = { age: 0, heard: 0, played: 0 };
   }
 }

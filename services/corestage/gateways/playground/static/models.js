@@ -15,7 +15,8 @@ const { list, status } = partsOf(root);
 const rows = new Map(); // they are updated in place, so that each keeps its focus and its error
 
 let listedAt = -Infinity;
-let requests = 0; // only the latest one's answer is shown
+let requests = 0;
+let shownRequest = 0; // an answer that a later one has overtaken is dropped
 
 onStages(() => {
   if (!root.hidden && performance.now() - listedAt > LIST_LASTS) refresh();
@@ -27,7 +28,8 @@ async function refresh() {
   listedAt = Infinity;
   try {
     const listing = await json("playground/models");
-    if (request === requests) show(listing);
+    if (request > shownRequest) show(listing);
+    shownRequest = Math.max(shownRequest, request);
   } catch (error) {
     complain(status, error);
   }
