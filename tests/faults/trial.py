@@ -152,6 +152,7 @@ class Trial:
         return self.subject.census(pids) - self._at_rest[self.model.loaded]
 
     def _recovered(self):
+        self._clear_jobs()  # an endless one would keep a replaced stage draining
         pids = self.subject.pids() or {}
         lost = (self.model.pids[name] for name in self.model.lost)
         return pids if set(lost).isdisjoint(pids.values()) else None
