@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from corestage.records.info import StageStatus
@@ -12,6 +13,8 @@ from corestage.server import process
 from corestage.server.budget import MemoryBudget
 from corestage.server.placement import Placement, demand_of
 from corestage.server.stage import StageHandle, State
+from corestage.server.starvation import Scheduling
+from corestage.v1.stage_pb2 import DescribeStageResponse
 from corestage.wire import codec
 from corestage.wire.status import explain_in_full
 from corestage.wire.tasks import first_of
@@ -175,7 +178,7 @@ class Supervisor:
         stage = self.stage
         calls = 1 if stage.placement else 2 * stage.replicas + 1  # enough to meet any new replica
         starting = stage.state not in ("ready", "unloaded")
-        first, *others = await stage.connection.replicas(calls, _ANSWER_WITHIN, starting)
+        first, *others = await self._replicas(calls, starting)
         if starting or not stage.placement:  # our own never changes its answer, but see `describe`
             stage.info, stage.described = codec.unpack_info(first.stage), True
         stage.replicas = 1 + len(others)
@@ -184,6 +187,20 @@ class Supervisor:
         if starting:
             stage.last_used = time.monotonic()
             stage.become("ready")
+
+    async def _replicas(self, calls: int, starting: bool) -> list[DescribeStageResponse]:
+        """A background stage is asked again for as long as it is only waiting for a core."""
+        stage = self.stage
+        ask = partial(stage.connection.replicas, calls, _ANSWER_WITHIN, starting)
+        if not (stage.placement and stage.placement.background and (pid := stage.pid)):
+            return await ask()
+        while True:
+            before = await asyncio.to_thread(Scheduling.of, pid)
+            try:
+                return await ask()
+            except Unavailable:
+                if not (await asyncio.to_thread(Scheduling.of, pid)).starved_since(before):
+                    raise
 
     async def _call_lost(self) -> None:
         """Of a stage that runs elsewhere, a lost call is the first sign of its end."""
