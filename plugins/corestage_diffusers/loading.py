@@ -65,6 +65,7 @@ class Loader:
     ) -> None:
         self.checkpoint, self._group, self._compiled = checkpoint, group, compiled
         self.precision, self.settings = chosen_precision(precision), settings or {}
+        self.automatic = precision == "auto"
         self.choices: dict[str, str] = {}
         """The precision in which each denoiser has been loaded, and what runs it."""
         spec = StageSpec(

@@ -69,8 +69,9 @@ def _lead(loader: Loader, group: Group, channel: Channel, peers: list[Connection
                 for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
                     layer.register_forward_pre_hook(stop_if_cancelled)
     renderer = Renderer(loader.checkpoint, components, relay)
-    for name, choice in loader.choices.items():
-        channel.send(Notice(f"the {name} runs in {choice}"))
+    if loader.automatic:
+        for name, choice in loader.choices.items():
+            channel.send(Notice(f"the {name} runs in {choice}"))
     channel.send(READY)
     while True:
         if not isinstance(request := channel.receive(), RenderRequest):
