@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -127,6 +128,11 @@ class AcousticStage(GeneratorStage):
 
     def tokenize(self, text: str, request: Request) -> list[int]:
         return self._load(self._catalogue.choose(request)).phonemizer.tokenize(text)
+
+    def open(self, request: Request, context: Context) -> Any:
+        """Loads the voice. In a step, that time would pass for the cost of every stream."""
+        self._load(self._catalogue.choose(request))
+        return super().open(request, context)
 
     async def run(self, request: Request, context: Context) -> Steps:
         voice = self._catalogue.choose(request)

@@ -1,6 +1,7 @@
 """The `vocoder` stage: latents to audio, in windows that join into the whole decode."""
 
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -62,6 +63,11 @@ class VocoderStage(GeneratorStage):
         decoder = self._load(self._catalogue.default)
         latents = np.zeros((self._largest_window, decoder.width), np.float32)
         finished(decoder.decode(latents, 0, len(latents), 0))
+
+    def open(self, request: Request, context: Context) -> Any:
+        """Loads the voice. In a step, that time would pass for the cost of every stream."""
+        self._load(self._catalogue.choose(request))
+        return super().open(request, context)
 
     async def run(self, request: Request, context: Context) -> Steps:
         voice = self._catalogue.choose(request)

@@ -163,6 +163,15 @@ def test_speed_means_what_length_scale_means_to_piper(piper):
     )
 
 
+def test_a_voice_loads_before_the_steps_by_which_a_streams_cost_is_measured(piper):
+    for stage in vars(Piper(VOICE)).values():
+        session = stage.open(Request(voice=OTHER), Context())
+        assert stage._load.cache_info().misses == 1
+        stage.step([session])
+        assert stage._load.cache_info().misses == 1
+        session.close()
+
+
 def test_one_voices_frames_never_reach_anothers_decoder(piper):
     with pytest.raises(InvalidRequest, match=f"come from {OTHER}@.*, not {VOICE}@"):
         piper.vocode(piper.frames("Hello.", voice=OTHER))
