@@ -64,6 +64,7 @@ class Lifecycle:
         async with self._change(f"unload {name[:200]!r}"):
             model, stages = self._model_called(name), self._router.stages.values()
             if not self._stages_of(model):
+                _refuse_a_voice(model, stages)
                 raise not_found("model", model, {stage.plan.config.model for stage in stages})
             renewed = [stage.name for stage in self._stages_of(model)]
             return await self._move_to(self._selection.unloading(model), renewed)
@@ -157,6 +158,15 @@ def _check_precision(configured: Blueprint, model: str, precision: str) -> None:
     used = [s.info.precision for s in configured.stages.values() if s.config.model == model]
     if precision and precision not in used:
         raise InvalidRequest(f"the config has {model} in {used[0]}; change it there, and reload")
+
+
+def _refuse_a_voice(name: str, stages: Collection[StageHandle]) -> None:
+    """A pulled Piper voice is held by another voice's stages, and `corestage rm` sends it here."""
+    for stage in stages:
+        if any(voice.name == name for voice in stage.info.description.voices):
+            raise InvalidRequest(
+                f"{name} is a voice of stage {stage.name!r}; unload that stage to free it"
+            )
 
 
 async def _wake(stages: Collection[StageHandle]) -> list[str]:

@@ -28,8 +28,14 @@ def find(name: str, precision: str) -> LocalModel:
     path = os.fsencode(name) if name.isprintable() else b""
     if not 0 < len(path) <= _LONGEST_PATH or max(map(len, path.split(b"/"))) > _LONGEST_PART:
         raise InvalidRequest(f"{name[:100]!r} is not the name of a model")
-    plugin = plugin_for(name := locate_model(name), offline=True)
+    name = locate_model(name)
     sizes = {model.name: model.size_bytes for model in downloaded_models()}
+    try:
+        plugin = plugin_for(name, offline=True)
+    except InvalidRequest:
+        if meant := [model for model in sizes if model.endswith(f"/{name}")]:
+            raise InvalidRequest(f"give the model's whole name: {' or '.join(meant)}") from None
+        raise
     return LocalModel(name, plugin, sizes.get(name) or _size_at(name), precision)
 
 

@@ -180,6 +180,13 @@ def test_the_configs_own_model_goes_with_its_pipelines_and_comes_back_with_them(
     assert (server.client.describe().pipelines, chunks(server)) == (pipelines, 2)
 
 
+def test_a_voice_or_half_a_name_is_refused_with_the_name_to_use(server):
+    with pytest.raises(InvalidRequest, match=r"uwe is a voice of stage 'the-\w+'; unload that"):
+        server.client.unload("uwe")
+    with pytest.raises(InvalidRequest, match="whole name: toy/pulled"):
+        server.client.load("pulled")
+
+
 def test_the_page_lists_loads_and_unloads(server):
     url, model = f"{server.url}/playground/models", {"model": "toy/pulled"}
     page = {"origin": server.url, "sec-fetch-site": "same-origin"}
