@@ -59,7 +59,10 @@ class Security:
         fits = [hmac.compare_digest(digest, sha256(key.encode()).digest()) for key in self.keys]
         if fits and not (scheme.lower() == "bearer" and any(fits)):
             what = "the API key is wrong" if given else "this server needs an API key"
-            raise Unauthenticated(f"{what}; send it as `Authorization: Bearer KEY`")
+            raise Unauthenticated(
+                f"{what}; send it as `Authorization: Bearer KEY`, "
+                "or set CORESTAGE_API_KEY for Corestage's commands"
+            )
 
     def is_operator(self, host: str) -> bool:
         """Whether a caller there, who has passed `check_key`, may change the server's models."""
