@@ -151,7 +151,9 @@ def test_a_failing_stage_is_named_even_while_input_is_flowing(toys, journal, kin
             CorestageError, match=f"stage 'the-{kind}': RuntimeError: out of cheese"
         ):
             list(toys.client.speak(itertools.repeat("Word. "), options=options))
-    wait_for(lambda: journal.count("ar close") == journal.count("vocoder close") == 10)
+    wait_for(lambda: journal.count("ar close") == journal.count(f"{kind} close") == 10)
+    # When the first stage fails at once, the vocoder may be cancelled before it opens a session.
+    wait_for(lambda: journal.count("vocoder close") == journal.count("vocoder open"))
 
 
 def test_a_cap_in_an_earlier_stage_is_reported(toys):
