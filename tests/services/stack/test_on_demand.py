@@ -62,6 +62,8 @@ def test_the_least_recently_used_idle_model_makes_room_and_a_busy_one_never_does
         next(speech)
     with pytest.raises(Unavailable, match=r"stage 'b' could not be loaded: .*900 MB had no room"):
         speak(server, "b")
+    # Its other stage gives up a moment later, and until then would take any room that came free.
+    wait_for(lambda: all(s.state in ("ready", "unloaded") for s in server.client.status()))
     for text, speech in zip(texts.values(), speeches, strict=True):
         text.put("two")
         text.put(None)
