@@ -46,7 +46,7 @@ def check_memory(
 
 def _size(model: str, stored: Mapping[str, StoredModel]) -> int:
     if os.path.exists(model):
-        return size_of(Path(model)) if os.path.isdir(model) else os.path.getsize(model)
+        return size_of(Path(model))
     here = stored.get(model)
     return here.size_bytes if here and here.complete else download_size(model) or 0
 

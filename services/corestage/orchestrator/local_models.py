@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from corestage.deployment.models import plugin_for
 from corestage.deployment.selection import LocalModel
 from corestage.inventory.models import downloaded_models
 from corestage.records.info import ModelStatus, StageStatus
+from corestage_runtime.machine.disk import size_of
 from corestage_stages import Audio, InvalidRequest, Message, StageType
 from corestage_stages.discovery import plugin_named
 
@@ -80,8 +80,4 @@ def _state(of_stages: set[str]) -> str:
 
 def _size_at(model: str) -> int:
     """Of a model that is a file or a folder, and zero for any other."""
-    with suppress(OSError):
-        if os.path.isabs(model):
-            files = (Path(model), *Path(model).rglob("*"))
-            return sum(file.stat().st_size for file in files if file.is_file())
-    return 0
+    return size_of(Path(model)) if os.path.isabs(model) else 0

@@ -38,10 +38,11 @@ def free_bytes(path: Path) -> int:
     return shutil.disk_usage(nearest_existing(path)).free
 
 
-def size_of(folder: Path) -> int:
+def size_of(path: Path) -> int:
+    """Of a file, or of all the files in a folder. A link counts as the file that it names."""
+    within = (Path(parent, name) for parent, _, names in os.walk(path) for name in names)
     total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(FileNotFoundError):  # another process is at work there
-                total += Path(parent, name).lstat().st_size
+    for file in within if os.path.isdir(path) else [path]:
+        with suppress(OSError):  # it has gone, as another process may be at work there
+            total += file.stat().st_size
     return total
