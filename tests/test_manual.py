@@ -1,6 +1,6 @@
 """Holds the README and docs/ to the product: their links, commands, configs, Python and paths.
 
-Nothing is run here. The tutorials, and the example of docs/clients.md, have tests that run them.
+test_manual_examples.py runs the commands and the Python. These checks also cover those it cannot.
 """
 
 import ast
@@ -16,14 +16,12 @@ from urllib.parse import urlsplit
 
 import pytest
 import typer
-from markdown_it import MarkdownIt
 
 from corestage import cli
 from corestage.bench import commands as bench
 from corestage.deployment.config import load_config
+from tests.support.pages import PAGES, ROOT, blocks, commands, tokens
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 OUR_PACKAGES = ("corestage", "corestage_stages", "corestage_runtime")
 SOURCE_SUFFIXES = (".py", ".pyi", ".proto", ".c", ".h", ".sh")
 SOURCE_FOLDERS = (
@@ -37,20 +35,11 @@ SOURCE_FOLDERS = (
     "examples",
 )
 
-pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-@cache
-def tokens(page):
-    return MarkdownIt().enable("table").parse(page.read_text())
+pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def inline(page, *types):
     return [part for token in tokens(page) for part in token.children or () if part.type in types]
-
-
-def blocks(page, language):
-    return [token.content for token in tokens(page) if token.info == language]
 
 
 def anchors(page):
@@ -70,7 +59,7 @@ def targets(page):
 
 def command_lines(script):
     """The arguments of each `corestage` command in a shell script."""
-    for line in script.replace("\\\n", " ").splitlines():
+    for line in commands(script):
         words = shlex.shlex(line, posix=True, punctuation_chars=True)
         words.whitespace_split = True
         for _, command in groupby(words, key=lambda word: word[:1] in tuple("|&;<>()")):
@@ -104,7 +93,8 @@ def source_files():
 
 
 def test_the_readme_leads_to_the_page(page):
-    assert page in {PAGES[0], *(file for file, _ in targets(PAGES[0]))}
+    linked = {file / "README.md" if file.is_dir() else file for file, _ in targets(PAGES[0])}
+    assert page in {PAGES[0], *linked}
 
 
 def test_links_resolve(page):

@@ -1,11 +1,13 @@
 """The code of docs/plugins.md, as it is written there."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 import soundfile
 
+from corestage_stages import Sentence, Span, TimedWord
 from tests.support.pages import page, shell, write_files
 from tests.support.servers import corestage, serve
 
@@ -24,6 +26,11 @@ def folder(tmp_path):
 def test_the_tutorial_goes_from_an_empty_folder_to_sound(folder):
     shell(INSTALLING, folder)
     assert soundfile.info(folder / "beep.wav").duration == 0.5
+
+
+def test_each_word_is_timed_as_its_beep(folder):
+    timings = runpy.run_path(folder / "word_times.py")["timings_of"](Sentence("One two."))
+    assert timings.words == (TimedWord(Span(0, 3), 0, 0.25), TimedWord(Span(4, 8), 0.25, 0.5))
 
 
 def test_a_plugin_runs_under_a_python_that_has_only_what_the_host_needs(folder):

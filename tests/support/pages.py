@@ -1,17 +1,40 @@
-"""Follow a tutorial as its reader would."""
+"""Read the manual's pages, and follow a tutorial as its reader would."""
 
 import os
 import re
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).parents[2]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("examples/*/README.md")),
+]
 # So that our own environment stays as it is.
 _INSTALL_BESIDE = 'pip() { command pip "$@" --target site; }\n'
 
 
 def page(name):
-    return (Path(__file__).parents[2] / "docs" / name).read_text()
+    return (ROOT / "docs" / name).read_text()
+
+
+@cache
+def tokens(path):
+    return MarkdownIt().enable("table").parse(path.read_text())
+
+
+def blocks(path, language):
+    return [token.content for token in tokens(path) if token.info == language]
+
+
+def commands(script):
+    """Its lines, with those that are continued joined."""
+    return [line for line in script.replace("\\\n", "").splitlines() if line]
 
 
 def write_files(text, folder):
