@@ -3,6 +3,7 @@ VENV ?= .venv
 EDITABLE ?= --editable
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PROJECT := pyproject.toml constraints.txt CMakeLists.txt $(shell find native -type f)
 TORCH := $(shell grep '^torch==' constraints.txt)
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 QWEN ?= build/qwen3-tts-random
@@ -24,12 +25,14 @@ export ORT_DISABLE_TELEMETRY := 1
 # The tests start hundreds of processes, and each would compile our source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install install-diffusion serve test test-slow test-large test-full test-engines \
-	test-clients test-endurance lint protos released-protos bench qwen-reference
+.PHONY: install install-diffusion install-dev serve test test-slow test-large test-full \
+	test-engines test-clients test-endurance lint protos released-protos bench qwen-reference
 
 install: $(VENV)/.installed
 
 install-diffusion: $(VENV)/.diffusion
+
+install-dev: $(VENV)/.test
 
 serve: install
 	$(BIN)/corestage serve $(ARGS)
@@ -54,7 +57,7 @@ test-clients: $(VENV)/.test $(VENV)/.clients $(VENV)/.open-webui
 test-endurance: $(VENV)/.test
 	$(BIN)/pytest -s tests/endurance $(ARGS)
 
-lint: $(VENV)/.lint $(VENV)/.protoc
+lint: $(VENV)/.test $(VENV)/.protoc
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -115,22 +118,21 @@ $(QWEN): | $(VENV)/.installed
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt CMakeLists.txt $(shell find native -type f) | $(BIN)/python
+# Each pip command on the project compiles the core, so each of these three installs in one go.
+$(VENV)/.installed: $(PROJECT) | $(BIN)/python
 	$(INSTALL) $(EDITABLE) .
 	touch $@
 
-$(VENV)/.diffusion: $(VENV)/.installed
+$(VENV)/.diffusion: $(PROJECT) | $(BIN)/python
 	$(call install_torch,$(INSTALL))
 	$(INSTALL) $(EDITABLE) '.[diffusion]'
-	touch $@
+	touch $@ $(VENV)/.installed
 
-$(VENV)/.test: $(VENV)/.diffusion
-	$(INSTALL) $(EDITABLE) '.[test]'
-	touch $@
-
-$(VENV)/.lint: $(VENV)/.diffusion
-	$(INSTALL) $(EDITABLE) '.[lint]'
-	touch $@
+# Most modules of these packages are never imported, so Python compiles each when it is.
+$(VENV)/.test: $(PROJECT) | $(BIN)/python
+	$(call install_torch,$(INSTALL) --no-compile)
+	$(INSTALL) --no-compile $(EDITABLE) '.[test,lint]'
+	touch $@ $(VENV)/.installed $(VENV)/.diffusion
 
 $(VENV)/.protoc: Makefile | $(BIN)/python
 	$(PYTHON) -m venv $(VENV)/protoc

@@ -39,11 +39,16 @@ def in_language(speech, code):
 @pytest.mark.slow
 def test_the_default_path_is_within_a_point_of_the_exact_one(speech):
     clips = [clip for clip in recordings(speech / "manifest.jsonl") if clip["seconds"] < 10]
-    exact = whisper(precision="float32")
+    exact, truth = whisper(precision="float32"), [clip["text"] for clip in clips]
     fast = [text_of(transcribe(whisper(), read(clip))) for clip in clips]
-    slow = [text_of(transcribe(exact, read(clip), kept_padding=False)) for clip in clips]
-    truth = [clip["text"] for clip in clips]
-    assert word_errors(truth, fast) <= word_errors(truth, slow) + 1
+    # The exact path is slow, so it counts as faultless on each clip until it has heard it. Its
+    # errors can then only grow, and the likeliest are looked for first.
+    slow, errors = truth.copy(), word_errors(truth, fast)
+    for i in np.argsort([-word_errors([a], [b]) for a, b in zip(truth, fast, strict=True)]):
+        slow[i] = text_of(transcribe(exact, read(clips[i]), kept_padding=False))
+        if errors <= word_errors(truth, slow) + 1:
+            break
+    assert errors <= word_errors(truth, slow) + 1
 
 
 def test_a_long_recording_is_whole_and_in_order(chapter):
