@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from corestage_diffusers.sources import LowRank
-from corestage_runtime import cpu_flags
+from corestage_runtime import kernel_names
 
 _WIDENED = 1536  # outputs turned into float32 at a time. MKL is far slower on odd numbers
 _ROTATED = 64  # inputs that are mixed before they are rounded
@@ -61,7 +61,7 @@ class Int8Linear(Replacement):
     def __init__(self, stored: Tensor, bias: Tensor | None) -> None:
         super().__init__(stored, bias)
         # Without VNNI, x86 adds pairs of products in 16 bits, which full-range weights overflow.
-        levels = 127 if cpu_flags() & {"avx512_vnni", "avx_vnni", "asimddp"} else 63
+        levels = 127 if {"avx512", "avxvnni", "neon"} & set(kernel_names()) else 63
         parts = [_round(part.float(), levels) for part in stored.detach().split(256)]
         values = torch.cat([part.to(torch.int8) for part, _ in parts])
         self._packed = torch.ops.onednn.qlinear_prepack(values, None)

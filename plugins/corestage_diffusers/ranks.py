@@ -11,23 +11,15 @@ import socket
 import subprocess
 import time
 import weakref
-from collections.abc import Generator, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Generator, Iterator
+from dataclasses import asdict, dataclass, replace
 from multiprocessing.connection import Pipe
 from typing import NoReturn
 
 from corestage_diffusers.channel import Channel
 from corestage_diffusers.protocol import CANCEL, DONE, READY, Failure, RankConfig
 from corestage_diffusers.request import RenderRequest
-from corestage_runtime import (
-    Core,
-    Pinning,
-    Watchdog,
-    describe_exit,
-    module_command,
-    read_topology,
-    share_out,
-)
+from corestage_runtime import Pinning, Watchdog, describe_exit, module_command, rank_pinnings
 from corestage_stages import CorestageError, InvalidRequest, Item, Notice, Request, StageSpec, State
 
 log = logging.getLogger(__name__)
@@ -52,9 +44,11 @@ class Ranks:
         if 1 < Request(options=spec.settings).integer("sp_size", 1, 1, 64) < size:
             raise InvalidRequest("ranks share either layers or tokens; set tp_size or sp_size")
         log.setLevel(logging.INFO)  # the precision that `auto` chose is always said
-        topology = read_topology()
-        self._spec, self._compiled, self._numa = spec, compiled, topology.nodes > 1
-        self._shares = share_out(topology.cores, size)
+        self._spec, self._compiled = spec, compiled
+        self._pinnings = [
+            replace(share, threads=max(1, min(share.threads, spec.threads // size)))
+            for share in rank_pinnings(size)
+        ]
         self._ranks: list[_Rank] = []
         self._watchdog: Watchdog
         self._loading = 0  # ranks that have yet to send READY
@@ -143,11 +137,11 @@ class Ranks:
 
     def _start(self) -> None:
         self.stop()
-        size = len(self._shares)
+        size = len(self._pinnings)
         shared_memory = os.memfd_create("corestage-ranks")
         semaphores = [os.eventfd(0, os.EFD_SEMAPHORE) for _ in range(size)]
         relays = [Pipe() for _ in range(size - 1)]  # from rank 0 to each other one
-        for number, cores in enumerate(self._shares):
+        for number, pinning in enumerate(self._pinnings):
             ours, theirs = socket.socketpair()
             peers = [relays[number - 1][1]] if number else [relay[0] for relay in relays]
             config = RankConfig(
@@ -155,7 +149,7 @@ class Ranks:
                 precision=self._spec.precision,
                 compiled=self._compiled,
                 rank=number,
-                threads=max(1, min(len(cores), self._spec.threads // size)),
+                threads=pinning.threads,
                 channel=theirs.fileno(),
                 peers=[peer.fileno() for peer in peers],
                 shared_memory=shared_memory,
@@ -163,7 +157,7 @@ class Ranks:
                 settings=dict(self._spec.settings),
             )
             channel = Channel(ours.detach(), blocking=False)
-            self._ranks.append(_Rank(self._launch(config, cores), channel))
+            self._ranks.append(_Rank(self._launch(config, pinning), channel))
             theirs.close()
         for descriptor in (shared_memory, *semaphores):
             os.close(descriptor)
@@ -171,13 +165,7 @@ class Ranks:
         self._watchdog = Watchdog(pids, self._spec.step_timeout)
         self._loading = size
 
-    def _launch(self, config: RankConfig, cores: Sequence[Core]) -> subprocess.Popen[bytes]:
-        nodes = {core.node for core in cores}
-        pinning = Pinning(
-            cpus=[cpu for core in cores for cpu in core.cpus],
-            threads=config.threads,
-            memory_node=nodes.pop() if self._numa and len(nodes) == 1 else None,
-        )
+    def _launch(self, config: RankConfig, pinning: Pinning) -> subprocess.Popen[bytes]:
         argument = json.dumps(asdict(config))
         return subprocess.Popen(
             module_command("corestage_diffusers.worker", argument, pinning=pinning),

@@ -13,7 +13,6 @@ from corestage_runtime import (
     Buffer,
     Convolution,
     Decoder,
-    Feed,
     Filters,
     Linear,
     Matrix,
@@ -47,8 +46,7 @@ class AudioEncoder:
             yield State.RUNNING
             x = self._features(stream, samples[start : start + size, None])
             yield State.RUNNING
-            stream.cache.reserve(stream.cache.length + len(x))
-            x = self._transformer.step([Feed(stream.cache, x)])
+            x = self._transformer.extend(stream.cache, x)
             codes.append(self._quantize(self._downsample(stream, x)))
         return np.concatenate(codes)
 

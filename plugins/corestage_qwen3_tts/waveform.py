@@ -13,7 +13,6 @@ from corestage_runtime import (
     Blocks,
     Convolution,
     Decoder,
-    Feed,
     Filters,
     InputActivation,
     Linear,
@@ -123,8 +122,7 @@ class Waveform:
         x = stream.convolve(self._pre, x)
 
         stream.cache.forget_before(stream.cache.length + 1 - self._window)
-        stream.cache.reserve(stream.cache.length + len(x))
-        return self._widen(self.transformer.step([Feed(stream.cache, self._narrow(x))]))
+        return self._widen(self.transformer.extend(stream.cache, self._narrow(x)))
 
     def _render(self, stream: Stream, x: Array) -> Samples:
         for name, double, expand, contract in self._doublings:

@@ -11,7 +11,6 @@ from corestage_runtime.declarations import SAMPLING_OPTIONS as SAMPLING_OPTIONS
 from corestage_runtime.decoding.blocks import Blocks as Blocks
 from corestage_runtime.decoding.blocks import llama_layers as llama_layers
 from corestage_runtime.decoding.decoder import Decoder as Decoder
-from corestage_runtime.decoding.decoder import Feed as Feed
 from corestage_runtime.decoding.lockstep import LockstepStage as LockstepStage
 from corestage_runtime.decoding.lockstep import Script as Script
 from corestage_runtime.decoding.lockstep import Turns as Turns
@@ -25,12 +24,8 @@ from corestage_runtime.machine.child import describe_exit as describe_exit
 from corestage_runtime.machine.child import module_command as module_command
 from corestage_runtime.machine.child import program_command as program_command
 from corestage_runtime.machine.instructions import chosen_precision as chosen_precision
-from corestage_runtime.machine.instructions import cpu_flags as cpu_flags
 from corestage_runtime.machine.memory import available_bytes as available_bytes
-from corestage_runtime.machine.topology import Core as Core
-from corestage_runtime.machine.topology import Topology as Topology
-from corestage_runtime.machine.topology import read_topology as read_topology
-from corestage_runtime.machine.topology import share_out as share_out
+from corestage_runtime.machine.topology import rank_pinnings as rank_pinnings
 from corestage_runtime.machine.watchdog import Watchdog as Watchdog
 from corestage_runtime.native import GROUP as GROUP
 from corestage_runtime.native import LANES as LANES

@@ -1,8 +1,9 @@
 import pytest
 
-from corestage_runtime.machine import instructions
+from corestage_runtime.machine import instructions, topology
+from corestage_runtime.machine.child import Pinning
 from corestage_runtime.machine.memory import available_bytes
-from corestage_runtime.machine.topology import Core, share_out
+from corestage_runtime.machine.topology import Core, Topology, rank_pinnings
 from corestage_stages import InvalidRequest
 
 
@@ -15,11 +16,16 @@ def test_bfloat16_is_used_only_where_the_cpu_has_it(monkeypatch):
         instructions.chosen_precision("bfloat16")
 
 
-def test_ranks_keep_to_their_nodes():
-    cores = [Core(cpu // 5, (cpu,)) for cpu in range(10)]
-    assert [{core.node for core in share} for share in share_out(cores, 4)] == [{0}, {0}, {1}, {1}]
+def test_ranks_keep_to_their_nodes(monkeypatch):
+    cores = tuple(Core(cpu // 5, (cpu, cpu + 10)) for cpu in range(10))
+    monkeypatch.setattr(topology, "read_topology", lambda: Topology(cores, nodes=2))
+    assert [share.memory_node for share in rank_pinnings(4)] == [0, 0, 1, 1]
+    assert rank_pinnings(3)[1] == Pinning([3, 4, 5, 13, 14, 15], 3, None)
+    assert rank_pinnings(2, most_cores=3) == [Pinning([0, 10], 1, 0), Pinning([1, 11], 1, 0)]
     with pytest.raises(InvalidRequest, match="tp_size is 11, but the stage has 10"):
-        share_out(cores, 11)
+        rank_pinnings(11)
+    monkeypatch.setattr(topology, "read_topology", lambda: Topology(cores[:5]))
+    assert rank_pinnings(1)[0].memory_node is None
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_built_in_plugins_use_only_public_names(used):
 
 def test_nothing_is_promised_that_no_built_in_plugin_uses(used):
     spare = {name for name in PUBLIC.difference(*used.values()) if "runtime" in name}
-    assert spare == {"corestage_runtime.Topology"}  # which read_topology returns
+    assert spare == set()
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ TOOLKIT_TOPICS = {
 }
 # The members that only the toolkit itself uses, and that are therefore no promise.
 HIDDEN = """
-    Buffer.narrow Buffer.floats Buffer.quantized Buffer.spans Buffer.quantized_bytes
+    Buffer.narrow Buffer.floats Buffer.quantized Buffer.spans Buffer.quantized_bytes Decoder.step
     Filters.packed Filters.winograd Filters.multiply_adds GemmBuilder.attend
     GemmBuilder.build Generation.keys Generation.rank Generation.cache Generation.pages
     Generation.published Generation.long Generation.waiting Generation.unread GeneratorStage.open

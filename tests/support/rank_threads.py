@@ -31,7 +31,7 @@ def stage_in_threads(folder, precision="float32", ranks=1, **settings):
 class _RankThread:
     """In place of a rank's `Popen`. It ends when the stage closes its channel."""
 
-    def __init__(self, config, cores):
+    def __init__(self, config, pinning):
         self.pid = os.getpid()
         inherited = replace(
             config,

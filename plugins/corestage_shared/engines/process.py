@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from corestage_runtime import describe_exit, program_command, read_topology, share_out
+from corestage_runtime import describe_exit, program_command, rank_pinnings
 from corestage_stages import InvalidRequest, Request, StageSpec
 
 _PRIVATE = {
@@ -35,8 +35,8 @@ def free_ports(count: int) -> list[int]:
 def thread_binding(spec: StageSpec) -> list[str]:
     """For each rank, one CPU of each of its cores: `0,1,2`."""
     size = Request(options=spec.settings).integer("tp_size", 1, 1, 64)
-    shares = share_out(read_topology().cores[: spec.threads], size)
-    return [",".join(str(core.cpus[0]) for core in share) for share in shares]
+    shares = rank_pinnings(size, most_cores=spec.threads)
+    return [",".join(map(str, share.cpus[: share.threads])) for share in shares]
 
 
 class EngineProcess:

@@ -23,7 +23,7 @@ class Feed(NamedTuple):
 
 
 class Decoder:
-    """A decoder's layers as one program, which runs several sequences at once."""
+    """A decoder's layers as one program. A `Scheduler` runs several sequences on it at once."""
 
     def __init__(self, pool: Pool, net: Blocks) -> None:
         self.width, self.layout, self.matrices = net.width, net.layout, net.matrices
@@ -34,6 +34,11 @@ class Decoder:
     def new_cache(self, capacity: int) -> KVCache:
         """With room for this many positions."""
         return KVCache(self.layout, capacity)
+
+    def extend(self, cache: KVCache, rows: Array) -> Array:
+        """Add embeddings [rows, width] to one cache, which grows. Gives their final states."""
+        cache.reserve(length := cache.length + len(rows))
+        return self.step([Feed(cache, rows, length > self.long_after)])
 
     def step(self, feeds: Sequence[Feed]) -> Array:
         """Every row's final state, from one pass over the weights."""

@@ -2,10 +2,11 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from corestage_runtime.machine.child import Pinning
 from corestage_runtime.machine.cpu_list import parse_cpus
 from corestage_stages import InvalidRequest
 
@@ -80,11 +81,23 @@ def read_text(path: Path) -> str:
         return ""
 
 
-def share_out(cores: Sequence[Core], size: int) -> list[Sequence[Core]]:
-    """Equal runs of cores. They come sorted by node, so a run keeps to one if it can."""
+def rank_pinnings(size: int, most_cores: int | None = None) -> list[Pinning]:
+    """Equal shares of our cores, for `size` processes, with a thread for each core.
+
+    A share keeps to one NUMA node if it can. Its `cpus` start with one of each core.
+    """
+    topology = read_topology()
+    cores = topology.cores[:most_cores]  # sorted by node
     if not (each := len(cores) // size):
         raise InvalidRequest(f"tp_size is {size}, but the stage has {len(cores)} core(s)")
-    return [cores[len(cores) * rank // size :][:each] for rank in range(size)]
+    pinnings = []
+    for rank in range(size):
+        share = cores[len(cores) * rank // size :][:each]
+        siblings = [cpu for core in share for cpu in core.cpus[1:]]
+        one_node = topology.nodes > 1 and share[0].node == share[-1].node
+        node = share[0].node if one_node else None
+        pinnings.append(Pinning([core.cpus[0] for core in share] + siblings, each, node))
+    return pinnings
 
 
 def machine_id() -> str:
