@@ -43,7 +43,7 @@ class ParakeetStage(LockstepStage):
                 return []
             frames = yield from model.encode(window.samples)
             tokens = yield from search(model, frames, keywords)
-            return list(words(tokens, window))
+            return words(tokens, window)
 
         def transcribe(window: Window, hints: Hints) -> Script[list[Segment]]:
             heard = yield from all_words(hear, window)

@@ -22,9 +22,6 @@ _EMBEDDING = "model.embed_tokens.weight"
 
 def load(path: Path, precision: str) -> Checkpoint:
     parts = model_files.gguf_parts(path)
-    for part in parts:
-        if not part.is_file():
-            raise InvalidRequest(f"found no file {part}")
     code: list[str | Path] = [GgufTensor.__module__, *sorted(Path(__file__).parent.glob("*.py"))]
     tensors = Tensors.derived(
         f"chat-gguf-{precision}", parts, code, lambda: _entries(parts, precision)

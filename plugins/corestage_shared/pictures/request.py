@@ -69,11 +69,6 @@ def read_prompt_and_images(
     return prompt, [*map(_on_white, images), *masks]
 
 
-def read_image(data: bytes) -> Image.Image:
-    """Upright and in RGB, with what was transparent made white."""
-    return _on_white(_decoded(data))
-
-
 def _decoded(data: bytes) -> Image.Image:
     """Upright and in RGBA."""
     pillow_heif.register_heif_opener()

@@ -7,14 +7,14 @@ import numpy as np
 from corestage_runtime import model_files
 from corestage_runtime.arrays import Array
 from corestage_runtime.audio.mel import mel_filters, power_spectra
+from corestage_runtime.audio.segmenter import SAMPLE_RATE
 from corestage_runtime.machine.instructions import cpu_flags
 from corestage_runtime.onnx_network import onnx_runtime
 from corestage_stages import InvalidRequest, Samples
 
 REPOSITORY = "pipecat-ai/smart-turn-v3"
 FILE = "smart-turn-v3.2-cpu.onnx"
-_RATE = 16_000
-WINDOW = 8 * _RATE  # samples
+WINDOW = 8 * SAMPLE_RATE  # samples
 _FFT, _HOP, _BINS = 400, 160, 80
 
 
@@ -35,7 +35,7 @@ class SmartTurn:
         options = ort.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
-        if not cpu_flags() & {"avx512_vnni", "avx_vnni"}:  # as in `Network`, but it takes longer
+        if not cpu_flags() & {"avx512_vnni", "avx_vnni"}:  # slower, but its products never saturate
             options.add_session_config_entry("session.x64quantprecision", "1")
         try:
             self._session = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
@@ -54,5 +54,5 @@ def features(samples: Samples) -> Array:
     window = np.pad(samples[-WINDOW:], (max(0, WINDOW - len(samples)), 0))
     window = (window - window.mean()) / np.sqrt(window.var() + 1e-7)
     spectra = power_spectra(window, _FFT, _HOP, _FFT // 2)[:-1]
-    logs = np.log10(np.maximum(mel_filters(_BINS, _FFT, _RATE) @ spectra.T, 1e-10))
+    logs = np.log10(np.maximum(mel_filters(_BINS, _FFT, SAMPLE_RATE) @ spectra.T, 1e-10))
     return np.asarray((np.maximum(logs, logs.max() - 8) + 4) / 4)

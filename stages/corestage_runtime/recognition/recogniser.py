@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from corestage_runtime.audio.segmenter import SAMPLE_RATE
 from corestage_runtime.decoding.lockstep import Script, next_input
-from corestage_runtime.recognition.windows import SAMPLE_RATE, Window
+from corestage_runtime.recognition.windows import Window
 from corestage_stages import Audio, CorestageError, Inbox, Item, Segment
 
 _REMEMBERED = 1000  # characters

@@ -8,11 +8,10 @@ from typing import ClassVar
 import numpy as np
 
 from corestage_runtime.arrays import Array
-from corestage_runtime.audio.segmenter import PER_SECOND, Segmenter, Sensitivity
+from corestage_runtime.audio.segmenter import PER_SECOND, SAMPLE_RATE, Segmenter, Sensitivity
 from corestage_runtime.audio.voice_activity import FRAME
 from corestage_stages import Samples
 
-SAMPLE_RATE = 16_000
 WINDOW = 30 * SAMPLE_RATE  # samples, at most
 LONGEST = WINDOW // FRAME  # frames
 LIVE_SEARCH = 94  # frames (3 s) at the end of a full live window, in which it is cut

@@ -4,8 +4,18 @@ import pillow_heif
 import pytest
 from PIL import Image
 
-from corestage_shared.pictures.request import read_image
-from corestage_stages import InvalidRequest
+from corestage_shared.pictures.request import read_prompt_and_images
+from corestage_stages import Inbox, InvalidRequest, Media, Text
+from tests.support.stepping import finish
+
+
+def read_image(data):
+    inputs = Inbox()
+    inputs.put(Text("A heron."))
+    inputs.put(Media(data))
+    inputs.ended = True
+    _, (image,) = finish(read_prompt_and_images(inputs))
+    return image
 
 
 def saved(image, form, **how):
