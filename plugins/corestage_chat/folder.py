@@ -32,7 +32,7 @@ def load(model: str, precision: str) -> Checkpoint:
 def read_vocabulary(model: str) -> Vocabulary:
     config = model_files.read_json(model_files.require(model, "tokenizer_config.json"))
     file = model_files.find(model, "chat_template.jinja")
-    template = file.read_text(encoding="utf-8") if file else config.get("chat_template")
+    template = file.read_text(encoding="utf-8-sig") if file else config.get("chat_template")
     if isinstance(template, list):
         template = {entry["name"]: entry["template"] for entry in template}.get("default")
     if not template:

@@ -88,6 +88,8 @@ class ChatStage(LockstepStage):
 
     def _checked(self, tokens: list[int]) -> list[int]:
         model = self.model
+        if not tokens:
+            raise InvalidRequest("the prompt is empty: the model has no token for any of it")
         if len(tokens) >= model.context:
             raise InvalidRequest(
                 f"the prompt has {len(tokens)} tokens; the model's context is {model.context}"

@@ -20,7 +20,7 @@ class DiffusionStage(LockstepStage):
         self._checkpoint.check_whole()
         self._recipe = recipe_for(self._checkpoint)
         self._tiny_setting = spec.settings.get("tiny_decoder", "")
-        if self._tiny_setting not in ("", "false"):
+        if self._tiny_setting.lower() not in ("", "false"):
             tiny_files.require(self._checkpoint, self._tiny_setting)
         footprint.check_model(self._checkpoint, spec.precision, size)
         self._ranks = Ranks(spec, size, settings.flag("compile", default=False))

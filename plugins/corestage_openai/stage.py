@@ -3,13 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from corestage_runtime import Script
 from corestage_shared.chat.messages import read_messages
 from corestage_shared.engines.chat_reply import chat_reply
 from corestage_shared.engines.chat_request import chat_request
-from corestage_shared.engines.client import EngineClient
+from corestage_shared.engines.client import EngineClient, read_key
 from corestage_shared.engines.remote import RemoteStage
 from corestage_stages import Context, Description, InvalidRequest, Request, StageSpec, not_found
 
@@ -54,12 +53,8 @@ def _key(settings: Mapping[str, str]) -> str:
     file, variable = settings.get("api_key_file"), settings.get("api_key_variable")
     if file and variable:
         raise InvalidRequest("give only one of the settings api_key_file and api_key_variable")
-    key = os.environ.get(variable, "") if variable else ""
-    if file:
-        try:
-            key = Path(file).read_text("utf-8-sig", "replace")
-        except OSError as error:  # neither name is quoted, in case it is the key itself
-            raise InvalidRequest(f"cannot read api_key_file: {error.strerror}") from None
-    if (file or variable) and not key.strip():
-        raise InvalidRequest(f"{'api_key_file' if file else 'api_key_variable'} leads to no key")
-    return key.strip()
+    if not variable:
+        return read_key(file) if file else ""
+    if not (key := os.environ.get(variable, "").strip()):
+        raise InvalidRequest("api_key_variable leads to no key")  # it may be the key itself
+    return key

@@ -153,6 +153,8 @@ def test_seeds_repeat_and_differ(stage):
         ([Text("word " * 10**6)], {}, "far past the context"),
         (STORY, {"max_tokens": 1.5}, "whole number"),
         (STORY, {"stop": "[1]"}, "stop takes"),
+        (STORY, {"stop": "[" * 9999}, "stop takes"),
+        ([Text("\ufdd0")], {"raw": True}, "prompt is empty"),
     ],
 )
 def test_bad_requests_say_why(stage, inputs, options, message):

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, models
 from corestage_chat.stage import ChatStage
 from corestage_runtime.decoding.decoder import Feed
 from corestage_runtime.native import kernel_names
-from corestage_stages import InvalidRequest, Request, StageSpec, Text, run_stage
+from corestage_stages import InvalidRequest, Message, Request, StageSpec, Text, run_stage
 from tests.support.decoders import SIZES, TOKENS, load, logits, save
 
 pytestmark = pytest.mark.usefixtures("private_cache")
@@ -112,6 +112,12 @@ def test_a_damaged_template_says_so(tmp_path):
     (tmp_path / "chat_template.jinja").write_text("{% if %}")
     with pytest.raises(InvalidRequest, match="chat template is damaged"):
         load(tmp_path)
+
+
+def test_a_template_may_be_saved_on_windows(tmp_path):
+    save(tmp_path, SHARED | QWEN3)
+    (tmp_path / "chat_template.jinja").write_bytes("\ufeff{{ messages[0].content }}\r\n.".encode())
+    assert load(tmp_path).prompter.prompt([Message("user", "Hi")], {}) == "Hi\n."
 
 
 def test_yarn_lengthens_the_context(tmp_path):

@@ -17,7 +17,7 @@ _LONGEST_STOP = 256
 def parse_stops(option: str) -> list[str]:
     try:
         listed = json.loads(option)
-    except ValueError:
+    except (ValueError, RecursionError):
         listed = None
     stops = listed if isinstance(listed, list) else [option]
     if len(stops) > _MOST_STOPS or not all(

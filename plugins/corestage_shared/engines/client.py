@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -31,6 +32,17 @@ _ERRORS: dict[int, type[CorestageError]] = {
 def signed(seed: int | None) -> int | None:
     """Other servers' seeds are signed, and ours are not."""
     return seed - 2**64 if seed and seed >= 2**63 else seed
+
+
+def read_key(file: str) -> str:
+    """From the setting `api_key_file`, which no error quotes, in case it is the key itself."""
+    try:
+        key = Path(file).read_text("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise InvalidRequest(f"cannot read api_key_file: {error.strerror}") from None
+    if not key:
+        raise InvalidRequest("api_key_file leads to no key")
+    return key
 
 
 def until_done(future: Future[Any]) -> Script[None]:

@@ -45,12 +45,15 @@ class EngineProcess:
         programs = Path(spec.settings["environment"], "bin").absolute()
         if not (program := programs / command[0]).is_file():
             raise InvalidRequest(f"there is no {program}: see docs/engines.md")
+        try:
+            extra = shlex.split(spec.settings.get("arguments", ""))
+        except ValueError as error:
+            raise InvalidRequest(f"cannot split the setting arguments: {error}") from None
         sleepy = {"KMP_BLOCKTIME": "1", "GOMP_SPINCOUNT": "10000"} if spec.shares_cores else {}
         path = {"PATH": f"{programs}:{os.environ.get('PATH', '')}"}
         self._folder = tempfile.TemporaryDirectory(prefix="engine-")
         self.folder = Path(self._folder.name)
         """Its working directory."""
-        extra = shlex.split(spec.settings.get("arguments", ""))
         self._process = subprocess.Popen(
             program_command(str(program), *command[1:], *extra),
             env=os.environ | _PRIVATE | sleepy | path | dict(variables),

@@ -4,11 +4,10 @@ import secrets
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 from corestage_runtime import Watchdog
-from corestage_shared.engines.client import EngineClient
+from corestage_shared.engines.client import EngineClient, read_key
 from corestage_shared.engines.process import EngineProcess, free_ports
 from corestage_shared.engines.remote import RemoteStage
 from corestage_stages import InvalidRequest, Progress, StageSpec, State, Step, Unavailable
@@ -34,7 +33,7 @@ class EngineStage(RemoteStage):
             if unread:
                 raise InvalidRequest(f"{min(unread)} cannot change an engine that already runs")
             file = given.get("api_key_file")
-            url, key = given["url"], Path(file).read_text("utf-8-sig").strip() if file else ""
+            url, key = given["url"], read_key(file) if file else ""
         elif "api_key_file" in given:
             raise InvalidRequest("api_key_file is for an engine at a url")
         else:

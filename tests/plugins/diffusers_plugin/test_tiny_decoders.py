@@ -13,6 +13,7 @@ from corestage_runtime import model_files
 from corestage_shared.pictures.diffusers_layout import Checkpoint
 from corestage_stages import InvalidRequest, Media, Request, Text, run_stage
 from tests.support.diffusion import pixels
+from tests.support.rank_threads import stage_in_threads
 from tests.support.render_cases import CASES, PROMPT, SEED, SIZE, as_options, plain
 from tests.support.tiny_decoders import taef2, taew
 
@@ -78,6 +79,11 @@ def test_a_video_has_all_its_frames_and_previews(render, tmp_path):
     *previews, made = render("fast-wan", taew(tmp_path / "tiny", 16), **how)
     assert [preview.shape for preview in previews] == [(16, 32, 3)] * 3
     assert made.shape == (9, 16, 32, 3)
+
+
+def test_false_in_any_case_needs_no_file(checkpoint, monkeypatch):
+    monkeypatch.setattr(tiny_files, "require", lambda *_: pytest.fail("it looked for the file"))
+    stage_in_threads(checkpoint("sd-turbo")[0], tiny_decoder="False").close()
 
 
 def test_one_that_is_missing_or_for_other_latents_is_refused(render, tmp_path):

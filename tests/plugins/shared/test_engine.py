@@ -10,7 +10,8 @@ import pytest
 from corestage_runtime.decoding.lockstep import next_input
 from corestage_shared.engines.process import EngineProcess
 from corestage_shared.engines.stage import EngineStage
-from corestage_stages import StageSpec, Text, Unavailable, run_stage
+from corestage_stages import InvalidRequest, StageSpec, Text, Unavailable, run_stage
+from tests.support.servers import free_port
 
 ENGINE = Path(__file__).parents[2] / "support/toy_engine.py"
 TIMEOUT = 0.3  # seconds
@@ -61,3 +62,17 @@ def test_a_stopped_worker_fails_its_request_and_the_stage_though_the_engine_says
 def test_so_does_a_worker_that_waits_for_ever(stage):
     with pytest.raises(Unavailable, match="Toy made no progress"):
         ask(stage, "time.sleep(600)")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"url": "http://127.0.0.1:{port}", "api_key_file": "absent"}, "api_key_file: No such"),
+        ({"url": "http://127.0.0.1:{port}", "api_key_file": "/dev/null"}, "leads to no key"),
+        ({"environment": sys.prefix, "arguments": "--name 'a"}, "arguments: No closing quotation"),
+    ],
+)
+def test_a_mistaken_setting_is_named(settings, message):
+    settings = {name: value.format(port=free_port()) for name, value in settings.items()}
+    with pytest.raises(InvalidRequest, match=message):
+        ToyStage(StageSpec(model="", settings=settings))
