@@ -1,6 +1,7 @@
 """The `ar` stage: messages in, the reply out as it is made."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from corestage_chat.choosing import Chooser
 from corestage_chat.model import Model
@@ -13,11 +14,13 @@ from corestage_stages import (
     Description,
     Finish,
     InvalidRequest,
+    Item,
     Message,
     Request,
     StageSpec,
     State,
     Text,
+    ToolCall,
     run_stage,
 )
 
@@ -55,7 +58,8 @@ class ChatStage(LockstepStage):
                     chosen = yield from chooser.sample(logits, reply.constraints, reply.is_bound)
                 tokens += chosen
                 for token in chosen:
-                    yield from () if token in self.model.ends else reply.add(token)
+                    items = [] if token in self.model.ends else reply.add(token)
+                    yield from map(_unfinished, items) if chooser.cut_short else items
                 ended = chosen[-1] in self.model.ends or reply.ended or chooser.gave_ending
                 if not forced:
                     yield State.RUNNING
@@ -98,3 +102,8 @@ class ChatStage(LockstepStage):
             text = model.prompter.tokenizer.id_to_token(last)
             raise InvalidRequest(f"the model has no embedding for its tokenizer's {text!r}")
         return tokens
+
+
+def _unfinished(item: Item) -> Item:
+    """A call whose arguments we closed fits its schema, but is not what the model meant."""
+    return replace(item, more=True) if isinstance(item, ToolCall) else item

@@ -83,10 +83,19 @@ def test_the_model_is_shown_its_calls_and_their_results(model, name):
 def test_a_model_that_would_rather_chat_still_makes_the_call_that_it_must(model, name):
     for choice, expected in (("light_all", {"light_all"}), ("required", {"light", "light_all"})):
         items = model(name).answer(ASKED, "No.", tools=TOOLS, tool_choice=choice, max_tokens=60)
-        ((tool, arguments),) = called(items)
-        assert tool in expected
-        assert json.loads(arguments).keys() == ({"room"} if tool == "light" else set())
+        (call,) = whole_calls(items)
+        assert call.name in expected
+        assert json.loads(call.arguments).keys() == ({"room"} if call.name == "light" else set())
         assert not joined(Text, items)
+
+
+def test_a_call_that_is_closed_at_max_tokens_does_not_pass_for_whole(model):
+    endless = '\n<tool_call>\n{"name": "light", "arguments": {"room": "' + "hall and " * 100
+    items = model("qwen3").answer(ASKED, SCRIPTS["qwen3"] + endless, tools=TOOLS, max_tokens=120)
+    *whole, cut = whole_calls(items)
+    assert called(whole) == CALLS
+    assert json.loads(cut.arguments)["room"].startswith("hall and")
+    assert (cut.more, items[-1].reason) == (True, "length")
 
 
 @pytest.mark.parametrize("name", ["qwen3_coder", "mistral_v3", "phi4", "deepseek_r1_distill"])
