@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from corestage.cli import flags
 from corestage.cli.terminal import print_table
+from corestage.inventory.sizes import format_size
 from corestage.records.info import DEFAULT_SERVER
 from corestage_runtime.machine.cpu_list import format_cpus
 
@@ -28,7 +29,7 @@ def status(
             stage.model,
             stage.state,
             format_cpus(stage.cpus) + " (idle time)" * stage.background,
-            f"{stage.memory_bytes / 1e6:.0f} MB" if stage.pid else "-",
+            format_size(stage.memory_bytes) if stage.pid else "-",
             str(stage.active),
             str(stage.queued),
             f"{stage.load:.0%}" if stage.load else "-",

@@ -13,6 +13,7 @@ import typer
 
 from corestage.cli import flags
 from corestage.cli.terminal import print_table
+from corestage.inventory.sizes import format_size
 from corestage_stages import InvalidRequest
 
 if TYPE_CHECKING:
@@ -151,7 +152,7 @@ def _show_published(language: str, as_json: bool) -> None:
             voice.language,
             voice.quality,
             str(voice.speaker_count),
-            f"{voice.size_bytes / 1e6:.0f} MB",
+            format_size(voice.size_bytes),
             "yes" if voice.downloaded else "",
         )
         for voice in voices

@@ -11,13 +11,12 @@ from corestage.deployment.blueprint import Blueprint
 from corestage.doctor.finding import Finding
 from corestage.inventory.derived import derived_folders, unusable
 from corestage.inventory.models import StoredModel, scan_hub_cache
-from corestage.inventory.sizes import download_size, format_size
+from corestage.inventory.sizes import PROCESS_BYTES, download_size, format_size
 from corestage.stack.folders import jobs_folder
 from corestage_runtime import hub, model_files
 from corestage_runtime.machine.disk import free_bytes, nearest_existing, size_of
 from corestage_runtime.weights.cache import cache_folder
 
-_PROCESS_BYTES = 120e6  # Python and its libraries, for the server and for each stage
 _SPARE_BYTES = 500e6  # with less, an upload or a job's result may not fit
 
 
@@ -27,7 +26,7 @@ def check_memory(
     """Weights are counted as they are published, though rounding often makes them smaller."""
     stages = [stage for stage in blueprint.local_stages if not stage.config.lazy]
     sizes = {stage.config.model: _size(stage.config.model, stored) for stage in stages}
-    needed = sum(sizes.values()) + _PROCESS_BYTES * (len(stages) + 1)
+    needed = sum(sizes.values()) + PROCESS_BYTES * (len(stages) + 1)
     text = (
         f"{format_size(available)} is available, and the config takes roughly {format_size(needed)}"
     )

@@ -1,5 +1,8 @@
 """Sizes that are known before anything is downloaded, and sizes as people read them."""
 
+PROCESS_BYTES = 100_000_000
+"""What Python and its libraries take in the server and in each stage, beside any weights."""
+
 # Of the files that a pull takes, for each model of the presets.
 _MEGABYTES = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": 270,

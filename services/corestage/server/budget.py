@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from corestage.deployment.blueprint import Blueprint
+from corestage.inventory.sizes import PROCESS_BYTES, format_size
 from corestage.server.process import resident_bytes
 from corestage.server.stage import StageHandle
 from corestage_runtime.machine.memory import available_bytes
 from corestage_stages import Unavailable
 
 _DEFAULT_SHARE = 0.8  # of the memory that is available as the server starts
-_PROCESS_BYTES = 100_000_000  # what a stage takes beside its weights
 _LOOK_EVERY = 0.05  # seconds, while a stage waits for room
 
 
@@ -37,7 +37,7 @@ class MemoryBudget:
         while self._admits(stage) and not await self._try_to_reserve(stage):
             if time.monotonic() > deadline:
                 raise Unavailable(
-                    f"the memory budget of {_megabytes(self._limit)} had no room for "
+                    f"the memory budget of {format_size(self._limit)} had no room for "
                     f"{self._wait_seconds:g} s, as the models in it were busy"
                 )
             await asyncio.sleep(_LOOK_EVERY)
@@ -73,8 +73,8 @@ class MemoryBudget:
             kept = sum(size for s, size in usage.items() if not (s.plan.on_demand or s.retired))
             if kept + needed > self._limit:
                 raise Unavailable(
-                    f"it needs about {_megabytes(needed)}, and the models that stay loaded take "
-                    f"{_megabytes(kept)} of the memory budget of {_megabytes(self._limit)}; "
+                    f"it needs about {format_size(needed)}, and the models that stay loaded take "
+                    f"{format_size(kept)} of the memory budget of {format_size(self._limit)}; "
                     "unload one, or raise memory_bytes"
                 )
             if sum(usage.values()) + needed > self._limit:
@@ -101,7 +101,7 @@ class MemoryBudget:
         return [other for other in self._stages() if other.plan.config.model == model]
 
     def _expected(self, stage: StageHandle) -> int:
-        return self._measured.get(_key(stage)) or stage.plan.size_bytes + _PROCESS_BYTES
+        return self._measured.get(_key(stage)) or stage.plan.size_bytes + PROCESS_BYTES
 
     async def _usage(self) -> dict[StageHandle, int]:
         pids = {stage: stage.pid for stage in self._stages() if stage.pid}
@@ -111,7 +111,3 @@ class MemoryBudget:
 
 def _key(stage: StageHandle) -> tuple[str, str, str]:
     return stage.info.model, stage.info.kind, stage.info.precision
-
-
-def _megabytes(size: int) -> str:
-    return f"{size / 1e6:,.0f} MB"
