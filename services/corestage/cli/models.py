@@ -29,15 +29,16 @@ def models(
     as_json: flags.Json = False,
 ) -> None:
     """List the models on this machine, with the size of what was downloaded and derived."""
-    from corestage.inventory.derived import derived_folders, unusable
-    from corestage.inventory.models import StoredModel, scan_hub_cache, stored_models
+    from corestage.inventory.derived import unusable
+    from corestage.inventory.models import Caches, StoredModel, stored_models
 
     stages = _loaded_stages(server) if server else None
-    stored = [m for m in stored_models() if everything or m.plugin or m.derived or m.own_files]
+    stored = stored_models(caches := Caches.scan())
+    stored = [m for m in stored if everything or m.plugin or m.derived or m.own_files]
     stored += [StoredModel(name=n) for n in stages or () if all(n != m.name for m in stored)]
     rows = [_facts(model, stages) for model in stored]
-    unused = sum(folder.size_bytes for folder in unusable(derived_folders()))
-    if scan_hub_cache().warnings:
+    unused = sum(folder.size_bytes for folder in unusable(caches.derived))
+    if caches.hub.warnings:
         print(
             "warning: some of the hub's cache is damaged: run `corestage doctor`", file=sys.stderr
         )

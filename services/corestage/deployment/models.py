@@ -13,18 +13,18 @@ from corestage_runtime import model_files
 from corestage_stages import InvalidRequest, Unavailable, discovery, hooks, not_found
 from corestage_stages.discovery import Plugin
 
-_CONFIGS = ("model_index.json", "config.json")  # of diffusers, and of transformers
+CONFIG_FILES = ("model_index.json", "config.json")  # of diffusers, and of transformers
 
 
 def plugin_for(model: str, *, offline: bool = False) -> Plugin:
     """The hub is asked for the model's config only if nothing on this machine settles it."""
-    config = next(filter(None, (model_files.find(model, name) for name in _CONFIGS)), None)
+    config = next(filter(None, (model_files.find(model, name) for name in CONFIG_FILES)), None)
     plugin = claimant(model, _read(config))
     if not plugin and not config and model_files.is_hub_id(model):
         if offline:
             raise Unavailable(f"{model} is not downloaded; run `corestage pull {model}`")
         published = model_files.published(model)
-        if name := next((name for name in _CONFIGS if name in published), None):
+        if name := next((name for name in CONFIG_FILES if name in published), None):
             plugin = claimant(model, _read(model_files.fetch(model, name)))
         if not plugin:
             model_files.refuse_gguf_repository(model, published)

@@ -6,7 +6,7 @@ from corestage.deployment.blueprint import Blueprint
 from corestage.deployment.config import Config
 from corestage.doctor import devices, processor, storage
 from corestage.doctor.finding import Finding
-from corestage.inventory.models import stored_models
+from corestage.inventory.models import Caches, stored_models
 from corestage.server.placement import place
 from corestage_runtime import hub, native
 from corestage_runtime.machine.memory import available_bytes
@@ -23,8 +23,9 @@ def examine(read_config: Callable[[], Config], verify: bool = False) -> Iterator
     blueprint, finding = _check_config(read_config)
     yield finding
     try:
-        stored = {model.name: model for model in stored_models()}
-        yield from storage.check_caches(list(stored.values()), verify)
+        caches = Caches.scan()
+        stored = {model.name: model for model in stored_models(caches)}
+        yield from storage.check_caches(caches, list(stored.values()), verify)
     except OSError as error:
         stored = {}
         yield Finding("problem", "caches", str(error), "Let this user read the caches.")

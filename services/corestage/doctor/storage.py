@@ -9,8 +9,8 @@ from pathlib import Path
 
 from corestage.deployment.blueprint import Blueprint
 from corestage.doctor.finding import Finding
-from corestage.inventory.derived import derived_folders, unusable
-from corestage.inventory.models import StoredModel, scan_hub_cache
+from corestage.inventory.derived import DerivedFolder, unusable
+from corestage.inventory.models import Caches, StoredModel
 from corestage.inventory.sizes import PROCESS_BYTES, download_size, format_size
 from corestage.stack.folders import jobs_folder
 from corestage_runtime import hub, model_files
@@ -97,18 +97,19 @@ def _check_disk(name: str, folder: Path, needed: int, setting: str) -> Finding:
     return Finding("ok", "disk", text)
 
 
-def check_caches(stored: Sequence[StoredModel], verify: bool) -> Iterator[Finding]:
-    findings = [*_check_downloads(stored, verify), *_check_derived(verify)]
+def check_caches(caches: Caches, stored: Sequence[StoredModel], verify: bool) -> Iterator[Finding]:
+    findings = [*_check_downloads(caches, stored, verify), *_check_derived(caches.derived, verify)]
     how = "match their checksums" if verify else "are in order; --verify reads every byte"
     yield from findings or [Finding("ok", "caches", f"the files {how}")]
 
 
-def _check_downloads(stored: Sequence[StoredModel], verify: bool) -> Iterator[Finding]:
-    cache = scan_hub_cache()
-    for warning in cache.warnings:
+def _check_downloads(
+    caches: Caches, stored: Sequence[StoredModel], verify: bool
+) -> Iterator[Finding]:
+    for warning in caches.hub.warnings:
         advice = f"Delete that entry of {hub.hub_cache()}, and pull the model again."
         yield Finding("warning", "caches", str(warning), advice)
-    if size := cache.incomplete_size_on_disk:
+    if size := caches.hub.incomplete_size_on_disk:
         text = f"downloads that were killed, or are under way, hold {format_size(size)}"
         advice = f"When none is running, delete {hub.hub_cache()}/*/blobs/*.incomplete."
         yield Finding("warning", "caches", text, advice)
@@ -127,8 +128,7 @@ def _is_damaged(blob: Path) -> bool:
         return hashlib.file_digest(file, "sha256").hexdigest() != blob.name
 
 
-def _check_derived(verify: bool) -> Iterator[Finding]:
-    folders = derived_folders()
+def _check_derived(folders: Sequence[DerivedFolder], verify: bool) -> Iterator[Finding]:
     if unused := unusable(folders):
         size = format_size(sum(folder.size_bytes for folder in unused))
         text = f"{size} of derived files are of no use"

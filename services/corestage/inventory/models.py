@@ -5,18 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from corestage.deployment.models import claimant, plugin_for
+from corestage.deployment.models import CONFIG_FILES, claimant, plugin_for
 from corestage.inventory.derived import DerivedFolder, derived_folders
 from corestage_runtime import hub, model_files
 from corestage_stages import CorestageError, InvalidRequest
-from corestage_stages.discovery import Plugin
 
 if TYPE_CHECKING:
     from huggingface_hub import CachedFileInfo, CachedRepoInfo, HFCacheInfo
 
-_CONFIGS = ("model_index.json", "config.json")  # of diffusers, and of transformers
 _WEIGHTS = (".safetensors", ".onnx", ".gguf", ".bin", ".pt", ".pth")
 
 
@@ -26,7 +24,6 @@ class StoredModel:
     """What `corestage pull` takes, or the path of a model that is in no cache."""
     plugin: str = ""
     """Empty if no installed plugin claims it."""
-    kinds: tuple[str, ...] = ()
     complete: bool = True
     """False while its weights are lacking, as after an interrupted download."""
     repository: str = ""
@@ -52,28 +49,38 @@ class StoredModel:
         return any(folder.in_use for folder in self.derived)
 
 
+@dataclass(frozen=True)
+class Caches:
+    """What is in the two of them. A scan visits every file."""
+
+    hub: "HFCacheInfo"
+    derived: Sequence[DerivedFolder]
+
+    @classmethod
+    def scan(cls) -> Self:
+        return cls(scan_hub_cache(), derived_folders())
+
+
 def downloaded_models() -> list[StoredModel]:
     """The whole downloads that an installed plugin runs."""
     return [model for model in stored_models() if model.files and model.plugin and model.complete]
 
 
-def stored_models() -> list[StoredModel]:
+def stored_models(caches: Caches | None = None) -> list[StoredModel]:
     """Every model in the hub's cache, whoever put it there, and any other with derived files."""
-    by_source = defaultdict(list)
-    for folder in derived_folders():
+    caches, by_source = caches or Caches.scan(), defaultdict(list)
+    for folder in caches.derived:
         if folder.source:
             by_source[folder.source].append(folder)
     models, cached = [], set()
-    for repository in scan_hub_cache().repos:
+    for repository in caches.hub.repos:
         for name, files, complete in _models_in(repository):
             sources = {file.file_path.resolve() for file in files}
-            plugin = _plugin_of(name)
             cached |= sources
             models.append(
                 StoredModel(
                     name=name,
-                    plugin=plugin.name if plugin else "",
-                    kinds=tuple(stage.kind for stage in plugin.stages) if plugin else (),
+                    plugin=_plugin_of(name),
                     complete=complete,
                     repository=repository.repo_id,
                     files=tuple(files),
@@ -140,22 +147,16 @@ def _local_models(by_source: Mapping[Path, Sequence[DerivedFolder]]) -> Iterator
     by_model: dict[Path, list[DerivedFolder]] = defaultdict(list)
     for source in filter(Path.exists, by_source):
         above = () if source.suffix == ".gguf" else source.parents[:2]
-        roots = [up for name in _CONFIGS for up in above if (up / name).is_file()]
+        roots = [up for name in CONFIG_FILES for up in above if (up / name).is_file()]
         by_model[roots[0] if roots else source] += by_source[source]
     for path, folders in by_model.items():
-        plugin = _plugin_of(str(path))
-        yield StoredModel(
-            name=str(path),
-            plugin=plugin.name if plugin else "",
-            kinds=tuple(stage.kind for stage in plugin.stages) if plugin else (),
-            derived=tuple(folders),
-        )
+        yield StoredModel(name=str(path), plugin=_plugin_of(str(path)), derived=tuple(folders))
 
 
-def _plugin_of(model: str) -> Plugin | None:
+def _plugin_of(model: str) -> str:
     with suppress(CorestageError, OSError):
-        return plugin_for(model, offline=True)
-    return None
+        return plugin_for(model, offline=True).name
+    return ""
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -147,7 +147,7 @@ def test_only_whole_models_that_a_plugin_runs_are_offered_to_a_server(hub):
     }
     assert "a/bert" in listed("--all")
     pull("a/ears")
-    assert [(model.name, model.kinds) for model in downloaded_models()] == [("a/ears", ("asr",))]
+    assert [(model.name, model.plugin) for model in downloaded_models()] == [("a/ears", "whisper")]
 
 
 def test_a_folder_of_the_users_loses_only_what_was_derived(hub, tmp_path):
