@@ -1,7 +1,5 @@
 """`corestage config`."""
 
-from importlib.resources import files
-
 from corestage.cli import flags
 
 _HEADER = """\
@@ -17,8 +15,7 @@ _HEADER = """\
 
 def config(preset: flags.Preset = None) -> None:
     """Print a config to start from."""
-    from corestage.deployment.config import DEFAULT_PRESET, load_preset
+    from corestage.deployment.config import DEFAULT_PRESET, preset_text
 
-    load_preset(preset := preset or DEFAULT_PRESET)  # which refuses an unknown name
-    file = files("corestage.deployment").joinpath(f"presets/{preset}.toml")
-    print(_HEADER.format(preset=preset) + file.read_text(encoding="utf-8"), end="")
+    preset = preset or DEFAULT_PRESET
+    print(_HEADER.format(preset=preset) + preset_text(preset), end="")

@@ -1,16 +1,15 @@
 """`corestage talk`."""
 
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from corestage.cli import flags
 from corestage.cli.terminal import complain
-from corestage_stages import Audio, CorestageError, InvalidRequest
+from corestage_stages import CorestageError, InvalidRequest
 
 if TYPE_CHECKING:
     from corestage.records.events import TurnReport
@@ -44,6 +43,7 @@ def talk(
     from corestage.cli import live_audio
     from corestage.cli.audio_out import audio_output
     from corestage.cli.connection import connect_to_pipeline
+    from corestage.client.inputs import sound_of
     from corestage.client.speaker import BLOCK, Speaker, played_by_the_clock, spoken_by_the_clock
     from corestage.records.events import TurnReport
 
@@ -58,7 +58,7 @@ def talk(
             speaker = cleanup.enter_context(live_audio.loudspeaker())
         client = cleanup.enter_context(connect_to_pipeline(server, config, preset, pipeline))
         if file:
-            heard = spoken_by_the_clock(_sound(file))
+            heard = spoken_by_the_clock(sound_of(file))
         else:
             stop = cleanup.enter_context(live_audio.until_interrupted())
             heard = cleanup.enter_context(live_audio.microphone(stop, BLOCK))
@@ -81,12 +81,6 @@ def talk(
         if output and not any(report.reply for report in reports):
             raise CorestageError(f"there was no reply to write to {output}")
     raise typer.Exit(any(report.error for report in reports))
-
-
-def _sound(file: BinaryIO) -> Iterator[Audio]:
-    from corestage.media.audio_files import read_audio
-
-    return (item for item in read_audio(file) if isinstance(item, Audio))
 
 
 def _show(report: "TurnReport", to_stdout: bool) -> None:

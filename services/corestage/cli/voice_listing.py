@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from corestage.client import Client
 from corestage.deployment.blueprint import Blueprint, StagePlan
 from corestage.deployment.config import Config, locate_model
-from corestage.deployment.models import claimant, config_for
+from corestage.deployment.models import config_for, plugin_for
 from corestage.stack.folders import voices_folder
 from corestage.voices.speech_stages import clones, speaks
 from corestage.voices.store import VoiceStore
-from corestage_runtime import model_files
 from corestage_stages import CorestageError, Description, Unavailable, Voice, not_found
 
 
@@ -42,7 +41,7 @@ def of_server(server: str, model: str) -> list[ListedVoice]:
 
 
 def of_model(model: str) -> list[ListedVoice]:
-    _require_downloaded(locate_model(model))
+    plugin_for(locate_model(model), offline=True)  # or finding it would fetch its config
     config = config_for(model, "speak")
     described = [found for name in config.stages if (found := _described(config, name))]
     if not described:
@@ -66,7 +65,7 @@ def _described(config: Config, name: str) -> tuple[StagePlan, Description] | Non
     """None for a stage that does not speak. It is loaded only if its plugin cannot tell."""
     stage = config.stages[name].model_copy(update={"lazy": False})
     if not stage.plugin:
-        _require_downloaded(stage.model)
+        plugin_for(stage.model, offline=True)
     alone = Blueprint.of(config.model_copy(update={"stages": {name: stage}, "pipelines": {}}))
     if not speaks(plan := alone.stages[name]):
         return None
@@ -78,13 +77,6 @@ def _described(config: Config, name: str) -> tuple[StagePlan, Description] | Non
 
     with private_stack(alone) as stack:
         return plan, stack.router.stages[name].info.description
-
-
-def _require_downloaded(model: str) -> None:
-    """Or finding its plugin would fetch its config."""
-    configs = (model_files.find(model, name) for name in ("config.json", "model_index.json"))
-    if model_files.is_hub_id(model) and not any(configs) and not claimant(model, {}):
-        raise Unavailable(f"{model} is not downloaded; run `corestage pull {model}`")
 
 
 def _with_stored(

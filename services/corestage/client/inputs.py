@@ -30,7 +30,7 @@ def items(call: str, inputs: Any) -> Iterator[Item | Event]:
         if not names_file(call, given):
             yield as_item(given)
         elif call == "Talk":  # turns are found by their pauses, so it is spoken in real time
-            yield from spoken_by_the_clock(_sound(given))
+            yield from spoken_by_the_clock(sound_of(given))
         else:
             yield from recording(given)
 
@@ -42,7 +42,7 @@ def as_item(given: str | Mapping[str, Any] | Item | Event | None) -> Item | Even
     return Text(given or "") if given is None or isinstance(given, str) else given
 
 
-def _sound(file: File) -> Iterator[Audio]:
+def sound_of(file: File) -> Iterator[Audio]:
     from corestage.media.audio_files import read_audio  # slow to import
 
     with ExitStack() as cleanup:

@@ -10,15 +10,13 @@ import numpy as np
 from corestage.conversation.cues import Began, Cue, Ended, Paused, Resumed
 from corestage.conversation.end_of_turn import dangles, is_backchannel, silence_needed
 from corestage.conversation.transcript import Transcript, Words, roughly
-from corestage.conversation.turn_options import TurnDetection, turn_detection
+from corestage.conversation.turn_options import TurnDetection
 from corestage.orchestrator.chain import Chain
 from corestage.wire.tasks import cancel_until_done
 from corestage_runtime.audio.segmenter import PER_SECOND, SAMPLE_RATE, Segmenter, Sensitivity
 from corestage_runtime.audio.smart_turn import WINDOW
 from corestage_runtime.audio.voice_activity import FRAME
 from corestage_stages import Audio, Samples, Segment
-
-__all__ = ["Listener", "turn_detection"]
 
 _BLOCK = 4 * SAMPLE_RATE  # samples that are followed without letting other requests run
 # All in frames of 32 ms.

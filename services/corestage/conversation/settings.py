@@ -47,8 +47,7 @@ class Settings:
     @property
     def system(self) -> str:
         """The chat stage's system prompt."""
-        writer = self.reply.hops[0]
-        return {**writer.stage.plan.config.options, **writer.request.options}.get("system", "")
+        return self.reply.hops[0].options.get("system", "")
 
     async def room(self) -> int:
         """For the history. Half of the context is left for instructions, reply and misjudgement."""

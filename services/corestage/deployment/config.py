@@ -268,13 +268,17 @@ def load_config(path: Path) -> Config:
 
 
 def load_preset(name: str) -> Config:
+    return parse_config(tomllib.loads(preset_text(name)))
+
+
+def preset_text(name: str) -> str:
     presets = {
         Path(file.name).stem: file
         for file in files("corestage.deployment").joinpath("presets").iterdir()
     }
     if name not in presets:
         raise not_found("preset", name, presets)
-    return parse_config(tomllib.loads(presets[name].read_text(encoding="utf-8")))
+    return presets[name].read_text(encoding="utf-8")
 
 
 def block_name(model: str) -> str:

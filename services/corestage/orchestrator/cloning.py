@@ -106,7 +106,7 @@ class Cloning:
         return hop, voice.language
 
     def _needs_transcript(self, hop: Hop) -> bool:
-        given = REFERENCE_TEXT in {**hop.stage.plan.config.options, **hop.request.options}
+        given = REFERENCE_TEXT in hop.options
         reads = takes_reference(hop.stage.plan) and _reads_transcript(hop)
         return reads and not given and bool(self._recognisers)
 

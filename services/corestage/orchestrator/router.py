@@ -56,8 +56,7 @@ _TALK: tuple[Verb, ...] = ("transcribe", "chat", "speak")
 
 
 def _is_needed(hop: Hop) -> bool:
-    plan = hop.stage.plan
-    return not plan.diarizes or asks_for_speakers({**plan.config.options, **hop.request.options})
+    return not hop.stage.plan.diarizes or asks_for_speakers(hop.options)
 
 
 class Router:

@@ -1,19 +1,21 @@
 """Bound a request's body, and once it has come, stop the work if the client leaves."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from starlette.datastructures import FormData, Headers
+from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from corestage.media.server_disk import storing
 from corestage.orchestrator.traffic import Traffic
+from corestage.wire.codec import MAX_PIECE_BYTES
 from corestage.wire.limits import MAX_FORM_FIELDS, MAX_FORM_FILES, SMALL_BYTES, SPOOL_BYTES, Lease
 from corestage.wire.tasks import in_background
-from corestage_stages import InvalidRequest
+from corestage_stages import InvalidRequest, Media
 
 
 def is_form(headers: Headers) -> bool:
@@ -86,6 +88,13 @@ async def read_form(http: Request) -> FormData:
         raise InvalidRequest(error.message) from None
     http.scope["cleanup"].push_async_callback(form.close)
     return form
+
+
+async def file_pieces(file: UploadFile) -> AsyncIterator[Media]:
+    await file.seek(0)
+    while data := await file.read(MAX_PIECE_BYTES):
+        yield Media(data, more=True)
+    yield Media(b"")
 
 
 class _FormParser(MultiPartParser):

@@ -5,17 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import BaseRoute, Route
 
 from corestage.gateways.http.errors import BadParameter
 from corestage.gateways.http.replies import Events, event_stream
-from corestage.gateways.openai import completions, responses
 from corestage.gateways.openai.generation import (
     MOST_CHOICES,
     Chatting,
@@ -88,17 +85,7 @@ class _Chat(Chatting):
         }
 
 
-def routes(catalogue: Catalogue) -> list[BaseRoute]:
-    """All of those that generate text."""
-    handlers = {
-        "/v1/chat/completions": _complete,
-        "/v1/completions": completions.complete,
-        "/v1/responses": responses.respond,
-    }
-    return [Route(path, partial(do, catalogue), methods=["POST"]) for path, do in handlers.items()]
-
-
-async def _complete(catalogue: Catalogue, http: Request) -> Response:
+async def complete(catalogue: Catalogue, http: Request) -> Response:
     asked = await _Chat.of(http)
     model = asked.find(catalogue, "chat")
     options = asked.stage_options()

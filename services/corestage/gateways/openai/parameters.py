@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Self, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
-from starlette.datastructures import UploadFile
 from starlette.requests import Request as HttpRequest
 
 from corestage.gateways.http.bodies import is_form, read_form
@@ -15,9 +14,8 @@ from corestage.gateways.http.ignored import ignore
 from corestage.orchestrator.catalogue import Catalogue, Model
 from corestage.orchestrator.router import Verb
 from corestage.voices.speech_stages import REFERENCE_TEXT
-from corestage.wire.codec import MAX_PIECE_BYTES
 from corestage.wire.limits import parse_json
-from corestage_stages import InvalidRequest, Media, Request
+from corestage_stages import InvalidRequest, Request
 
 _OPENAI_MODEL = re.compile(r"tts-1|whisper-1|(chat)?gpt-|dall-e-|sora-")
 _WITHOUT_EFFECT = re.compile(r"user|safety_identifier|metadata|store|service_tier|prompt_cache_\w+")
@@ -83,12 +81,6 @@ class Parameters(BaseModel):
         if given.get(REFERENCE_TEXT) == "":  # which asks for cloning without a transcript
             kept[REFERENCE_TEXT] = ""
         return Request(seed=self.seed, options=kept)
-
-
-async def pieces(file: UploadFile) -> AsyncIterator[Media]:
-    while data := await file.read(MAX_PIECE_BYTES):
-        yield Media(data, more=True)
-    yield Media(b"")
 
 
 def _refusal(neutral: Sequence[object] | None) -> str:

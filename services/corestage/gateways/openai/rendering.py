@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Iterable
 from pydantic import Field
 from starlette.datastructures import UploadFile
 
-from corestage.gateways.openai.parameters import Parameters, pieces
+from corestage.gateways.http.bodies import file_pieces
+from corestage.gateways.openai.parameters import Parameters
 from corestage_stages import Item, Request, Text
 
 
@@ -28,6 +29,5 @@ class Rendering(Parameters):
     async def inputs(self, images: Iterable[UploadFile]) -> AsyncIterator[Item]:
         yield Text(self.prompt)
         for image in images:
-            await image.seek(0)
-            async for piece in pieces(image):
+            async for piece in file_pieces(image):
                 yield piece

@@ -4,7 +4,15 @@ from functools import partial
 
 from starlette.routing import BaseRoute, Route
 
-from corestage.gateways.openai import chat, images, listing, speech, transcription
+from corestage.gateways.openai import (
+    chat,
+    completions,
+    images,
+    listing,
+    responses,
+    speech,
+    transcription,
+)
 from corestage.gateways.openai.videos import Videos
 from corestage.jobs.runner import Jobs
 from corestage.orchestrator.catalogue import Catalogue
@@ -17,6 +25,9 @@ _OF_MODELS = (
     ("POST", "/v1/audio/speech", speech.speak),
     ("POST", "/v1/audio/transcriptions", transcription.transcribe),
     ("POST", "/v1/audio/translations", transcription.translate),
+    ("POST", "/v1/chat/completions", chat.complete),
+    ("POST", "/v1/completions", completions.complete),
+    ("POST", "/v1/responses", responses.respond),
     ("POST", "/v1/images/generations", images.generate),
     ("POST", "/v1/images/edits", images.edit),
 )
@@ -26,7 +37,6 @@ def openai_routes(catalogue: Catalogue, jobs: Jobs) -> list[BaseRoute]:
     videos = Videos(catalogue, jobs)
     return [
         *(Route(path, partial(do, catalogue), methods=[method]) for method, path, do in _OF_MODELS),
-        *chat.routes(catalogue),
         Route("/v1/videos", videos.create, methods=["POST"]),
         Route("/v1/videos", videos.list),
         Route("/v1/videos/{id}", videos.retrieve),

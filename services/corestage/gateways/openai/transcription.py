@@ -15,11 +15,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from corestage.deployment.speakers import asks_for_speakers
+from corestage.gateways.http.bodies import file_pieces
 from corestage.gateways.http.errors import BadParameter
 from corestage.gateways.http.ignored import ignore
 from corestage.gateways.http.replies import Events, event_stream
 from corestage.gateways.openai.known_speakers import known_speakers
-from corestage.gateways.openai.parameters import Parameters, pieces
+from corestage.gateways.openai.parameters import Parameters
 from corestage.orchestrator.catalogue import Catalogue, Model
 from corestage.orchestrator.chain import Items
 from corestage.transcripts import formats
@@ -134,7 +135,7 @@ async def _recognise(catalogue: Catalogue, http: Request, task: str | None) -> R
     known = await known_speakers(names, references, catalogue.router.limits)
     chain = replace(chain, known_speakers=known)
     transcript = _Transcript(diarized=form == "diarized_json", with_logprobs=bool(asked.include))
-    deltas = transcript.deltas(chain.outputs(pieces(asked.file)))
+    deltas = transcript.deltas(chain.outputs(file_pieces(asked.file)))
     if asked.stream:
         return event_stream(deltas)
     async for _ in deltas:

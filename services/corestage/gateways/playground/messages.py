@@ -16,8 +16,8 @@ from corestage.gateways.http.errors import BadParameter, error_body
 from corestage.gateways.http.replies import Events
 from corestage.orchestrator.chain import Items
 from corestage.records.events import Event
-from corestage.wire.codec import FIELDS, MAX_PIECE_BYTES
-from corestage_stages import Audio, InvalidRequest, Item, Media
+from corestage.wire.codec import FIELDS
+from corestage_stages import Audio, InvalidRequest, Item
 
 Choices = TypeVar("Choices", bound=BaseModel)
 
@@ -40,12 +40,6 @@ async def read_choices(http: Request, kind: type[Choices]) -> tuple[Choices, Upl
     form = await read_form(http)
     file = form.get("file")
     return parsed(kind, str(form.get("choices"))), file if isinstance(file, UploadFile) else None
-
-
-async def file_items(file: UploadFile) -> Items:
-    while piece := await file.read(MAX_PIECE_BYTES):
-        yield Media(piece, more=True)
-    yield Media(b"")
 
 
 def as_event(item: Item | Event) -> dict[str, Any]:

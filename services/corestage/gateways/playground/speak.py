@@ -7,8 +7,9 @@ from starlette.datastructures import UploadFile
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
+from corestage.gateways.http.bodies import file_pieces
 from corestage.gateways.http.replies import event_stream
-from corestage.gateways.playground.messages import as_events, file_items, read_choices
+from corestage.gateways.playground.messages import as_events, read_choices
 from corestage.orchestrator.audio_in import resampled
 from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.chain import Chain, Items
@@ -41,7 +42,7 @@ async def speak(catalogue: Catalogue, http: HttpRequest) -> Response:
 async def _speech(chain: Chain, text: str, reference: UploadFile | None) -> Items:
     async def inputs() -> Items:
         if reference:
-            async for piece in file_items(reference):
+            async for piece in file_pieces(reference):
                 yield piece
         yield Text(text)
 

@@ -9,6 +9,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from corestage.gateways.http.bodies import file_pieces
 from corestage.gateways.http.errors import BadParameter
 from corestage.gateways.http.replies import event_stream
 from corestage.gateways.playground import messages
@@ -27,7 +28,7 @@ async def transcribe(catalogue: Catalogue, http: HttpRequest) -> Response:
     asked, recording = await messages.read_choices(http, _Choices)
     if not recording:
         raise BadParameter("file", "there is no recording")
-    outputs = _chain(catalogue, asked, live=False).outputs(messages.file_items(recording))
+    outputs = _chain(catalogue, asked, live=False).outputs(file_pieces(recording))
     return event_stream(messages.as_events(outputs))
 
 
