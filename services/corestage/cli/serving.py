@@ -64,6 +64,7 @@ def serve(
 ) -> None:
     """Download any missing models, start every stage, and serve until stopped."""
     from corestage.deployment.blueprint import Blueprint
+    from corestage.deployment.downloads import pull_for_serving
     from corestage.monitoring import logs
     from corestage.server.placement import place
     from corestage.stack import serving
@@ -90,7 +91,7 @@ def serve(
     first = chosen()
     logs.configure((server := first.server).log_format)
     server.security.check_listener(server.host, server.allow_keyless)
-    blueprint = planned(first).pulled()
+    blueprint = pull_for_serving(planned(first))
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         runner.run(serving.serve(blueprint, lambda: planned(chosen())))
 

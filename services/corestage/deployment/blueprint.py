@@ -1,7 +1,6 @@
 """A config joined to the plugins that it names, and checked: all that is known before loading."""
 
 import builtins
-import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,7 +8,6 @@ from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
-from corestage.deployment import turn_model
 from corestage.deployment.blocks import ImpliedVocoder, stages_of
 from corestage.deployment.config import (
     Config,
@@ -37,12 +35,9 @@ from corestage_stages import (
     StageType,
     Text,
     Timings,
-    Unavailable,
     not_found,
 )
 from corestage_stages.discovery import Plugin, plugin_named
-
-log = logging.getLogger(__name__)
 
 Origin: TypeAlias = Literal["config", "load", "demand"]
 
@@ -141,20 +136,6 @@ class Blueprint:
     def pull(self) -> None:
         for stage in self.local_stages:
             stage.pull()
-
-    def pulled(self) -> Self:
-        """`pull`, for a server, which does without a lazy diarization stage that it cannot get."""
-        turn_model.start(self.server.turn_model)
-        blueprint = self
-        for stage in self.local_stages:
-            try:
-                stage.pull()
-            except Unavailable as error:
-                if not (stage.diarizes and stage.config.lazy):
-                    raise
-                log.warning("speakers will not be told apart: %s", error)
-                blueprint = blueprint.without([stage.name])
-        return blueprint
 
     def with_stages(self, added: Mapping[str, StagePlan]) -> Self:
         """And with a pipeline for them, which comes after the others."""

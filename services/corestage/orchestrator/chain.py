@@ -14,9 +14,10 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import AsyncExitStack, ExitStack, aclosing
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 from corestage.monitoring.logs import logged
@@ -114,53 +115,13 @@ class Chain:
 
     async def _flow(self, items: AsyncIterable[Item], emit: Emit, intermediate: bool) -> None:
         async with AsyncExitStack() as stack:
-            owned = partial(_owned, stack)
             # Before admission, as this may need a place in one of the same stages.
             hops, items = await self.prepare(self, items, emit, stack)
             stages = [hop.stage for hop in hops]
             place = self.admission.admitted(stages, self.priority, self.detached)
             await stack.enter_async_context(place)
-            speech, tee = None, Tee()
-            may_call_tools = any("tools" in hop.options for hop in hops)
-            for hop, following in zip(hops, [*stages[1:], None], strict=True):
-                stage, takes = hop.stage, hop.stage.plan.type.takes
-                files = channels.FileOptions.of(hop.request, stage.plan.type)
-                if files.split and following and following.plan.diarizes:
-                    raise InvalidRequest("give channels=split or speakers, not both")
-                if files.split:
-                    items = await owned(self._by_channel(hop, items, files.track, emit))
-                    if following:
-                        items = await owned(_onward(items, stage, following, emit, intermediate))
-                    continue
-                if Audio in takes and Media not in takes:
-                    items = await owned(audio_in.decoded(items, self.traffic.limits, files.track))
-                if following and following.plan.diarizes:
-                    items = await owned(tee.copying(items))
-                if rate := stage.info.description.input_sample_rate:
-                    items = await owned(audio_in.resampled(items, rate))
-                if stage.plan.diarizes:
-                    items = await owned(introduced(self.known_speakers, items, rate))
-                if Segment not in takes and stage.plan.accepts(Segment):
-                    items = await owned(text_in.transcripts_as_text(items))
-                if Sentence in takes:
-                    speech = Speech(stage, hop.request, self.lexicon, self.traffic.limits)
-                    items = await owned(speech.sentences(items, may_call_tools))
-                if hop.reference:
-                    items = await owned(audio_in.preceded_by(hop.reference, items, rate))
-                items = await owned(_inputs_for(items, stage, emit))
-                items = await owned(self._call(hop).outputs(items))
-                if speech and Timings in stage.plan.type.gives:
-                    items = await owned(speech.holding_timings(items))
-                if speech and Audio in stage.plan.type.gives:
-                    items, speech = await owned(speech.paced(items)), None
-                if following:
-                    # Segments that are about to get their speakers would be shown twice.
-                    shown = intermediate and not following.plan.diarizes
-                    items = await owned(_onward(items, stage, following, emit, shown))
-                if following and following.plan.diarizes:
-                    await stack.enter_async_context(in_background(tee.read(items)))
-                    items = await owned(tee.merged())
-            async for item in items:
+            wiring = _Wiring(self, hops, emit, intermediate, stack)
+            async for item in await wiring.connect(items):
                 await emit(item, stages[-1].name)
 
     async def outputs(self, inputs: Inputs) -> Items:
@@ -188,32 +149,102 @@ class Chain:
                 room.release()
                 yield item
 
-    def _by_channel(self, hop: Hop, items: AsyncIterable[Item], track: int, emit: Emit) -> Items:
-        async def recognised(sound: AsyncIterable[Item]) -> Items:
-            async with AsyncExitStack() as stack:
-                if rate := hop.stage.info.description.input_sample_rate:
-                    sound = await _owned(stack, audio_in.resampled(sound, rate))
-                sound = await _owned(stack, _inputs_for(sound, hop.stage, emit))
-                async for item in await _owned(stack, self._call(hop).outputs(sound)):
-                    yield item
 
-        return channels.transcribed(items, track, self.traffic.limits, recognised)
+@dataclass
+class _Wiring:
+    """Joins a chain's stages, with the adapters that the types of their items call for."""
+
+    chain: Chain
+    hops: Sequence[Hop]
+    emit: Emit
+    intermediate: bool
+    stack: AsyncExitStack
+    """Closes every stream, starting with the last."""
+    _speech: Speech | None = None  # from a stage that takes sentences to the one that gives audio
+
+    async def connect(self, items: AsyncIterable[Item]) -> AsyncIterable[Item]:
+        for hop, following in zip_longest(self.hops, [hop.stage for hop in self.hops[1:]]):
+            if following and following.plan.diarizes:
+                items = await self._with_recording(hop, following, items)
+                continue
+            items = self._through(hop, items)
+            if following:
+                onward = _onward(items, hop.stage, following, self.emit, self.intermediate)
+                items = self._own(onward)
+        return items
+
+    def _through(self, hop: Hop, items: AsyncIterable[Item]) -> AsyncIterable[Item]:
+        files = channels.FileOptions.of(hop.request, hop.stage.plan.type)
+        if not files.split:
+            return self._outputs(hop, self._decoded(hop, items, files.track))
+        recognise, limits = partial(self._one_channel, hop), self.chain.traffic.limits
+        return self._own(channels.transcribed(items, files.track, limits, recognise))
+
+    async def _one_channel(self, hop: Hop, sound: AsyncIterable[Item]) -> Items:
+        async with AsyncExitStack() as stack:
+            async for item in replace(self, stack=stack)._outputs(hop, sound):
+                yield item
+
+    async def _with_recording(
+        self, recogniser: Hop, following: StageHandle, items: AsyncIterable[Item]
+    ) -> Items:
+        """Its segments, and among them the audio that it hears."""
+        files, tee = channels.FileOptions.of(recogniser.request, recogniser.stage.plan.type), Tee()
+        if files.split:
+            raise InvalidRequest("give channels=split or speakers, not both")
+        items = self._own(tee.copying(self._decoded(recogniser, items, files.track)))
+        items = self._outputs(recogniser, items)
+        # Segments that are about to get their speakers would be shown twice.
+        items = self._own(_onward(items, recogniser.stage, following, self.emit, False))
+        await self.stack.enter_async_context(in_background(tee.read(items)))
+        return self._own(tee.merged())
+
+    def _decoded(self, hop: Hop, items: AsyncIterable[Item], track: int) -> AsyncIterable[Item]:
+        takes = hop.stage.plan.type.takes
+        if Audio in takes and Media not in takes:
+            return self._own(audio_in.decoded(items, self.chain.traffic.limits, track))
+        return items
+
+    def _outputs(self, hop: Hop, items: AsyncIterable[Item]) -> AsyncIterable[Item]:
+        gives = hop.stage.plan.type.gives
+        items = self._own(self._call(hop).outputs(self._adapted(hop, items)))
+        if self._speech and Timings in gives:
+            items = self._own(self._speech.holding_timings(items))
+        if self._speech and Audio in gives:
+            items, self._speech = self._own(self._speech.paced(items)), None
+        return items
+
+    def _adapted(self, hop: Hop, items: AsyncIterable[Item]) -> Items:
+        chain, stage, takes = self.chain, hop.stage, hop.stage.plan.type.takes
+        if rate := stage.info.description.input_sample_rate:
+            items = self._own(audio_in.resampled(items, rate))
+        if stage.plan.diarizes:
+            items = self._own(introduced(chain.known_speakers, items, rate))
+        if Segment not in takes and stage.plan.accepts(Segment):
+            items = self._own(text_in.transcripts_as_text(items))
+        if Sentence in takes:
+            self._speech = Speech(stage, hop.request, chain.lexicon, chain.traffic.limits)
+            may_call_tools = any("tools" in other.options for other in self.hops)
+            items = self._own(self._speech.sentences(items, may_call_tools))
+        if hop.reference:
+            items = self._own(audio_in.preceded_by(hop.reference, items, rate))
+        return self._own(_inputs_for(items, stage, self.emit))
 
     def _call(self, hop: Hop) -> StageCall:
-        declared = hop.stage.plan.type
+        chain, declared = self.chain, hop.stage.plan.type
         own = {key: value for key, value in hop.request.options.items() if key in declared.options}
         start = stream_pb2.Start(
             params=codec.pack_request(replace(hop.request, options=own)),
             window=TEXT_WINDOW if declared.gives == (Text,) else WINDOW,
-            priority=codec.pack_priority(self.priority),
-            request_id=self.request_id,
+            priority=codec.pack_priority(chain.priority),
+            request_id=chain.request_id,
             accepts=[codec.BATCH, *codec.newer_items()],
         )
-        return StageCall(hop.stage, start, self.deadline, self.metrics, self.admission.review)
+        return StageCall(hop.stage, start, chain.deadline, chain.metrics, chain.admission.review)
 
-
-async def _owned(stack: AsyncExitStack, items: Items) -> Items:
-    return await stack.enter_async_context(aclosing(items))
+    def _own(self, items: Items) -> Items:
+        self.stack.push_async_callback(items.aclose)
+        return items
 
 
 async def _each(items: Iterable[Item]) -> Items:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
 
 from corestage.deployment.blueprint import Blueprint
+from corestage.deployment.downloads import pull_for_serving
 from corestage.deployment.reloading import check_reloadable
 from corestage.deployment.selection import Selection
 from corestage.monitoring import systemd
@@ -136,7 +137,7 @@ class Lifecycle:
         try:
             blueprint = self._read_config()
             check_reloadable(self.configured, blueprint)
-            return blueprint.pulled()
+            return pull_for_serving(blueprint)
         except OSError as error:
             raise InvalidRequest(f"cannot read {error.filename}: {error.strerror}") from None
 

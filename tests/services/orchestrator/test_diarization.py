@@ -9,6 +9,7 @@ import soundfile
 
 from corestage.deployment.blueprint import Blueprint, StagePlan
 from corestage.deployment.config import parse_config
+from corestage.deployment.downloads import pull_for_serving
 from corestage_stages import InvalidRequest, Unavailable
 from tests.support.servers import TOY_SPEAKERS, corestage
 
@@ -87,9 +88,9 @@ def test_a_server_does_without_a_lazy_stage_that_it_cannot_download(monkeypatch,
     monkeypatch.setattr(StagePlan, "pull", pull)
     tables = tomllib.loads(TOY_SPEAKERS)
     with pytest.raises(Unavailable):
-        Blueprint.of(parse_config(tables)).pulled()
+        pull_for_serving(Blueprint.of(parse_config(tables)))
     tables["stages"]["the-diarization"]["lazy"] = True
-    left = Blueprint.of(parse_config(tables)).pulled()
+    left = pull_for_serving(Blueprint.of(parse_config(tables)))
     assert tuple(left.stages) == left.pipelines["transcribe"].stages == ("the-asr",)
     assert "no network" in caplog.text
 
