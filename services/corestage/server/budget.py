@@ -78,6 +78,9 @@ class MemoryBudget:
                     "unload one, or raise memory_bytes"
                 )
             if sum(usage.values()) + needed > self._limit:
+                if stage.plan.on_demand and not stage.users:  # its request has failed or left
+                    stage.become("unloaded")
+                    raise Unavailable("is no longer wanted")
                 self._evict_for(needed, usage)
                 return False  # until their processes have ended
             self._reserved |= needs

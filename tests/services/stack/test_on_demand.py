@@ -4,7 +4,7 @@ from queue import Queue
 
 import pytest
 
-from corestage_stages import InvalidRequest, Text, Unavailable
+from corestage_stages import DeadlineExceeded, InvalidRequest, Text, Unavailable
 from tests.support.servers import serve, wait_for, with_constants
 from tests.support.toy_downloads import download
 
@@ -38,8 +38,8 @@ def server(shared):
             shared.client.unload(model.model)
 
 
-def speak(server, name):
-    assert len(list(server.client.speak("two words", model=f"toy/{name}"))) == 2
+def speak(server, name, **how):
+    assert len(list(server.client.speak("two words", model=f"toy/{name}", **how))) == 2
 
 
 def loaded(server):
@@ -62,12 +62,15 @@ def test_the_least_recently_used_idle_model_makes_room_and_a_busy_one_never_does
         next(speech)
     with pytest.raises(Unavailable, match=r"stage 'b' could not be loaded: .*900 MB had no room"):
         speak(server, "b")
-    # Its other stage gives up a moment later, and until then would take any room that came free.
-    wait_for(lambda: all(s.state in ("ready", "unloaded") for s in server.client.status()))
+    with pytest.raises(DeadlineExceeded):
+        speak(server, "b", timeout=0.2)
+    wait_for(lambda: not server.stages()["b"]["active"])
     for text, speech in zip(texts.values(), speeches, strict=True):
         text.put("two")
         text.put(None)
         assert len(list(speech)) == 1
+    wait_for(lambda: all(s.state in ("ready", "unloaded") for s in server.client.status()))
+    assert loaded(server) == "ac"  # no room is made for requests that are over
 
     assert server.client.unload("toy/a").stopped == ("a", "a-vocoder")
     assert loaded(server) == "c"
