@@ -9,6 +9,7 @@ from typing import Self
 from corestage.deployment.blocks import stages_of, vocoder_name
 from corestage.deployment.blueprint import Blueprint, Origin, StagePlan
 from corestage.deployment.config import StageConfig, block_name
+from corestage.deployment.talk import with_talk
 from corestage_stages import InvalidRequest
 from corestage_stages.discovery import Plugin
 
@@ -59,6 +60,7 @@ class Selection:
         blueprint = self._of_config()
         for model in self.loaded.values():
             blueprint = blueprint.with_stages(self._stages(blueprint, model, "load"))
+        blueprint = with_talk(blueprint, self.configured)
         if not blueprint.server.load_on_demand:
             return blueprint
         offered = _offered(blueprint.stages.values())

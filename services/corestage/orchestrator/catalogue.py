@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from corestage.deployment.verbs import Verb, lack_of
 from corestage.orchestrator.chain import Chain
-from corestage.orchestrator.router import Router, Verb
+from corestage.orchestrator.router import Router
 from corestage.records.info import public_name
 from corestage.server.stage import StageHandle
 from corestage.voices.names import leading_voice
 from corestage.voices.speech_stages import clones
 from corestage_stages import Priority, Request, Unavailable, Voice, not_found
+from corestage_stages.errors import NotFound
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +114,9 @@ class Catalogue:
         for model in models:
             if name in ("", model.id, model.pipeline):
                 return model
-        raise not_found("model", name or f"to {verb} with", (model.id for model in models))
+        if not models:
+            raise NotFound(lack_of(verb), "model")
+        raise not_found("model", name, (model.id for model in models))
 
     def chain(
         self, model: Model, request: Request, priority: Priority = Priority.NORMAL, **wishes: object

@@ -1,12 +1,12 @@
 """Find the pipeline for a call. Every gateway starts here."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, TypeAlias
 
-from corestage.deployment.blueprint import Blueprint, StagePlan
+from corestage.deployment.blueprint import Blueprint
 from corestage.deployment.options import requests_for
 from corestage.deployment.speakers import asks_for_speakers, without_speakers
+from corestage.deployment.verbs import CAN, Verb, lack_of, pipelines_that
 from corestage.monitoring import logs
 from corestage.monitoring.metrics import Metrics
 from corestage.orchestrator.admission import Admission
@@ -19,40 +19,11 @@ from corestage.voices.names import leading_voice
 from corestage.voices.speech_stages import clones, has_own_voice
 from corestage.voices.store import VoiceStore
 from corestage_stages import (
-    Audio,
     InvalidRequest,
-    Item,
-    Media,
-    Message,
     Priority,
     Request,
-    Segment,
-    Text,
     not_found,
 )
-
-Verb: TypeAlias = Literal["speak", "transcribe", "chat", "generate", "talk", "run"]
-_Test: TypeAlias = Callable[[Sequence[StagePlan]], bool]
-
-
-def _turns(takes: type[Item], gives: type[Item]) -> _Test:
-    return lambda stages: (
-        bool(stages) and stages[0].accepts(takes) and gives in stages[-1].type.gives
-    )
-
-
-_CAN: Mapping[Verb, _Test] = {
-    "speak": _turns(Text, Audio),
-    "transcribe": _turns(Audio, Segment),
-    "chat": _turns(Message, Text),
-    "generate": _turns(Text, Media),
-    "talk": lambda stages: all(
-        _CAN[verb](part)
-        for verb, part in zip(_TALK, (stages[:1], stages[1:2], stages[2:]), strict=True)
-    ),
-    "run": lambda _: True,
-}
-_TALK: tuple[Verb, ...] = ("transcribe", "chat", "speak")
 
 
 def _is_needed(hop: Hop) -> bool:
@@ -71,24 +42,23 @@ class Router:
         """Chains that have been made keep the stages that they have."""
         self.stages, self.pipelines, self.limits = stages, blueprint.pipelines, blueprint.limits
         self.admission.limits = self.traffic.limits = self.traffic.buffers.limits = self.limits
-        self._lexicons, self._voice_names = blueprint.lexicons, blueprint.voice_names
+        self._blueprint = blueprint
         self._cloning = Cloning(self.voices, self._recognisers())
 
     def _recognisers(self) -> list[StageHandle]:
         """Every stage that can transcribe by itself, starting with the default pipeline's."""
         usual = [stages[0] for stages in self.able_to("transcribe").values()]
         alone = [stage for stage in self.stages.values() if not stage.plan.diarizes]
-        return [stage for stage in (*usual, *alone) if _CAN["transcribe"]([stage.plan])]
+        return [stage for stage in (*usual, *alone) if CAN["transcribe"]([stage.plan])]
 
     def able_to(self, verb: Verb) -> dict[str, list[StageHandle]]:
         """Each such pipeline's stages. The one named after the verb comes first."""
-        chains = {n: [self.stages[s] for s in p.stages] for n, p in self.pipelines.items()}
-        names = [name for name in chains if _CAN[verb]([stage.plan for stage in chains[name]])]
-        return {name: chains[name] for name in sorted(names, key=lambda name: name != verb)}
+        names = pipelines_that(verb, self._blueprint)
+        return {name: [self.stages[s] for s in self.pipelines[name].stages] for name in names}
 
     def voice_called(self, name: str) -> str:
         """The config's `[voices]` may give a voice other names than its own."""
-        return self._voice_names.get(name, name)
+        return self._blueprint.voice_names.get(name, name)
 
     def chain(
         self,
@@ -121,7 +91,7 @@ class Router:
             logs.request_id(request_id),
             deadline,
             self._cloning.prepare,
-            self._lexicons.get(name) or Lexicon(),
+            self._blueprint.lexicons.get(name) or Lexicon(),
         )
 
     def choose(
@@ -137,7 +107,7 @@ class Router:
         elif verb == "run" and not model:
             raise InvalidRequest(f"name the pipeline to run. Available: {', '.join(chains)}")
         if not chains:
-            raise InvalidRequest(f"no pipeline can {verb}")
+            raise InvalidRequest(lack_of(verb))
         if not model:
             name = self._owner_of(voice, chains) or next(iter(chains))
             return name, chains[name]

@@ -172,8 +172,12 @@ def test_the_configs_own_model_goes_with_its_pipelines_and_comes_back_with_them(
     pipelines = server.client.describe().pipelines
     assert server.client.unload("toy").stopped == ("the-asr", "the-ar", "the-vocoder")
     assert (pids(server), server.ready()) == ({}, True)
-    with pytest.raises(InvalidRequest, match="no pipeline can speak"):
+    with pytest.raises(InvalidRequest, match=r"no pipeline can speak; .*`corestage load`"):
         chunks(server)
+    refusal = httpx2.post(f"{server.url}/v1/audio/speech", json={"input": "a"})
+    assert (refusal.status_code, "`corestage load`" in refusal.text) == (404, True)
+    talk = httpx2.get(f"{server.url}/playground/offers").json()["missing"]["talk"]
+    assert (talk["bytes"], talk["command"].count("corestage load")) == (624_000_000, 3)
     with pytest.raises(InvalidRequest, match="model 'toy' not found"):
         server.client.unload("toy")
     server.client.load("the-ar")

@@ -8,9 +8,10 @@ from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
 
+from corestage.deployment.verbs import Verb
 from corestage.orchestrator.catalogue import Catalogue
 from corestage.orchestrator.chain import Chain
-from corestage.orchestrator.router import Router, Verb
+from corestage.orchestrator.router import Router
 from corestage.records.info import StageInfo, StageStatus
 from corestage.server.stage import StageHandle
 from corestage.v1 import orchestrator_pb2 as pb

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Self, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from starlette.requests import Request as HttpRequest
 
+from corestage.deployment.verbs import Verb
 from corestage.gateways.http.bodies import is_form, read_form
 from corestage.gateways.http.errors import BadParameter
 from corestage.gateways.http.ignored import ignore
 from corestage.orchestrator.catalogue import Catalogue, Model
-from corestage.orchestrator.router import Verb
 from corestage.voices.speech_stages import REFERENCE_TEXT
 from corestage.wire.limits import parse_json
 from corestage_stages import InvalidRequest, Request

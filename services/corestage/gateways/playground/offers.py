@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from corestage.deployment.speakers import DEFAULT_MODEL as SPEAKER_MODEL
+from corestage.deployment.verbs import PARTS_OF_TALK
 from corestage.inventory.sizes import download_size
 from corestage.orchestrator.catalogue import Catalogue, Model
 from corestage.records.info import DEFAULT_SERVER
@@ -22,7 +23,6 @@ _SUGGESTIONS = {
     "generate": ("picture model", "black-forest-labs/FLUX.2-klein-4B"),
     "speakers": ("model that tells speakers apart", SPEAKER_MODEL),
 }
-_OF_TALK = ("transcribe", "chat", "speak")
 _ANY_HOST = re.compile(r"^(0\.0\.0\.0|\[::\])")
 
 
@@ -39,7 +39,7 @@ async def offers(catalogue: Catalogue, grpc_address: str, _: Request) -> Respons
     return JSONResponse(
         {
             "models": [_entry(model, voices) for model in models],
-            "missing": {task: _how_to_add(task, grpc_address) for task in lacking},
+            "missing": {task: _how_to_add(task, lacking, grpc_address) for task in lacking},
         }
     )
 
@@ -59,23 +59,21 @@ def _diarizes(model: Model) -> bool:
     return any(stage.plan.diarizes for stage in model.stages)
 
 
-def _how_to_add(task: str, grpc_address: str) -> dict[str, Any]:
-    if task == "talk":  # which takes a pipeline, and so a config
-        return {
-            "what": "pipeline that listens, answers and speaks",
-            "how": "To add one, stop the server and start it like this.",
-            "command": "corestage serve --preset starter",
-            "bytes": sum(download_size(_SUGGESTIONS[part][1]) or 0 for part in _OF_TALK),
-        }
-    what, model = _SUGGESTIONS[task]
-    first = (
-        "install the diffusion extra (make install-diffusion) and " if task == "generate" else ""
-    )
+def _how_to_add(task: str, lacking: Sequence[str], grpc_address: str) -> dict[str, Any]:
+    if task != "talk":
+        what, needed = _SUGGESTIONS[task][0], [task]
+    else:
+        what = "pipeline that listens, answers and speaks"
+        needed = [part for part in PARTS_OF_TALK if part in lacking]
+    models = [_SUGGESTIONS[part][1] for part in needed or PARTS_OF_TALK]
+    offer = {"what": what, "bytes": sum(download_size(model) or 0 for model in models)}
+    if not needed:  # the config has the models, and does not join them
+        how = "To add one, stop the server and start it like this."
+        return offer | {"how": how, "command": "corestage serve --preset starter"}
     address = _ANY_HOST.sub("127.0.0.1", grpc_address)
     server = "" if address == DEFAULT_SERVER else f" --server {address}"
-    return {
-        "what": what,
-        "how": f"To add one, {first}run this where the server runs.",
-        "command": f"corestage pull {model} &&\ncorestage load {model}{server}",
-        "bytes": download_size(model),
-    }
+    commands = [f"corestage pull {' '.join(models)}"]
+    commands += [f"corestage load {model}{server}" for model in models]
+    first = "install the diffusion extra (make install-diffusion) and " * (task == "generate")
+    how = f"To add one, {first}run this where the server runs."
+    return offer | {"how": how, "command": " &&\n".join(commands)}

@@ -290,6 +290,6 @@ def test_models_are_listed_loaded_and_unloaded_and_the_other_tabs_follow(browser
         model = "HuggingFaceTB/SmolLM2-135M-Instruct"
         command = f"corestage pull {model} &&\ncorestage load {model} --server {locked.address}"
         assert page.evaluate("navigator.clipboard.readText()") == command
-        expect(opened(page, "Talk")).to_contain_text("about 624 MB")
+        expect(opened(page, "Talk")).to_contain_text(f"corestage load {model}")
         press(opened(page, "Models"), "Load chatter")
         expect(opened(page, "Chat").get_by_role("button", name="Send")).to_be_visible()
