@@ -53,20 +53,29 @@ def connect(
 
 
 def connect_to_pipeline(
-    server: str | None, file: Path | None, preset: str | None, pipeline: str
+    server: str | None,
+    file: Path | None,
+    preset: str | None,
+    pipeline: str,
+    options: Mapping[str, str] = {},
 ) -> AbstractContextManager[Client]:
-    """Without `server`, runs those of the config's stages that the pipeline has."""
+    """Without `server`, runs those of the config's stages that the pipeline and `options` need."""
     if server and (file or preset):
         raise InvalidRequest("a running server has its own config")
     if server:
         return Client(server)
+    from corestage.deployment.blueprint import Blueprint
     from corestage.deployment.config import PipelineConfig
+    from corestage.deployment.speakers import asks_for_speakers
 
     config = chosen_config(file, preset)
     implied = PipelineConfig(stages=(pipeline,)) if pipeline in config.stages else None
     if not (chosen := config.pipelines.get(pipeline, implied)):
         raise not_found("pipeline", pipeline, config.pipelines)
-    stages = {name: stage for name, stage in config.stages.items() if name in chosen.stages}
+    names = set(chosen.stages)
+    if asks_for_speakers({**chosen.options, **options}):  # their stage follows without being named
+        names |= {name for name, stage in Blueprint.of(config).stages.items() if stage.diarizes}
+    stages = {name: stage for name, stage in config.stages.items() if name in names}
     needed = config.model_copy(update={"stages": stages, "pipelines": {pipeline: chosen}})
     return _private(needed, ", ".join(stages))
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from corestage.cli import flags, media_out
+from corestage.cli.terminal import standard_input
 from corestage_stages import (
     Audio,
     InvalidRequest,
@@ -28,7 +29,9 @@ if TYPE_CHECKING:
 
 def run(
     pipeline: Annotated[str, typer.Argument(help="One of the config's.")],
-    text: Annotated[str | None, typer.Argument(help="For a pipeline that reads.")] = None,
+    text: Annotated[
+        str | None, typer.Argument(help="For a pipeline that reads; - is standard input.")
+    ] = None,
     inputs: Annotated[
         list[Path] | None,
         typer.Option(
@@ -61,13 +64,15 @@ def run(
     path = Path(output or "")
     picture = media_out.format_for(path) if media_out.names_a_format(path) else None
     options = flags.parse_options(option, format=picture)
+    texts = standard_input() if text == "-" else [] if text is None else [text]
     with ExitStack() as cleanup:
         files = [recording(cleanup.enter_context(path.open("rb"))) for path in inputs or ()]
         if output:
             media_out.check_writable(path)
-        client = cleanup.enter_context(connect_to_pipeline(server, config, preset, pipeline))
+        connection = connect_to_pipeline(server, config, preset, pipeline, options)
+        client = cleanup.enter_context(connection)
         outputs = client.run(
-            chain(*files, [text] if text is not None else []),
+            chain(*files, texts),
             pipeline=pipeline,
             intermediate=intermediate,
             voice=voice,

@@ -1,11 +1,8 @@
 """`corestage speak`."""
 
-import codecs
 import os
 import shlex
-import sys
 import warnings
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from corestage.cli import flags, speech_text
-from corestage.cli.terminal import progress_bar
+from corestage.cli.terminal import progress_bar, standard_input
 from corestage_stages import InvalidRequest
 
 if TYPE_CHECKING:
@@ -78,7 +75,7 @@ def speak(
     options = flags.parse_options(option, reference_text=reference_text)
     options |= speech_text.lexicon_option(lexicon)
     script = _script(file, title, author) if file else None
-    pieces = _standard_input() if text == "-" else [script.text if script else text or ""]
+    pieces = standard_input() if text == "-" else [script.text if script else text or ""]
     if show_text:
         speech_text.show_text(pieces, language, voice or model, options)
         return
@@ -134,12 +131,3 @@ def _voice_as_model(model: str, voice: str) -> tuple[str, str]:
     if os.path.exists(model) or not claimant(locate_model(voice), {}):
         return model, voice
     return voice, ""
-
-
-def _standard_input() -> Iterator[str]:
-    # Unbuffered, so that each piece is spoken as it comes and no lock is held at exit.
-    reads = iter(lambda: os.read(sys.stdin.fileno(), 1 << 16), b"")
-    try:
-        yield from codecs.iterdecode(reads, "utf-8-sig")
-    except UnicodeError as error:
-        raise InvalidRequest(f"standard input is not UTF-8 text: {error}") from None

@@ -1,5 +1,6 @@
-"""Tables, and progress and errors on standard error. What users named is shown as plain text."""
+"""Text from standard input, tables, progress and errors. What users named stays plain text."""
 
+import codecs
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from corestage.media.whole_file import writing_to
-from corestage_stages import Segment
+from corestage_stages import InvalidRequest, Segment
 
 T = TypeVar("T")
 
@@ -87,3 +88,12 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def tracked(items: Sequence[T], description: str) -> Iterator[T]:
     with progress_bar() as bar:
         yield from bar.track(items, description=description)
+
+
+def standard_input() -> Iterator[str]:
+    # Unbuffered, so that each piece is spoken as it comes and no lock is held at exit.
+    reads = iter(lambda: os.read(sys.stdin.fileno(), 1 << 16), b"")
+    try:
+        yield from codecs.iterdecode(reads, "utf-8-sig")
+    except UnicodeError as error:
+        raise InvalidRequest(f"standard input is not UTF-8 text: {error}") from None

@@ -147,3 +147,10 @@ def test_being_terminated_leaves_no_partial_file(toys, tmp_path):
         wait_for(lambda: any(file.stat().st_size for file in tmp_path.iterdir()))
         process.terminate()
     assert (process.returncode, list(tmp_path.iterdir())) == (143, [])
+
+
+def test_run_reads_its_text_from_standard_input(toys, tmp_path):
+    flags = ["--server", toys.address, f"-Oprompts={tmp_path / 'prompts'}"]
+    assert corestage("run", "chat", "-", *flags, input="\ufeffZoë's\nnotes").stdout == "chatter \n"
+    assert json.loads((tmp_path / "prompts").read_text()) == [["user", "Zoë's\nnotes"]]
+    assert b"not UTF-8" in corestage("run", "chat", "-", *flags, input=b"\xff", text=False).stderr

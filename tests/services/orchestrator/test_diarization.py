@@ -102,6 +102,15 @@ def test_commands_name_each_speaker_once(server, tmp_path, command):
     assert done.stdout == "A: w0\nB: w1\n", done.stderr
 
 
+def test_run_starts_the_configs_stage_for_speakers_though_its_pipeline_names_none(tmp_path):
+    (tmp_path / "a.wav").write_bytes(wav(1, 2))
+    (tmp_path / "c.toml").write_text(TOY_SPEAKERS)
+    done = corestage(
+        "run", "transcribe", "-ia.wav", "-Ospeakers=2", "--config=c.toml", cwd=tmp_path
+    )
+    assert done.stdout == "A: w0\nB: w1\n", done.stderr
+
+
 def test_diarized_json_has_known_names(server):
     reference = data_url(wav(*[2] * 10, rate=48_000))  # over a megabyte
     reply = create(
