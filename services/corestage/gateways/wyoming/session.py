@@ -3,11 +3,12 @@
 import asyncio
 import io
 import json
+import logging
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, suppress
 
 from wyoming.asr import Transcribe, Transcript, TranscriptChunk, TranscriptStart, TranscriptStop
-from wyoming.audio import AudioChunk, AudioChunkConverter, AudioStart, AudioStop
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.error import Error
 from wyoming.event import Event, Eventable, async_write_event, write_event
 from wyoming.handle import Handled, HandledChunk, HandledStart, HandledStop, NotHandled
@@ -22,6 +23,7 @@ from wyoming.tts import (
 
 from corestage.gateways.connections import Connection
 from corestage.gateways.wyoming.agent import Conversation, Conversations, reply
+from corestage.gateways.wyoming.events import chunk_in_16_bits, parsed
 from corestage.gateways.wyoming.features import Features
 from corestage.gateways.wyoming.info import describe
 from corestage.gateways.wyoming.reader import EventReader
@@ -43,6 +45,8 @@ from corestage_stages import (
     Segment,
     Text,
 )
+
+log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 2048
 _ERROR_TIMEOUT = 5  # seconds
@@ -75,9 +79,11 @@ class Session:
         except (ConnectionError, asyncio.IncompleteReadError):
             pass
         except Exception as error:
+            if not isinstance(error, CorestageError):
+                log.exception("a request failed")
             with suppress(TimeoutError):
                 async with asyncio.timeout(_ERROR_TIMEOUT):
-                    await self._send(Error(_explained(error), type(error).__name__))
+                    await self._send(Error(explain(error), type(error).__name__))
 
     async def _answer_forever(self) -> None:
         while True:
@@ -93,7 +99,7 @@ class Session:
             case "ping":
                 await self._send(Pong(Ping.from_event(event).text))
             case "transcribe":
-                self._asked = Transcribe.from_event(event)
+                self._asked = parsed(Transcribe, event)
                 if len(str(self._asked)) > SMALL_BYTES:  # it is kept until the audio comes
                     raise Overloaded(f"a transcribe event may have {SMALL_BYTES >> 10} KiB")
             case "audio-start" | "audio-chunk":
@@ -102,10 +108,10 @@ class Session:
             case "transcript":
                 await self._handle(event)
             case "synthesize":
-                whole = Synthesize.from_event(event)
+                whole = parsed(Synthesize, event)
                 await self._speak(whole, [Text(whole.text)])
             case "synthesize-start":
-                await self._speak(SynthesizeStart.from_event(event), self._text())
+                await self._speak(parsed(SynthesizeStart, event), self._text())
                 await self._send(SynthesizeStopped())
 
     async def _transcribe(self, asked: Transcribe, first: Event) -> None:
@@ -172,15 +178,15 @@ class Session:
                     said.append(piece)
                     await self._send(HandledChunk(piece))
         except CorestageError as error:  # every Home Assistant shows this, and not all an `error`
-            await self._send(NotHandled(_explained(error), context), HandledStop())
+            await self._send(NotHandled(explain(error), context), HandledStop())
         else:
             await self._send(Handled("".join(said).strip(), context), HandledStop())
 
     async def _audio(self, event: Event) -> AsyncIterator[Audio]:
-        converter, downmix = AudioChunkConverter(width=2), Downmix()
+        downmix = Downmix()
         while event.type != "audio-stop":
             if event.type == "audio-chunk":
-                chunk = converter.convert(AudioChunk.from_event(event))
+                chunk = chunk_in_16_bits(event)
                 yield downmix.mix_pcm16(chunk.audio, chunk.rate, chunk.channels)
             event = await self._events.next()
 
@@ -188,7 +194,7 @@ class Session:
         """The whole text follows its chunks for the sake of older servers, and is passed over."""
         while (event := await self._events.next()).type != "synthesize-stop":
             if event.type == "synthesize-chunk":
-                yield Text(SynthesizeChunk.from_event(event).text)
+                yield Text(parsed(SynthesizeChunk, event).text)
 
     async def _speak(self, asked: Synthesize | SynthesizeStart, text: Inputs) -> None:
         if asked.text_format not in (None, "text", "ssml"):
@@ -220,10 +226,6 @@ class Session:
             if self._writer.is_closing():
                 raise ConnectionResetError
             await self._idle.waiting(async_write_event(message.event(), self._writer))
-
-
-def _explained(error: Exception) -> str:
-    return explain(error).encode(errors="replace").decode()
 
 
 def _chunks(audio: Audio) -> Iterable[AudioChunk]:

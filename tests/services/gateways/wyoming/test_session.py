@@ -2,12 +2,14 @@
 
 import json
 import socket
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from wyoming.asr import Transcribe, Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.error import Error
+from wyoming.event import Event
 from wyoming.info import Describe, Info
 from wyoming.tts import (
     Synthesize,
@@ -94,6 +96,23 @@ def test_streamed_text_is_spoken_before_it_ends_and_only_once(toys):
 )
 def test_an_error_names_its_cause(starter, script, cause):
     assert cause in Error.from_event(exchange(starter, *script, "error")[-1]).text
+
+
+@pytest.mark.parametrize(
+    ("event", "cause"),
+    [
+        (Event("synthesize", {}), "synthesize: text: Field required"),
+        (Event("synthesize", {"text": 5}), "synthesize: text: "),
+        (Event("synthesize-start", {"voice": "ada"}), "synthesize-start: voice: "),
+        (Event("transcribe", {"transcript_names": "Ada"}), "transcribe: transcript_names: "),
+        (Event("audio-chunk", {"rate": 16_000, "width": 2}), "audio-chunk: channels: "),
+        (AudioChunk(16_000, 16, 1, bytes(32)).event(), "width must be 1 to 4 bytes, not 16"),
+        (AudioChunk(16_000, 3, 1, bytes(32)).event(), "32 bytes are not whole samples"),
+    ],
+)
+def test_a_malformed_event_is_refused_by_its_field(toys, event, cause):
+    error = Error.from_event(exchange(toys, SimpleNamespace(event=lambda: event), "error")[-1])
+    assert (error.code, cause in error.text) == ("InvalidRequest", True), error.text
 
 
 def test_leaving_stops_the_stages():
