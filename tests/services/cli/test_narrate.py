@@ -160,10 +160,10 @@ def test_audio_of_other_options_is_never_used(narrate, interrupt, toys, tmp_path
 def test_a_voice_that_changed_on_a_busy_server_is_noticed(narrate, interrupt, tmp_path):
     interrupt()
     config = (
-        "limits.queue = 4\n" + toy_config(extra="max_requests = 1") + "options = { repeat = 2 }"
+        "limits.queue = 0\n" + toy_config(extra="max_requests = 1") + "options = { repeat = 2 }"
     )
     with serve(config) as other:
-        assert narrate(server=other).returncode == 0
+        assert narrate("--batch=3", server=other).returncode == 0
         assert samples(tmp_path / "a.wav") == whole(other)
 
 

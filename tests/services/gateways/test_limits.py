@@ -1,6 +1,7 @@
 import io
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import grpc
@@ -86,23 +87,29 @@ def test_streams_are_counted_across_front_doors(server):
 def test_a_client_that_neither_sends_nor_reads_is_dropped(server, tmp_path):
     over = threading.Event()
     nothing = lambda: iter(over.wait, True)  # noqa: E731
-    for call in (server.client.speak, server.client.talk):
-        with pytest.raises(DeadlineExceeded, match="idle_seconds = 1"):
-            list(call(nothing()))
-    with grpc.insecure_channel(server.address) as channel:
-        with pytest.raises(grpc.RpcError, match="idle_seconds = 1"):
-            list(OrchestratorServiceStub(channel).Speak(nothing()))
-        over.set()
+    with (
+        ThreadPoolExecutor(3) as pool,
+        grpc.insecure_channel(server.address) as channel,
+        socket.create_connection(("127.0.0.1", server.wyoming_port)) as connection,
+    ):
+        calls = (server.client.speak, server.client.talk, OrchestratorServiceStub(channel).Speak)
+        try:
+            errors = [f.exception(60) for f in [pool.submit(list, c(nothing())) for c in calls]]
+        finally:
+            over.set()
+        assert b"idle_seconds = 1" in connection.makefile("rb").read()
+    for error, kind in zip(
+        errors, (DeadlineExceeded, DeadlineExceeded, grpc.RpcError), strict=True
+    ):
+        assert isinstance(error, kind) and "idle_seconds = 1" in str(error)
     journal = Journal(tmp_path / "journal")
     with closing(server.client.speak("a", options=journal.option | {"repeat": 1e9})) as unread:
         next(unread)
         wait_for(lambda: journal.count("ar close"))
-    with socket.create_connection(("127.0.0.1", server.wyoming_port)) as connection:
-        assert b"idle_seconds = 1" in connection.makefile("rb").read()
 
 
 def test_a_slow_stage_is_not_taken_for_an_idle_client(server):
-    assert len(list(server.client.speak("one", options={"pause": 2}))) == 1
+    assert len(list(server.client.speak("one", options={"pause": 1.4}))) == 1
 
 
 def test_a_wyoming_event_has_a_size_limit(server):

@@ -1,4 +1,3 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,34 +8,35 @@ from tests.support.servers import corestage, free_port, serve, toy_config, wait_
 HUNG = r"loading made no progress for load_timeout \(3 s\)"
 
 
-def lazy_listener(folder):
-    keys = "lazy = true\nload_timeout = 3"
-    return toy_config(model=folder, extra=keys, kinds=["asr"])
+def lazy_listener(name, folder):
+    block = f'plugin = "toy"\nkind = "asr"\nmodel = "{folder}"\nlazy = true\nload_timeout = 3'
+    return f"[stages.{name}]\n{block}\n"
 
 
-def test_a_stage_that_hangs_as_it_loads_fails_by_name_and_holds_up_no_other(tmp_path):
-    with serve(toy_config() + lazy_listener(tmp_path)) as server, ThreadPoolExecutor() as pool:
-        hearing = pool.submit(list, server.client.transcribe([], priority="live"))
-        wait_for((tmp_path / "asr.warming").exists)
+def test_a_stage_that_hangs_as_it_loads_fails_by_name_and_one_that_downloads_does_not(tmp_path):
+    folders = {name: tmp_path / name for name in ("downloading", "hanging")}
+    for folder in folders.values():
+        folder.mkdir()
+    (folders["downloading"] / "download").touch()
+    config = toy_config() + "".join(lazy_listener(*pair) for pair in folders.items())
+    with serve(config) as server, ThreadPoolExecutor() as pool:
+        hearing = {}
+        for name, folder in folders.items():  # so the download lasts longer than the hang
+            hearing[name] = pool.submit(
+                list, server.client.transcribe([], model=name, priority="live")
+            )
+            wait_for((folder / "asr.warming").exists)
         assert len(list(server.client.speak("two words"))) == 2
-        assert not hearing.done()
-        with pytest.raises(Unavailable, match=f"'the-asr'.*{HUNG}"):
-            hearing.result()
+        assert not hearing["hanging"].done()
+        with pytest.raises(Unavailable, match=f"'hanging'.*{HUNG}"):
+            hearing["hanging"].result()
         assert not server.ready()
-        (tmp_path / "go").touch()
+        for folder in folders.values():
+            (folder / "go").touch()
+        assert hearing["downloading"].result()[-1].text == "heard it"
+        assert server.stages()["downloading"]["restarts"] == 0
         wait_for(server.ready)
-        assert list(server.client.transcribe([]))[-1].text == "heard it"
-
-
-def test_a_download_that_makes_progress_is_not_a_hang(tmp_path):
-    (tmp_path / "download").touch()
-    with serve(lazy_listener(tmp_path)) as server, ThreadPoolExecutor() as pool:
-        hearing = pool.submit(list, server.client.transcribe([]))
-        wait_for((tmp_path / "asr.warming").exists)
-        time.sleep(4)
-        (tmp_path / "go").touch()
-        assert hearing.result()[-1].text == "heard it"
-        assert server.stages()["the-asr"]["restarts"] == 0
+        assert list(server.client.transcribe([], model="hanging"))[-1].text == "heard it"
 
 
 def test_a_stage_that_runs_by_itself_keeps_to_it_too(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from corestage.jobs.store import JobStore
 from corestage.records.job import Job
 from corestage_stages import InvalidRequest, Media
-from tests.support.servers import corestage, serve, toy_config
+from tests.support.servers import corestage, serve, toy_config, with_constants
 
 ENDLESS = {"steps": 10**6}
 
@@ -56,7 +56,9 @@ def test_a_wrong_request_fails_when_it_is_submitted_and_leaves_no_job(server):
 
 def test_a_job_waits_for_its_turn_however_long(tmp_path):
     tables = f'server.jobs = "{tmp_path}"\nlimits.queue_seconds = 0.1\n'
-    with serve(tables + toy_config(extra="max_requests = 1", kinds=["diffusion"])) as server:
+    config = tables + toy_config(extra="max_requests = 1", kinds=["diffusion"])
+    program = with_constants({"corestage.jobs.runner._ACCEPTED_AFTER": 0.4})
+    with serve(config, program=program) as server:
         jobs = server.client.jobs
         first, second = jobs.submit("heron", options=ENDLESS), jobs.submit("owl")
         jobs.cancel(first.id)

@@ -20,7 +20,7 @@ from corestage.orchestrator.admission import Admission
 from corestage.server.stage import StageHandle
 from corestage.wire.limits import Limits
 from corestage_stages import Audio, InvalidRequest, Overloaded, Priority, Unavailable
-from tests.support.servers import corestage, serve, toy_config, wait_for
+from tests.support.servers import corestage, serve, toy_config, wait_for, with_constants
 
 ENDLESS = {"repeat": 10**9}
 CHATS = "".join(f'[stages.{name}]\nplugin = "toy-chat"\nmodel = "{name}-model"\n' for name in "ab")
@@ -158,7 +158,8 @@ def test_a_live_stream_that_gives_nothing_holds_up_no_speech_on_a_fresh_server(s
         over.wait(60)
 
     config = "limits.queue_seconds = 5\n" + toy_config(kinds=("asr", "ar", "vocoder"))
-    with serve(config) as server, ThreadPoolExecutor() as pool:
+    program = with_constants({"corestage.orchestrator.admission._MEASURING_SECONDS": 0.5})
+    with serve(config, program=program) as server, ThreadPoolExecutor() as pool:
         live = server.client.transcribe(microphone(), priority="live", options={"quiet": True})
         hearing = pool.submit(list, live)
         try:

@@ -10,7 +10,7 @@ import pytest
 
 from corestage.monitoring import logs
 from corestage_stages import CorestageError, InvalidRequest, Unavailable
-from tests.support.servers import TOY_CHAT, corestage, serve, toy_config, wait_for
+from tests.support.servers import TOY_CHAT, corestage, serve, toy_config, wait_for, with_constants
 
 
 def test_one_id_names_a_request_in_every_process_and_no_text_or_key_is_logged(capfd):
@@ -70,22 +70,34 @@ def test_metrics_count_each_stages_work_errors_and_restarts():
     assert seen["real_time_factor_sum", "the-ar"] >= 0.5  # it sleeps for half of the audio's length
 
 
-def test_sigterm_refuses_new_requests_and_lets_open_ones_finish():
-    with serve(toy_config()) as server:
+def test_sigterm_refuses_new_requests_and_lets_open_ones_and_uploads_finish():
+    body = b'{"input": "a b"}'
+    head = b"POST /v1/audio/speech HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+    with (
+        serve(toy_config()) as server,
+        socket.create_connection(("127.0.0.1", server.http_port)) as upload,
+    ):
         assert corestage("health", "--server", server.address).returncode == 0
         next(speech := server.client.speak("word " * 200))
+        upload.sendall(head + b"Content-Length: %d\r\n\r\n" % len(body))
+        assert b"100 Continue" in upload.recv(100)
         server.process.terminate()
         wait_for(lambda: server.get("/health")[0] == 503)
         assert corestage("health", "--server", server.address).returncode == 1
         with pytest.raises(Unavailable, match="shutting down"):
             list(server.client.speak("late"))
         assert len(list(speech)) == 199
+        wait_for(lambda: not server.stages()["the-ar"]["active"])  # only the upload is left
+        upload.sendall(body)
+        reply = upload.makefile("rb").read()
+        assert (reply[:12], reply[-5:]) == (b"HTTP/1.1 200", b"0\r\n\r\n")
         assert server.process.wait(60) == 0
 
 
-@pytest.mark.parametrize(("seconds", "then"), [(1, None), (3600, signal.SIGTERM)])
+@pytest.mark.parametrize(("seconds", "then"), [(0.2, None), (3600, signal.SIGTERM)])
 def test_draining_ends_at_its_limit_or_a_second_signal(seconds, then):
-    with serve(f"server.drain_seconds = {seconds}\n" + toy_config()) as server:
+    program = with_constants({"corestage.stack.stack._STATUS_GRACE": 0.3})
+    with serve(f"server.drain_seconds = {seconds}\n" + toy_config(), program=program) as server:
         next(speech := server.client.speak("word", options={"repeat": 1e9}))
         server.process.terminate()
         if then:
@@ -94,19 +106,3 @@ def test_draining_ends_at_its_limit_or_a_second_signal(seconds, then):
         assert server.process.wait(60) == 0
         with pytest.raises(Unavailable):
             list(speech)
-
-
-def test_an_upload_that_has_begun_outlasts_sigterm():
-    body = b'{"input": "a b"}'
-    head = b"POST /v1/audio/speech HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
-    with (
-        serve(toy_config()) as server,
-        socket.create_connection(("127.0.0.1", server.http_port)) as connection,
-    ):
-        connection.sendall(head + b"Content-Length: %d\r\n\r\n" % len(body))
-        assert b"100 Continue" in connection.recv(100)
-        server.process.terminate()
-        wait_for(lambda: server.get("/health")[0] == 503)
-        connection.sendall(body)
-        reply = connection.makefile("rb").read()
-        assert (reply[:12], reply[-5:]) == (b"HTTP/1.1 200", b"0\r\n\r\n")
