@@ -11,7 +11,8 @@ from corestage.client import Client
 from corestage_stages import InvalidRequest, not_found
 
 if TYPE_CHECKING:
-    from corestage.deployment.config import Config
+    from corestage.deployment.blueprint import Blueprint
+    from corestage.deployment.verbs import Verb
 
 
 def default_model(pipeline: str) -> str:
@@ -23,7 +24,7 @@ def default_model(pipeline: str) -> str:
 
 def connect(
     server: str | None,
-    pipeline: str,
+    verb: "Verb",
     model: str,
     precision: str | None,
     settings: Mapping[str, str] | None = None,
@@ -31,7 +32,7 @@ def connect(
     options: Mapping[str, str] = {},
     speaker_model: str = "",
 ) -> AbstractContextManager[Client]:
-    """Without `server`, runs `model`, or the one that the default preset has for `pipeline`.
+    """Without `server`, runs `model`, or the one that the default preset has for `verb`.
 
     It also runs `speaker_model`, or the default one, if the requests' `options` ask for speakers.
     """
@@ -43,13 +44,17 @@ def connect(
     if server:
         return Client(server)
     from corestage.deployment import speakers
+    from corestage.deployment.blueprint import Blueprint
     from corestage.deployment.models import config_for
+    from corestage.deployment.verbs import pipelines_that
 
-    model = model or default_model(pipeline)
-    config = config_for(model, pipeline, precision, settings)
+    model = model or default_model(verb)
+    config = config_for(model, verb, precision, settings)
     if speakers.asks_for_speakers(options):
         config = speakers.with_speaker_model(config, speaker_model or speakers.DEFAULT_MODEL)
-    return _private(config, model)
+    if not pipelines_that(verb, blueprint := Blueprint.of(config)):
+        raise InvalidRequest(f"the model {model!r} cannot {verb}")
+    return _private(blueprint, model)
 
 
 def connect_to_pipeline(
@@ -77,15 +82,13 @@ def connect_to_pipeline(
         names |= {name for name, stage in Blueprint.of(config).stages.items() if stage.diarizes}
     stages = {name: stage for name, stage in config.stages.items() if name in names}
     needed = config.model_copy(update={"stages": stages, "pipelines": {pipeline: chosen}})
-    return _private(needed, ", ".join(stages))
+    return _private(Blueprint.of(needed), ", ".join(stages))
 
 
 @contextmanager
-def _private(config: "Config", label: str) -> Iterator[Client]:
-    from corestage.deployment.blueprint import Blueprint
+def _private(blueprint: "Blueprint", label: str) -> Iterator[Client]:
     from corestage.stack.private import private_stack
 
-    blueprint = Blueprint.of(config)
     blueprint.pull()
     with ExitStack() as cleanup:
         with progress_bar() as bar:

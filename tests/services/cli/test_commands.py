@@ -154,3 +154,8 @@ def test_run_reads_its_text_from_standard_input(toys, tmp_path):
     assert corestage("run", "chat", "-", *flags, input="\ufeffZoë's\nnotes").stdout == "chatter \n"
     assert json.loads((tmp_path / "prompts").read_text()) == [["user", "Zoë's\nnotes"]]
     assert b"not UTF-8" in corestage("run", "chat", "-", *flags, input=b"\xff", text=False).stderr
+
+
+def test_a_model_for_another_job_is_refused_before_it_is_downloaded():
+    result = corestage("transcribe", os.devnull, "--model", "xx_XX-nobody-low")
+    assert result.stderr == "error: the model 'xx_XX-nobody-low' cannot transcribe\n"
