@@ -21,33 +21,30 @@ from tests.support.pages import PAGES, ROOT, blocks, commands, tokens, write_fil
 class Page:
     given: str = ""
     """The files that the reader has."""
-    before: tuple = ()
-    """Commands that the page's sentences ask for."""
+    served: bool = False
+    """Whether it expects `corestage serve` to be running already."""
     makes: str = ""
     prints: tuple = ()
 
 
-SERVE = ("corestage serve",)
 RUN = {
-    "README.md": Page(before=SERVE, makes="out.wav", prints=(f"{HEARD}\n{HEARD}\n{REPLY}",)),
+    "README.md": Page(served=True, makes="out.wav", prints=(f"{HEARD}\n{HEARD}\n{REPLY}",)),
     "docs/agents.md": Page(
-        before=SERVE,
+        served=True,
         makes="reply.wav assistant.toml",
         prints=(f"Corestage: {REPLY}", f"{HEARD} -> {REPLY}"),
     ),
-    "docs/chat.md": Page(before=SERVE, prints=("{}", "name='Ann' age=31", f"{REPLY}\n{REPLY}")),
+    "docs/chat.md": Page(served=True, prints=("{}", "name='Ann' age=31", f"{REPLY}\n{REPLY}")),
     "docs/clients.md": Page(
-        before=SERVE, makes="kettle.mp3", prints=(f'"text": "{REPLY}"', f"{HEARD}\n{REPLY}")
+        served=True, makes="kettle.mp3", prints=(f'"text": "{REPLY}"', f"{HEARD}\n{REPLY}")
     ),
     "docs/commands.md": Page(prints=(HEARD,)),
     "docs/configuration.md": Page(given="german.wav speech.wav", makes="english.wav picture.png"),
     "docs/deploying.md": Page(makes="compose.override.yaml"),
     "docs/diffusion.md": Page(given="flux-2-klein-4b-Q4_0.gguf", makes="outputs/*.png"),
-    "docs/http.md": Page(before=SERVE, prints=(HEARD,)),
+    "docs/http.md": Page(served=True, prints=(HEARD,)),
     "docs/integrations.md": Page(),
-    "docs/loading.md": Page(
-        before=SERVE, prints=("started whisper-small", "stopped whisper-small")
-    ),
+    "docs/loading.md": Page(served=True, prints=("started whisper-small", "stopped whisper-small")),
     "docs/meetings.md": Page(
         given="meeting.mp4 maria.wav", makes="meeting.txt", prints=(REPLY, f"Maria {HEARD}")
     ),
@@ -62,7 +59,7 @@ RUN = {
         makes="heron.png heron.mp4 now.jpg boat.png dawn.png",
         prints=("done",),
     ),
-    "docs/realtime.md": Page(before=SERVE, prints=(REPLY,)),
+    "docs/realtime.md": Page(served=True, prints=(REPLY,)),
     "docs/speaking.md": Page(
         given="brief.txt",
         makes="out.wav out.json",
@@ -73,10 +70,10 @@ RUN = {
         makes="film.srt subtitles/talk.vtt minutes/may/ana.srt minutes/may/ana.json",
         prints=(f"Channel 2: {HEARD}", f"A: {HEARD}"),
     ),
-    "docs/troubleshooting.md": Page(before=SERVE, prints=("ready", "noise_scale")),
+    "docs/troubleshooting.md": Page(served=True, prints=("ready", "noise_scale")),
     "docs/voices.md": Page(
         given="anna.m4a",
-        before=SERVE,
+        served=True,
         makes="out.wav again.wav",
         prints=("en_US-ljspeech-medium", "de_DE-thorsten-medium"),
     ),
@@ -159,29 +156,46 @@ def reader(speech, tmp_path_factory):
         yield reader
 
 
-@pytest.mark.slow  # it starts some 200 processes
-@pytest.mark.parametrize("name", RUN)
-def test_the_examples_work(name, reader, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in RUN if not RUN[name].served])
+def test_a_page_that_starts_what_it_needs(name, reader, tmp_path):
+    follow(name, reader, tmp_path)
+
+
+@pytest.mark.slow
+class TestBesideTheDefaultServer:
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def server(cls, reader, tmp_path_factory):
+        with reader.in_another_terminal("corestage serve", tmp_path_factory.mktemp("server")):
+            yield
+
+    @pytest.mark.parametrize("name", [name for name in RUN if RUN[name].served])
+    def test_a_page(self, name, reader, tmp_path):
+        follow(name, reader, tmp_path)
+
+
+def follow(name, reader, folder):
     expected, printed = RUN[name], ""
     script, python = map(runnable, examples(ROOT / name))
-    write_files((ROOT / name).read_text(), tmp_path)
+    write_files((ROOT / name).read_text(), folder)
     for file in expected.given.split():
-        make_input(tmp_path / file)
+        make_input(folder / file)
     if python:  # a later block may use an earlier one's names
-        (tmp_path / "page.py").write_text(reader.local("\n".join(python)))
+        (folder / "page.py").write_text(reader.local("\n".join(python)))
         script.append("python page.py")
 
     with ExitStack() as stages, ExitStack() as server:
-        for in_background, group in groupby([*expected.before, *script], keeps_running):
+        for in_background, group in groupby(script, keeps_running):
             if not in_background:
-                printed += reader.run(group, tmp_path)
+                printed += reader.run(group, folder)
                 continue
             for command in group:
                 server.close()  # the next one takes its ports
                 terminal = stages if "corestage stage" in command else server
-                terminal.enter_context(reader.in_another_terminal(command, tmp_path))
+                terminal.enter_context(reader.in_another_terminal(command, folder))
 
     for pattern in expected.makes.split():
-        assert any(file.stat().st_size for file in tmp_path.glob(pattern)), pattern
+        assert any(file.stat().st_size for file in folder.glob(pattern)), pattern
     for text in expected.prints:
         assert text in printed

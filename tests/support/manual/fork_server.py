@@ -4,6 +4,7 @@ The manual's examples start some 200 commands and stages. Each would spend a sec
 and a fork takes a few milliseconds. The first two arguments are the default gRPC and HTTP ports.
 """
 
+import gc
 import marshal
 import os
 import pkgutil
@@ -16,9 +17,21 @@ import threading
 import traceback
 from importlib import import_module
 
+import typer
+
 from corestage.records import info
 from corestage_runtime.machine import pinning
+from corestage_runtime.machine.pinning import die_with_parent
 from tests.support.manual import stand_ins
+
+LOADED_LATE = (
+    "av.subtitles.stream",
+    "huggingface_hub.hf_api",
+    "openai.resources",
+    "rich.progress",
+    "uvloop",
+    "websockets.sync.client",
+)
 
 
 class Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
@@ -28,6 +41,7 @@ class Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
 
 class Command(socketserver.BaseRequestHandler):
     def handle(self):
+        die_with_parent(os.getppid())
         message, streams, _, _ = socket.recv_fds(self.request, 1 << 20, 3)
         arguments, folder, variables = marshal.loads(message)
         for number, name in enumerate(("stdin", "stdout", "stderr")):
@@ -37,7 +51,7 @@ class Command(socketserver.BaseRequestHandler):
         os.chdir(folder)
         os.environ.update(variables)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Thread(target=self.interrupt_when_the_client_leaves, daemon=True).start()
+        threading.Thread(target=self.follow_the_client, daemon=True).start()
         code = 0
         try:
             run_python(arguments)
@@ -50,9 +64,11 @@ class Command(socketserver.BaseRequestHandler):
         self.request.send(bytes([code]))
         os._exit(code)
 
-    def interrupt_when_the_client_leaves(self):
-        self.request.recv(1)
-        os.kill(os.getpid(), signal.SIGINT)
+    def follow_the_client(self):
+        """A message stands for Ctrl-C, and a closed socket for being killed."""
+        while self.request.recv(1):
+            os.kill(os.getpid(), signal.SIGINT)
+        os._exit(1)
 
 
 def run_python(arguments):
@@ -79,16 +95,27 @@ def import_everything():
     for module in pkgutil.walk_packages(import_module("corestage").__path__, "corestage."):
         if ".suite" not in module.name and not module.name.endswith(("__main__", "_peers")):
             import_module(module.name)
-    for name in ("openai.resources.audio", "openai.resources.chat", "openai.resources.realtime"):
+    for name in LOADED_LATE:
         import_module(name)
-    import_module("huggingface_hub.hf_api")
     import_module("corestage.text.reading").read("It costs $1.50 at 9:30.", "en")
 
 
+def build_the_parser_once():
+    from corestage import cli
+    from corestage.bench import commands
+
+    cli.app.add_typer(commands.app, name="bench")
+    parser = typer.main.get_command(cli.app)
+    typer.main.get_command = lambda _: parser
+
+
 def main():
+    die_with_parent(os.getppid())
+    gc.disable()  # a collection in a fork would copy every page
     move_default_ports(*map(int, sys.argv[1:3]))
     stand_ins.install()
     import_everything()
+    build_the_parser_once()
     # Stages are forked here too, so the client stands for them towards their parent.
     sys.executable = os.path.join(os.path.dirname(os.environ["FORK_SERVER"]), "python")
     pinning.die_with_parent = lambda *_: None
