@@ -42,6 +42,7 @@ RUN = {
     "docs/configuration.md": Page(given="german.wav speech.wav", makes="english.wav picture.png"),
     "docs/deploying.md": Page(makes="compose.override.yaml"),
     "docs/diffusion.md": Page(given="flux-2-klein-4b-Q4_0.gguf", makes="outputs/*.png"),
+    "docs/engines.md": Page(prints=("pictures",)),
     "docs/http.md": Page(served=True, prints=(HEARD,)),
     "docs/integrations.md": Page(),
     "docs/loading.md": Page(served=True, prints=("started whisper-small", "stopped whisper-small")),
@@ -184,6 +185,10 @@ def follow(name, reader, folder):
     if python:  # a later block may use an earlier one's names
         (folder / "page.py").write_text(reader.local("\n".join(python)))
         script.append("python page.py")
+    for number, config in enumerate(blocks(ROOT / name, "toml")):
+        if "[stages." in config:  # planning holds it to its plugins' options, and checks its chains
+            (folder / f"{number}.toml").write_text(config)
+            script.append(f"corestage plan --config {number}.toml")
 
     with ExitStack() as stages, ExitStack() as server:
         for in_background, group in groupby(script, keeps_running):
