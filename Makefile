@@ -6,9 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PROJECT := pyproject.toml constraints.txt CMakeLists.txt $(shell find native -type f)
 TORCH := $(shell grep '^torch==' constraints.txt)
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
-QWEN ?= build/qwen3-tts-random
-PROSE ?= build/time-machine.txt
-SMOLLM_GGUF ?= build/SmolLM2-360M-Instruct-F16.gguf
+QWEN := build/qwen3-tts-random
 
 # PyPI's torch is a CUDA build of several gigabytes: take a local wheel, else the CPU index's.
 install_torch = $(1) --no-deps --no-index $(TORCH) 2>/dev/null \
@@ -26,7 +24,8 @@ export ORT_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install install-diffusion install-dev serve test test-slow test-large test-full \
-	test-engines test-clients test-endurance lint protos released-protos bench qwen-reference
+	test-engines test-clients test-endurance lint protos released-protos bench bench-peers \
+	qwen-reference
 
 install: $(VENV)/.installed
 
@@ -75,39 +74,11 @@ protos: $(VENV)/.protoc
 released-protos: lint
 	$(BIN)/buf build protos --exclude-source-info --output tests/released/protos.binpb
 
-bench: $(addprefix $(VENV)/.,test vllm sglang qwen clients earlier stable-diffusion) $(QWEN)
-	$(BIN)/python -m corestage.bench.suite.transcribe
-	$(BIN)/python -m corestage.bench.suite.kept_padding
-	$(BIN)/python -m corestage.bench.suite.whisper_precision
-	$(BIN)/python -m corestage.bench.suite.turbo
-	$(BIN)/python -m corestage.bench.suite.parakeet build/parakeet-onnx
-	$(BIN)/python -m corestage.bench.suite.live
-	$(BIN)/python -m corestage.bench.suite.live_accuracy
-	$(BIN)/python -m corestage.bench.suite.long_recording
-	$(BIN)/python -m corestage.bench.suite.speakers
-	$(BIN)/python -m corestage.bench.suite.long_meeting
-	$(BIN)/python -m corestage.bench.suite.speak
-	$(BIN)/python -m corestage.bench.suite.kokoro
-	$(BIN)/python -m corestage.bench.suite.voice_precision $(PROSE)
-	$(BIN)/python -m corestage.bench.suite.read_along
-	$(BIN)/python -m corestage.bench.suite.overhead
-	$(BIN)/python -m corestage.bench.suite.chat build/chat
-	$(BIN)/python -m corestage.bench.suite.structured
-	$(BIN)/python -m corestage.bench.suite.perplexity $(PROSE) $(SMOLLM_GGUF)
-	$(BIN)/python -m corestage.bench.suite.conversation build/conversation $(VENV)/clients/bin/python $(VENV)/earlier/bin/python
-	$(BIN)/python -m corestage.bench.suite.early_replies
-	$(BIN)/python -m corestage.bench.suite.diffusion
-	$(BIN)/python -m corestage.bench.suite.diffusion_wan
-	$(BIN)/python -m corestage.bench.suite.diffusion_precision
-	$(BIN)/python -m corestage.bench.suite.diffusion_full_size
-	THP_MEM_ALLOC_ENABLE=1 $(BIN)/python -m corestage.bench.suite.vae
-	$(BIN)/python -m corestage.bench.suite.all_reduce
-	$(BIN)/python -m corestage.bench.suite.sharing
-	$(BIN)/python -m corestage.bench.suite.narration $(PROSE)
-	$(BIN)/python -m corestage.bench.suite.engines
-	$(BIN)/python -m corestage.bench.suite.qwen3_tts_limits $(QWEN)
-	$(BIN)/python -m corestage.bench.suite.qwen3_tts $(VENV)/qwen/bin/python $(QWEN)
-	$(BIN)/python -m corestage.bench.suite.page
+bench: bench-peers
+	$(BIN)/python -m corestage.bench.suite $(ARGS)
+
+bench-peers: $(addprefix $(VENV)/.,cjk peers llama-cpp vllm sglang qwen clients earlier stable-diffusion) $(QWEN)
+	$(BIN)/python -m corestage.bench.suite.conversions
 
 qwen-reference: $(VENV)/.qwen
 	$(VENV)/qwen/bin/python -m tests.support.qwen3_tts.makers
@@ -134,6 +105,10 @@ $(VENV)/.test: $(PROJECT) | $(BIN)/python
 	$(INSTALL) --no-compile $(EDITABLE) '.[test,lint]'
 	touch $@ $(VENV)/.installed $(VENV)/.diffusion
 
+$(VENV)/.cjk: $(VENV)/.test
+	$(INSTALL) $(EDITABLE) '.[cjk]'
+	touch $@
+
 $(VENV)/.protoc: Makefile | $(BIN)/python
 	$(PYTHON) -m venv $(VENV)/protoc
 	$(VENV)/protoc/bin/python -m pip install --quiet $(GENERATOR)
@@ -149,6 +124,16 @@ $(VENV)/.clients $(VENV)/.open-webui: $(VENV)/.%: tests/real_clients/build.sh | 
 
 $(VENV)/.stable-diffusion: tests/engines/build_stable_diffusion.sh | $(BIN)/python
 	PYTHON=$(PYTHON) $< $(VENV)/stable_diffusion_cpp_python
+	touch $@
+
+$(VENV)/.llama-cpp: tests/engines/build_llama_cpp.sh | $(BIN)/python
+	PYTHON=$(PYTHON) $< $(VENV)/llama.cpp
+	touch $@
+
+$(VENV)/.peers: tests/engines/build_peers.sh | $(BIN)/python
+	$(PYTHON) -m venv --clear $(VENV)/peers
+	$(call install_torch,$(VENV)/peers/bin/pip install --quiet)
+	$< $(VENV)/peers
 	touch $@
 
 # The first release, as a peer.

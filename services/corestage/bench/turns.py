@@ -17,10 +17,15 @@ def in_turn(
     cases: Sequence[Case],
     rounds: int = 1,
     warm_up: Case | None = None,
+    *,
+    warm: bool = False,
 ) -> dict[str, list[Result]]:
-    """Every contender on every case, one after another, so that noise falls on all alike."""
+    """Every contender on every case, one after another, so that noise falls on all alike.
+
+    Unless they are `warm` already, each first has one turn that does not count.
+    """
     results: dict[str, list[Result]] = {name: [] for name in contenders}
-    for run in contenders.values():
+    for run in () if warm else contenders.values():
         run(cases[0] if warm_up is None else warm_up)
     order = list(contenders)
     for case in [*cases] * rounds:

@@ -1,7 +1,7 @@
 """The comparisons with peers behind docs/benchmarks.md.
 
-Run each from a clone, as `python -m corestage.bench.suite.NAME`. They use the tests' fixtures and
-the peers' packages, so they are left out of the wheel.
+Run them from a clone, as `python -m corestage.bench.suite [NAME...]`. They use the tests' fixtures
+and the peers' packages, so they are left out of the wheel.
 """
 
 import os

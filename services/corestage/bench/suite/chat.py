@@ -1,27 +1,24 @@
-"""Prompts, decoding and batches through the running stack, beside llama.cpp on the same threads.
-
-python -m corestage.bench.suite.chat FOLDER
-
-The random model and llama.cpp's files are kept in FOLDER. llama.cpp's tools must be on the PATH.
-"""
+"""Prompts, decoding and batches through the running stack, beside llama.cpp and OpenVINO GenAI."""
 
 import json
 import random
-import shutil
 import subprocess
-import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from corestage import Client, TruncatedWarning
 from corestage.bench.suite.chat_models import SMOLLM, peer_file, random_qwen3
 from corestage.bench.suite.limits import Limits
 from corestage.bench.suite.measuring import THREADS
+from corestage.bench.suite.peers import peer_process, peer_versions
+from corestage.bench.suite.places import BUILD, PEER_MODELS, program
 from corestage.bench.suite.report import LIMIT, OURS, Report, reporting
 from corestage.bench.turns import in_turn, ratio
 from corestage_chat.model import Model
@@ -34,7 +31,6 @@ SHORT, MEDIUM, LONG = 32, 512, 4096  # tokens of a prompt. The template and the 
 ROUNDS = {SHORT: 5, MEDIUM: 3, LONG: 1}
 REPLY, BATCH, BATCH_REPLY = 32, 16, 64
 FORMATS = {"int8": "Q8_0", "int4": "Q4_0"}
-PEER = "llama.cpp"
 
 
 @dataclass(frozen=True)
@@ -44,6 +40,13 @@ class Timing:
     token: float
     """Seconds for each one after it."""
     tokens: int = 0
+
+
+Contenders = dict[str, Callable[[int], Timing]]
+
+
+def models() -> dict[str, str]:
+    return {"SmolLM2-360M": SMOLLM, "Random 1.7B": random_qwen3(BUILD / "chat/qwen3-1.7b")}
 
 
 def ours(client: Client, prompt: int, reply: int = REPLY) -> Timing:
@@ -57,16 +60,28 @@ def ours(client: Client, prompt: int, reply: int = REPLY) -> Timing:
     return Timing(first - began, (last - first) / (finish.output_tokens - 1), finish.output_tokens)
 
 
-def peer(file: Path, prompt: int) -> Timing:
+def llama_cpp(file: Path, prompt: int) -> Timing:
     """It neither samples nor serves."""
     flags = f"-t {THREADS} -c {prompt + 256} -npp {prompt} -ntg {REPLY} -npl 1 -fa on"
-    command = ["llama-batched-bench", "-m", str(file), *flags.split(), "--output-format", "jsonl"]
+    tool = str(program("llama.cpp", "llama-batched-bench"))
+    command = [tool, "-m", str(file), *flags.split(), "--output-format", "jsonl"]
     output = subprocess.run(command, capture_output=True, check=True, text=True).stdout
     result = json.loads(output[output.index("{") :])
     return Timing(result["t_pp"], result["t_tg"] / REPLY)
 
 
-def compare(report: Report, name: str, spec: StageSpec, client: Client, file: Path) -> None:
+@contextmanager
+def peers_of(model: str, precision: str) -> Iterator[Contenders]:
+    file, folder = peer_file(model, FORMATS[precision]), PEER_MODELS / "openvino_chat"
+    setup = {"model": model, "folder": folder / Path(model).name, "weights": precision}
+    with peer_process("openvino_chat", **setup) as ask:
+        yield {
+            f"llama.cpp, {FORMATS[precision]}": partial(llama_cpp, file),
+            f"OpenVINO GenAI, {precision}": lambda prompt: Timing(*ask(prompt=prompt, reply=REPLY)),
+        }
+
+
+def compare(report: Report, name: str, spec: StageSpec, contenders: Contenders) -> None:
     limits, model = Limits(), Model(spec)
     weights = sum(m.data.nbytes for m in [*model.decoder.matrices, model.head.matrix])
 
@@ -74,13 +89,12 @@ def compare(report: Report, name: str, spec: StageSpec, client: Client, file: Pa
         read = weights + (prompt + REPLY / 2) * model.decoder.layout.position_bytes
         return Timing(0, read / limits.bytes_per_second())
 
-    peer_name = f"{PEER}, {FORMATS[spec.precision]}"
-    contenders: dict[str, Callable[[int], Timing]]
-    contenders = {peer_name: partial(peer, file), OURS: partial(ours, client), LIMIT: limit}
     for prompt, count in ROUNDS.items():
-        timings = in_turn(contenders, [prompt], count, warm_up=SHORT)
+        if prompt == LONG and (spec.model, spec.precision) != (SMOLLM, "int4"):
+            continue  # the others would take ten minutes
+        timings = in_turn(contenders | {LIMIT: limit}, [prompt], count, warm=prompt != SHORT)
         if prompt != SHORT:
-            costs = {who: [t.prompt for t in timings[who]] for who in (peer_name, OURS)}
+            costs = {who: [t.prompt for t in timings[who]] for who in contenders}
             notes = {
                 who: f"{ratio([prompt], own):.0f} tokens a second" for who, own in costs.items()
             }
@@ -110,25 +124,19 @@ def batch(report: Report, name: str, client: Client) -> None:
     report.figure(work, f"{long.prompt:.1f} s", f"The others end after {ended:.1f} s")
 
 
-def main(path: str) -> None:
-    if not shutil.which("llama-batched-bench"):
-        sys.exit("llama.cpp's llama-batched-bench and llama-quantize must be on the PATH")
+def main() -> None:
     warnings.simplefilter("ignore", TruncatedWarning)
-    folder = Path(path).resolve()
-    models = {"SmolLM2-360M": SMOLLM, "Random 1.7B": random_qwen3(folder / "qwen3-1.7b")}
-    with reporting() as report:
-        for label, model in models.items():
-            for precision, quantization in FORMATS.items():
-                config = f"""
-                stages.chat = {{ model = "{model}", precision = "{precision}" }}
-                pipelines.chat.stages = ["chat"]
-                """
-                file, name = peer_file(model, quantization, folder), f"{label} in {precision}"
-                with serve(config) as server:
-                    spec = StageSpec(model=model, precision=precision)
-                    compare(report, name, spec, server.client, file)
-                    batch(report, name, server.client)
+    with reporting(**peer_versions("openvino-genai")) as report:
+        for (label, model), precision in product(models().items(), FORMATS):
+            config = f"""
+            stages.chat = {{ model = "{model}", precision = "{precision}" }}
+            pipelines.chat.stages = ["chat"]
+            """
+            spec, name = StageSpec(model=model, precision=precision), f"{label} in {precision}"
+            with peers_of(model, precision) as peers, serve(config) as server:
+                compare(report, name, spec, peers | {OURS: partial(ours, server.client)})
+                batch(report, name, server.client)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -10,8 +10,10 @@ import numpy as np
 from safetensors.numpy import save_file
 
 import corestage_chat
+from corestage.bench.suite.places import PEER_MODELS, program
 from corestage_runtime.model_files import read_json, require, weight_files
 from corestage_runtime.weights.tensors import Tensors
+from tests.support.peers.worker import converted
 
 SMOLLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _QWEN3 = {
@@ -69,15 +71,19 @@ def random_qwen3(folder: Path) -> str:
     return str(folder)
 
 
-def peer_file(model: str, quantization: str, folder: Path) -> Path:
+def peer_file(model: str, quantization: str) -> Path:
     """Quantised by llama.cpp. Only SmolLM2 can chat: timing the others needs no vocabulary."""
-    whole, path = (folder / f"{Path(model).name}-{kind}.gguf" for kind in ("F16", quantization))
-    if not whole.exists():
-        _write_gguf(model, whole)
-    if not path.exists():
-        command = ["llama-quantize", whole, path, quantization]
-        subprocess.run([*map(str, command)], check=True, capture_output=True)
-    return path
+    folder = PEER_MODELS / "llama.cpp" / Path(model).name
+
+    def write(unfinished: Path) -> None:
+        if quantization == "F16":
+            corestage_chat.corestage_pull(model)
+            _write_gguf(model, unfinished / "model.gguf")
+        else:
+            tool, whole = program("llama.cpp", "llama-quantize"), peer_file(model, "F16")
+            subprocess.run([tool, whole, unfinished / "model.gguf", quantization], check=True)
+
+    return Path(converted(f"{folder}-{quantization}", write), "model.gguf")
 
 
 def _write_gguf(model: str, path: Path) -> None:
@@ -86,6 +92,7 @@ def _write_gguf(model: str, path: Path) -> None:
     if chats := "SmolLM2" in model:
         _add_tokenizer(writer, model)
         writer.add_eos_token_id(config["eos_token_id"])
+        writer.add_bos_token_id(config["bos_token_id"])
         writer.add_rope_freq_base(config["rope_theta"])
     else:
         writer.add_tokenizer_model("none")

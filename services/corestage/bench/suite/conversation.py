@@ -1,23 +1,18 @@
 """From a question's last sound to the reply's first audio, beside Pipecat and an earlier commit.
 
-python -m corestage.bench.suite.conversation FOLDER PIPECAT_PYTHON EARLIER_PYTHON
-
-The peer's models and the earlier commit's cache are kept in FOLDER. llama.cpp's tools must be on
-the PATH. CORESTAGE_TURN_MODEL may name a copy of Smart Turn.
+CORESTAGE_TURN_MODEL may name a copy of Smart Turn.
 """
 
-import os
-import sys
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from corestage import TruncatedWarning
 from corestage.bench import conversation
-from corestage.bench.suite.measuring import speech_data
+from corestage.bench.suite.measuring import speech_data, turn_model_name
 from corestage.bench.suite.pipecat_peer import Ask, pipecat
+from corestage.bench.suite.places import BUILD, program
 from corestage.bench.suite.report import OURS, reporting
 from corestage.bench.turns import in_turn, ratio
 from corestage.deployment import turn_model
@@ -41,17 +36,17 @@ QUESTIONS = (
 
 
 def smart_turn() -> str:
-    turn_model.pull(model := os.environ.get("CORESTAGE_TURN_MODEL", REPOSITORY))
+    turn_model.pull(model := turn_model_name())
     return model
 
 
-def main(path: str, pipecat_python: str, earlier_python: str) -> None:
+def main() -> None:
     warnings.simplefilter("ignore", TruncatedWarning)
-    (folder := Path(path).resolve()).mkdir(parents=True, exist_ok=True)
+    (folder := BUILD / "conversation").mkdir(parents=True, exist_ok=True)
     its_cache = {"CORESTAGE_CACHE": str(folder / "cache")}
     with (
-        pipecat(pipecat_python, folder, conversation.REPLY_TOKENS) as (peer, versions),
-        serve(program=[earlier_python, "-m", "corestage"], env=its_cache) as earlier,
+        pipecat(folder, conversation.REPLY_TOKENS) as (peer, versions),
+        serve(program=[program("earlier"), "-m", "corestage"], env=its_cache) as earlier,
         serve(STARTER.replace(REPOSITORY, smart_turn())) as ours,
     ):
         questions = [conversation.recorded(ours.client, text) for text in QUESTIONS]
@@ -87,4 +82,4 @@ def main(path: str, pipecat_python: str, earlier_python: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -20,16 +20,13 @@ from tests.support.speech import recordings
 
 MODEL, WHISPER = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai/whisper-base"
 TOKENS = 48
-NAMES = {"vllm-eager": "vLLM, eager", "vllm-compiled": "vLLM, compiled", "corestage": OURS}
+NAMES = {"vllm": "vLLM, compiled", "corestage": OURS}
 
 
 def config(model: str, kind: str) -> str:
-    """Ours, and vLLM eager and compiled at this CPU's best precision."""
-    ours = f'[stages.corestage]\nmodel = "{model}"\n'
-    return ours + "".join(
-        engine_stage(name, "vllm", model, f'kind = "{kind}"', compile=compiled)
-        for name, compiled in (("vllm-eager", "false"), ("vllm-compiled", "true"))
-    )
+    """Ours, and vLLM at this CPU's best precision. It is slower when it is not compiled."""
+    theirs = engine_stage("vllm", "vllm", model, f'kind = "{kind}"', compile="true")
+    return f'[stages.corestage]\nmodel = "{model}"\n{theirs}'
 
 
 def chat(client: Client, pipeline: str, streams: int) -> float:

@@ -2,22 +2,20 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from itertools import groupby
 
 import numpy as np
 
 from corestage.bench.suite.measuring import speech_data
 from corestage.bench.suite.report import Report, reporting
-from corestage.bench.words import character_errors, word_errors, words
+from corestage.bench.suite.transcribers import Clip, count_words
+from corestage.bench.words import character_errors, word_errors
 from tests.support.speech import RATE, noise, read, recordings
 from tests.support.whisper import BASE, SMALL, TINY, TURBO, text_of, transcribe, whisper
 
 MODELS = (TINY, BASE, SMALL, TURBO)
 WORDS = 2000  # of English, at least
 NOISE_DECIBELS = 10  # below the speech
-
-Clip = dict[str, Any]
 
 
 def noisy(clip: Clip) -> np.ndarray:
@@ -26,18 +24,22 @@ def noisy(clip: Clip) -> np.ndarray:
     return np.asarray(samples + noise(len(samples) / RATE, level))
 
 
-def count_words(clips: Sequence[Clip]) -> int:
-    return sum(len(words(clip["text"]).split()) for clip in clips)
-
-
-def shortest_english(folder: Path) -> list[Clip]:
-    """The shortest clips have the most padding."""
+def english_clips(words: int, longest: bool = False) -> list[Clip]:
+    """The shortest, which have the most padding, or else the longest."""
+    folder = speech_data()
     clips = [*recordings(folder / "manifest.jsonl"), *recordings(folder / "chapter.jsonl")]
-    clips.sort(key=lambda clip: clip["seconds"])
+    clips.sort(key=lambda clip: clip["seconds"], reverse=longest)
     for count in range(len(clips) + 1):
-        if count_words(clips[:count]) >= WORDS:
+        if count_words(clips[:count]) >= words:
             return clips[:count]
-    sys.exit(f"{folder} has fewer than {WORDS} words of English")
+    sys.exit(f"{folder} has fewer than {words} words of English")
+
+
+def other_languages(each: int | None = None) -> list[Clip]:
+    """At most `each` clips of a language."""
+    clips = recordings(speech_data() / "multilingual.jsonl")
+    by_language = groupby(clips, key=lambda clip: clip["language"])
+    return [clip for _, own in by_language for clip in list(own)[:each]]
 
 
 def compare(
@@ -61,11 +63,12 @@ def compare(
 
 
 def main() -> None:
-    folder = speech_data()
-    english, others = shortest_english(folder), recordings(folder / "multilingual.jsonl")
-    some = [clip for clip in english if clip["seconds"] < 10][::2]
+    some = [clip for clip in english_clips(WORDS) if clip["seconds"] < 10][::2]
     with reporting() as report:
         for model in sys.argv[1:] or MODELS:
+            fewer = model == TURBO  # which takes three times as long as all the others
+            english = english_clips(WORDS // 2 if fewer else WORDS)
+            others = other_languages(4 if fewer else None)
             compare(report, model, "other languages' characters", others, score=character_errors)
             compare(report, model, f"{count_words(english):,} English words", english)
             compare(report, model, f"{count_words(some)} of them in noise", some, noisy)

@@ -1,4 +1,4 @@
-"""Ten minutes of live speech at its own pace, through the running stack: `[MINUTES]`."""
+"""Three minutes of live speech at its own pace, through the running stack: `[MINUTES]`."""
 
 import sys
 import time
@@ -40,7 +40,7 @@ def script(minutes: float) -> tuple[np.ndarray, list[dict[str, Any]]]:
 
 
 def main() -> None:
-    samples, said = script(float(sys.argv[1]) if sys.argv[1:] else 10)
+    samples, said = script(float(sys.argv[1]) if sys.argv[1:] else 3)
 
     def spoken() -> Iterator[Audio]:
         for i, audio in enumerate(pieces(samples, PIECE), 1):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from corestage.deployment.speakers import DEFAULT_MODEL
+from corestage_runtime.audio.smart_turn import REPOSITORY
 from corestage_runtime.native import kernel_names
 from tests.support.servers import CORESTAGE
 from tests.support.speech import VARIABLE, speech_folder
@@ -25,6 +26,10 @@ def speech_data() -> Path:
 
 def speaker_model() -> str:
     return os.environ.get("CORESTAGE_SPEAKER_MODEL", DEFAULT_MODEL)
+
+
+def turn_model_name() -> str:
+    return os.environ.get("CORESTAGE_TURN_MODEL", REPOSITORY)
 
 
 def machine() -> str:

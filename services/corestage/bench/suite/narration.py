@@ -1,17 +1,13 @@
-"""A book becomes one M4B on a server that also takes short requests. It is killed once on the way.
-
-Give it the path of a book of at least 20,000 words.
-"""
+"""A book becomes one M4B on a server that also takes short requests, and is killed on the way."""
 
 import random
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import accumulate, cycle
 from pathlib import Path
 
 import av
@@ -19,6 +15,7 @@ import numpy as np
 import psutil
 
 from corestage.bench.speech import PROMPTS, time_stream
+from corestage.bench.suite.places import BUILD, PROSE
 from corestage.bench.suite.report import OURS, Report, reporting
 from corestage.narration.files import read_book
 from corestage.narration.script import Script
@@ -31,6 +28,7 @@ vocoder = { plugin = "piper", kind = "vocoder", model = "en_US-ljspeech-medium" 
 [pipelines.speak]
 stages = ["piper", "vocoder"]
 """
+WORDS = 20_000
 IDLE_REQUESTS = 15  # before, between and after the two runs
 
 
@@ -86,8 +84,16 @@ def report_on(report: Report, watch: Watch, passages: int) -> None:
         report.figure(f"Most memory of {who}, by quarter of the book", result, note)
 
 
+def opening(text: str) -> str:
+    """Up to the paragraph that has the last of `WORDS`."""
+    paragraphs = text.split("\n\n")
+    before = accumulate((len(paragraph.split()) for paragraph in paragraphs), initial=0)
+    return "\n\n".join(paragraphs[: sum(count < WORDS for count in before)])
+
+
 def main() -> None:
-    book = read_book(path := Path(sys.argv[1]))
+    (path := BUILD / "narrated.txt").write_text(opening(PROSE.read_text("utf-8")), "utf-8")
+    book = read_book(path)
     passages = Script(book).passages({})
     titles = [passage.chapter for passage in passages if passage.chapter]
     different = len({passage.text for passage in passages})

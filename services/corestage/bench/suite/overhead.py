@@ -51,7 +51,7 @@ def chunk_delays() -> dict[str, list[float]]:
         def orchestrated(text: str) -> list[float]:
             return delays(server.client.speak(text, options=options))
 
-        results = in_turn({"direct": direct, "orchestrated": orchestrated}, ["tick"], rounds=10)
+        results = in_turn({"direct": direct, "orchestrated": orchestrated}, ["tick"], rounds=5)
     return {name: [delay for row in rows for delay in row] for name, rows in results.items()}
 
 
@@ -73,7 +73,7 @@ def first_audio(server: Server) -> dict[str, list[float]]:
 
     with httpx2.Client() as http:
         routes = {form: partial(over_http, form) for form in MEDIA_TYPES}
-        return in_turn({"gRPC": over_grpc} | routes, PROMPTS[:6], rounds=6)
+        return in_turn({"gRPC": over_grpc} | routes, PROMPTS[:6], rounds=3)
 
 
 def main() -> None:

@@ -1,26 +1,35 @@
-"""Parakeet beside transformers, ONNX Runtime and our own whisper-small: `EXPORT_FOLDER`."""
+"""Parakeet beside transformers, ONNX Runtime, sherpa-onnx and our own whisper-small."""
 
-import copy
-import sys
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 import torch
 from transformers import AutoProcessor, ParakeetForTDT
 
 from corestage.bench.suite.measuring import THREADS, speech_data
-from corestage.bench.suite.parakeet_onnx import OnnxParakeet
+from corestage.bench.suite.parakeet_onnx import OnnxParakeet, export
+from corestage.bench.suite.peers import peer_process, peer_versions
+from corestage.bench.suite.places import PEER_MODELS
 from corestage.bench.suite.report import OURS, reporting
-from corestage.bench.suite.transcribe import Transcriber, compare
-from corestage_stages import Samples, Segment
+from corestage.bench.suite.transcribers import (
+    Transcriber,
+    chapter,
+    commands,
+    compare,
+    of_process,
+    of_segments,
+    short_clips,
+    without,
+)
+from corestage_runtime.machine.instructions import chosen_precision
+from corestage_stages import Samples
 from tests.support.parakeet import PARAKEET
+from tests.support.peers.worker import converted
 from tests.support.servers import serve
-from tests.support.speech import RATE, joined, read, recordings
+from tests.support.speech import RATE, read, recordings
 from tests.support.whisper import SMALL
 
 CONFIG = f"""
@@ -32,7 +41,6 @@ pipelines.exact.stages = ["exact"]
 pipelines.whisper.stages = ["whisper"]
 """
 CLIPS, ROUNDS = 8, 2  # of each kind of clip, and of the chapter
-LONGEST = 30 * RATE  # samples that the peer is given at once
 
 
 def in_transformers(model: Any, processor: Any, samples: Samples) -> str:
@@ -42,63 +50,49 @@ def in_transformers(model: Any, processor: Any, samples: Samples) -> str:
     return str(processor.batch_decode(tokens, skip_special_tokens=True)[0])
 
 
-def peer(hear: Callable[[Samples], str], cuts: dict[Path, list[int]]) -> Transcriber:
-    def transcribe(path: Path) -> Iterator[Segment]:
-        for piece in np.split(read({"audio": path}), cuts.get(path, [])):
-            yield Segment(hear(piece), 0, 0)
-
-    return transcribe
+def in_pieces(hear: Callable[[Samples], str]) -> Transcriber:
+    """The peers' attention costs the square of a length, so they are told where the pauses are."""
+    return lambda clip: map(hear, np.split(read(clip), clip.get("cuts", [])))
 
 
-def cuts_between(utterances: list[dict[str, Any]]) -> list[int]:
-    """The peer's attention costs the square of a length, so it is told where the pauses are."""
-    cuts, end = [0], 0
-    for length in (len(read(utterance)) for utterance in utterances):
-        if end + length - cuts[-1] > LONGEST:
-            cuts.append(end)
-        end += length
-    return cuts[1:]
+def exported() -> tuple[Any, Any, Path]:
+    """The model in transformers, its processor, and the folder of its ONNX graphs."""
+    model, processor = (kind.from_pretrained(PARAKEET) for kind in (ParakeetForTDT, AutoProcessor))
+    return model, processor, converted(PEER_MODELS / "parakeet", partial(export, model, processor))
 
 
 def main() -> None:
-    folder = speech_data()
-    commands = recordings(folder / "commands.jsonl")[::3][:CLIPS]
-    short = [clip for clip in recordings(folder / "manifest.jsonl") if clip["seconds"] < 10]
-    samples, text = joined(utterances := recordings(folder / "chapter.jsonl"))
     torch.set_num_threads(THREADS)
-    exact, processor = (kind.from_pretrained(PARAKEET) for kind in (ParakeetForTDT, AutoProcessor))
-    models = {"float32": exact, "bfloat16": copy.deepcopy(exact).bfloat16()}
-    exported = OnnxParakeet(exact, processor, Path(sys.argv[1]))
+    model, processor, folder = exported()
+    model.to(getattr(torch, precision := chosen_precision("auto")))
     with (
-        reporting("transformers", "torch", "onnxruntime") as report,
-        tempfile.NamedTemporaryFile(suffix=".flac") as file,
+        reporting("transformers", "torch", "onnxruntime", **peer_versions("sherpa-onnx")) as report,
+        chapter() as recording,
+        peer_process("sherpa_parakeet", folder=folder) as sherpa,
         serve(CONFIG) as server,
     ):
-        soundfile.write(chapter := Path(file.name), samples, RATE)
-        cuts, warm = {chapter: cuts_between(utterances)}, commands[0]["audio"]
         peers = {
-            f"transformers, {name}": peer(partial(in_transformers, model, processor), cuts)
-            for name, model in models.items()
+            f"transformers, {precision}": in_pieces(partial(in_transformers, model, processor)),
+            "ONNX Runtime, int8": in_pieces(OnnxParakeet(model.config, processor, folder)),
+            "sherpa-onnx, int8": of_process(sherpa),
         }
-        peers["ONNX Runtime, int8"] = peer(exported, cuts)
 
         def served(name: str, pipeline: str) -> dict[str, Transcriber]:
-            return {name: partial(server.client.transcribe, language="en", pipeline=pipeline)}
+            return {name: of_segments(server.client.transcribe, language="en", pipeline=pipeline)}
 
-        ours = served(OURS, "transcribe")
-        compare(report, "A spoken command, Parakeet", peers | ours, commands, warm)
-        compare(report, "A clip under 10 s, Parakeet", peers | ours, short[::6][:CLIPS], warm)
-        slowest = min(report.rows[-4:], key=lambda row: row.speed or 0)
-        del peers[slowest.who]
-        whisper = served(f"{OURS}, whisper-small", "whisper")
-        contenders, cases = peers | ours | whisper, [{"audio": chapter, "text": text}]
-        compare(report, "A 4.5-minute recording, Parakeet", contenders, cases * ROUNDS, warm, True)
+        ours, short, warm = served(OURS, "transcribe"), short_clips(), commands()[0]
+        compare(report, "A spoken command, Parakeet", peers | ours, commands()[::3][:CLIPS], warm)
+        slow = compare(report, "A clip under 10 s, Parakeet", peers | ours, short[::6][:CLIPS])
+        contenders = without(peers, slow) | ours | served(f"{OURS}, whisper-small", "whisper")
+        work = "A 4.5-minute recording, Parakeet"
+        compare(report, work, contenders, [recording] * ROUNDS, warm, headline=True)
         unrounded = served(f"{OURS}, float32", "exact")
         compare(report, f"{len(short)} clips under 10 s, Parakeet", ours | unrounded, short, warm)
-        others = recordings(folder / "multilingual.jsonl")
+        others = recordings(speech_data() / "multilingual.jsonl")
         others = [clip for clip in others if clip["language"] in ("de", "es")]
-        work = f"{len(others)} German and Spanish clips, Parakeet"
-        compare(report, work, ours | unrounded, others, warm)
+        compare(
+            report, f"{len(others)} German and Spanish clips, Parakeet", ours | unrounded, others
+        )
 
 
 if __name__ == "__main__":

@@ -1,21 +1,17 @@
-"""What rounding the weights costs SmolLM2-360M, beside llama.cpp's own files.
-
-python -m corestage.bench.suite.perplexity TEXT GGUF
-
-GGUF is the model in F16 from llama.cpp's converter, and llama.cpp's tools must be on the PATH.
-"""
+"""What rounding the weights costs SmolLM2-360M, beside llama.cpp's own files."""
 
 import re
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from corestage.bench.suite.chat_models import SMOLLM
+import corestage_chat
+from corestage.bench.suite.chat_models import SMOLLM, peer_file
 from corestage.bench.suite.measuring import THREADS
+from corestage.bench.suite.places import PROSE, program
 from corestage.bench.suite.report import Row, reporting
 from corestage_chat.model import Model
 from corestage_runtime.arrays import Array
@@ -24,7 +20,7 @@ from corestage_stages import StageSpec
 
 CHUNK = 512  # tokens. As in llama-perplexity, each stands alone and its second half is scored
 SCORED = slice(CHUNK // 2, CHUNK - 1)
-CHUNKS, COMPARED_CHUNKS = 40, 4
+CHUNKS, COMPARED_CHUNKS = 20, 2
 
 
 def load(model: str | Path, precision: str) -> Model:
@@ -44,24 +40,25 @@ def perplexity(model: Model, chunks: Array) -> float:
     return float(np.exp(-np.mean([own[range(len(own)), following] for own, following in pairs])))
 
 
-def peer(file: Path, text: str, chunks: int, *flags: str) -> str:
-    command = ["llama-perplexity", "-m", file, "-f", text, "-c", CHUNK, "--chunks", chunks]
-    command += ["-t", THREADS, "--no-escape", *flags]
+def peer(file: Path, chunks: int, *flags: str) -> str:
+    command = [program("llama.cpp", "llama-perplexity"), "-m", file, "-f", PROSE, "-c", CHUNK]
+    command += ["--chunks", chunks, "-t", THREADS, "--no-escape", *flags]
     return subprocess.run([*map(str, command)], capture_output=True, text=True, check=True).stderr
 
 
-def peer_log_probabilities(file: Path, text: str) -> tuple[Array, Array]:
+def peer_log_probabilities(file: Path) -> tuple[Array, Array]:
     """Its tokens, and what it makes of them. It saves each row as an offset and a scale."""
-    peer(file, text, COMPARED_CHUNKS, "--kl-divergence-base", saved := f"{file}.logits")
-    _, vocabulary, chunks = np.fromfile(saved, np.int32, 3, offset=8)
-    tokens = np.fromfile(saved, np.int32, chunks * CHUNK, offset=20).reshape(chunks, CHUNK)
-    row = np.dtype([("scale", "f4"), ("offset", "f4"), ("codes", "u2", vocabulary)])
-    rows = np.fromfile(saved, row, offset=20 + tokens.nbytes)
+    with tempfile.TemporaryDirectory() as folder:
+        peer(file, COMPARED_CHUNKS, "--kl-divergence-base", saved := f"{folder}/logits")
+        _, vocabulary, chunks = np.fromfile(saved, np.int32, 3, offset=8)
+        tokens = np.fromfile(saved, np.int32, chunks * CHUNK, offset=20).reshape(chunks, CHUNK)
+        row = np.dtype([("scale", "f4"), ("offset", "f4"), ("codes", "u2", vocabulary)])
+        rows = np.fromfile(saved, row, offset=20 + tokens.nbytes)
     return tokens, rows["codes"] * rows["scale"][:, None] + rows["offset"][:, None]
 
 
-def agreement(file: Path, text: str, chunks: Array) -> str:
-    tokens, theirs = peer_log_probabilities(file, text)
+def agreement(file: Path, chunks: Array) -> str:
+    tokens, theirs = peer_log_probabilities(file)
     assert np.array_equal(tokens, chunks[:COMPARED_CHUNKS]), "the tokenizers differ"
     ours = np.concatenate(list(log_probabilities(load(file, "float32"), tokens)))
     divergence = (np.exp(ours) * (ours - theirs)).sum(axis=1).mean()
@@ -69,12 +66,13 @@ def agreement(file: Path, text: str, chunks: Array) -> str:
     return f"{divergence:.4f} nats apart, with the same likeliest token in {same:.1%}"
 
 
-def main(text: str, whole: str) -> None:
+def main() -> None:
+    corestage_chat.corestage_pull(SMOLLM)
     exact = load(SMOLLM, "float32")
-    tokens = exact.prompter.encode(Path(text).read_text(encoding="utf-8"))
+    tokens = exact.prompter.encode(PROSE.read_text(encoding="utf-8"))
     chunks = np.array(tokens[: CHUNKS * CHUNK]).reshape(CHUNKS, CHUNK)
     work = f"Perplexity over {chunks.size:,} tokens"
-    with reporting() as report, tempfile.TemporaryDirectory() as folder:
+    with reporting() as report:
         base = perplexity(exact, chunks)
 
         def add(who: str, found: float, size: int) -> None:
@@ -86,15 +84,13 @@ def main(text: str, whole: str) -> None:
             size = sum(m.data.nbytes for m in [*model.decoder.matrices, model.head.matrix])
             found = base if precision == "float32" else perplexity(model, chunks)
             add(f"Corestage, {precision}", found, size)
-        files = {kind: Path(folder, f"{kind}.gguf") for kind in ("F16", "Q8_0", "Q4_0", "Q4_K_M")}
-        for kind, file in files.items():
-            subprocess.run(["llama-quantize", whole, file, kind], capture_output=True, check=True)
+        files = {kind: peer_file(SMOLLM, kind) for kind in ("F16", "Q8_0", "Q4_0", "Q4_K_M")}
         for kind in ("Q8_0", "Q4_0"):
-            (estimate,) = re.findall(r"estimate: PPL = ([\d.]+)", peer(files[kind], text, CHUNKS))
+            (estimate,) = re.findall(r"estimate: PPL = ([\d.]+)", peer(files[kind], CHUNKS))
             add(f"llama.cpp, {kind}", float(estimate), files[kind].stat().st_size)
         for kind, file in files.items():
-            report.figure(f"Our logits and llama.cpp's from {kind}", agreement(file, text, chunks))
+            report.figure(f"Our logits and llama.cpp's from {kind}", agreement(file, chunks))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -11,11 +11,12 @@ from typing import Any
 import httpx2
 import numpy as np
 import soxr
-from ctranslate2.converters import TransformersConverter
 
+import corestage_piper
 from corestage.bench.suite.chat_models import peer_file
 from corestage.bench.suite.measuring import THREADS
-from corestage.bench.suite.page import ROOT
+from corestage.bench.suite.places import ROOT, program
+from corestage.bench.suite.whisper_peers import for_ctranslate2
 from corestage.deployment.config import load_preset
 from corestage_runtime.model_files import require
 from corestage_stages import Audio
@@ -26,17 +27,15 @@ Ask = Callable[[Audio], dict[str, Any]]
 
 
 @contextmanager
-def pipecat(python: str, folder: Path, tokens: int) -> Iterator[tuple[Ask, dict[str, str]]]:
-    """Gives a way to ask it, and its packages' versions. Converted models are kept in `folder`."""
+def pipecat(folder: Path, tokens: int) -> Iterator[tuple[Ask, dict[str, str]]]:
+    """Gives a way to ask it, and its packages' versions. Questions are saved in `folder`."""
     starter, port = load_preset("starter"), free_port()
     whisper, chat, voice = (starter.stages[name].model for name in ("whisper", "chat", "piper"))
-    if not (converted := folder / Path(whisper).name).exists():
-        converter = TransformersConverter(whisper, copy_files=["tokenizer.json"])
-        converter.convert(str(converted), quantization="int8")
+    corestage_piper.corestage_pull(voice)
     locale, name, quality = voice.split("-")
     graph = require("rhasspy/piper-voices", f"{locale[:2]}/{locale}/{name}/{quality}/{voice}.onnx")
     setup = {
-        "whisper": str(converted),
+        "whisper": for_ctranslate2(whisper),
         "url": (url := f"http://127.0.0.1:{port}/v1"),
         "voice": str(graph),
         "system": starter.pipelines["talk"].options["system"],
@@ -44,10 +43,11 @@ def pipecat(python: str, folder: Path, tokens: int) -> Iterator[tuple[Ask, dict[
         "threads": THREADS,
     }
     flags = f"--port {port} -t {THREADS} -c 2048 -np 1 -fa on --offline --log-disable"
-    command = [python, str(_AGENT), json.dumps(setup)]
+    command = [str(program("clients")), str(_AGENT), json.dumps(setup)]
+    server = [program("llama.cpp", "llama-server"), "-m", peer_file(chat, "Q8_0"), *flags.split()]
     quiet = os.environ | {"HF_HUB_OFFLINE": "1", "ORT_DISABLE_TELEMETRY": "1"}
     with (
-        running(["llama-server", "-m", str(peer_file(chat, "Q8_0", folder)), *flags.split()]),
+        running(server),
         subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=quiet
         ) as agent,

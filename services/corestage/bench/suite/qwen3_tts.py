@@ -1,11 +1,7 @@
-"""Qwen3-TTS 0.6B through the running stack, beside the makers' package in float32.
-
-python -m corestage.bench.suite.qwen3_tts MAKERS_PYTHON CHECKPOINT
-"""
+"""Qwen3-TTS 0.6B through the running stack, beside the makers' package in float32."""
 
 import json
 import subprocess
-import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,6 +15,7 @@ import psutil
 from corestage import TruncatedWarning
 from corestage.bench.speech import time_stream
 from corestage.bench.suite.limits import Limits
+from corestage.bench.suite.places import QWEN, program
 from corestage.bench.suite.qwen3_tts_limits import (
     PRECISIONS,
     SENTENCE,
@@ -45,8 +42,8 @@ def config(model: str, precision: str = "int8") -> str:
 
 
 @contextmanager
-def makers(python: str, model: str) -> Iterator[Callable[..., dict[str, Any]]]:
-    command = [python, "-m", "tests.support.qwen3_tts.makers", model]
+def makers(model: str) -> Iterator[Callable[..., dict[str, Any]]]:
+    command = [str(program("qwen")), "-m", "tests.support.qwen3_tts.makers", model]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as peer:
@@ -99,7 +96,8 @@ def memory(server: Server) -> int:
     return sum(process.memory_full_info().pss for process in [parent, *parent.children()])
 
 
-def main(python: str, model: str) -> None:
+def main() -> None:
+    model = str(QWEN)
     warnings.simplefilter("ignore", TruncatedWarning)
     starts = []
     for _ in range(4):  # the first fills the caches
@@ -112,7 +110,7 @@ def main(python: str, model: str) -> None:
             speak(server, FRAMES)
             sizes[precision] = memory(server)
 
-    with makers(python, model) as ask:
+    with makers(model) as ask:
         exactness = check_exactness(model, ask(16, greedy=True))
         with serve(config(model)) as int8, serve(config(model, "int4")) as int4:
             contenders: dict[str, Callable[[int], Any]] = {
@@ -148,4 +146,4 @@ def main(python: str, model: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

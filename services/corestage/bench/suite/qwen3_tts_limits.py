@@ -1,9 +1,5 @@
-"""Each Qwen3-TTS stage alone, beside what the machine allows.
+"""Each Qwen3-TTS stage alone, beside what the machine allows."""
 
-python -m corestage.bench.suite.qwen3_tts_limits CHECKPOINT
-"""
-
-import sys
 import time
 from collections.abc import Callable
 
@@ -11,6 +7,7 @@ import numpy as np
 
 from corestage.bench.suite.limits import Limits
 from corestage.bench.suite.measuring import THREADS
+from corestage.bench.suite.places import QWEN
 from corestage.bench.suite.report import LIMIT, OURS, Report, reporting
 from corestage.bench.turns import in_turn, ratio
 from corestage_qwen3_tts.model import Model
@@ -94,8 +91,8 @@ def report_vocoder(report: Report, limits: Limits, folder: str) -> None:
     report.compare("The vocoder, for a frame", "ms", costs, 1, notes)
 
 
-def main(folder: str) -> None:
-    limits = Limits()
+def main() -> None:
+    limits, folder = Limits(), str(QWEN)
     with reporting() as report:
         for precision in PRECISIONS:
             report_decoders(report, limits, folder, precision)
@@ -103,4 +100,4 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

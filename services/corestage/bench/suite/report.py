@@ -1,19 +1,27 @@
 """A benchmark's figures, saved as `results/NAME.json` for `page.py`."""
 
 import json
+import os
+import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from corestage.bench.suite.measuring import machine
-from corestage.bench.turns import ratio, spread
+from corestage.bench.suite.places import ROOT
+from corestage.bench.turns import spread
 
 RESULTS = Path(__file__).with_name("results")
 OURS, LIMIT = "Corestage", "Hardware limit"
+RUN_VARIABLE = "CORESTAGE_BENCH_RUN"
+"""When the run of several benchmarks began."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +30,13 @@ class Row:
     who: str
     result: str
     speed: float | None = None
-    """Against the fastest peer."""
+    """Against the fastest peer, by their medians."""
     note: str = ""
     headline: bool = False
     baseline: bool = False
+    mean: str = ""
+    mean_speed: float | None = None
+    mean_baseline: bool = False
 
 
 @dataclass
@@ -40,15 +51,27 @@ class Report:
         digits: int = 0,
         notes: Mapping[str, str] = {},
         headline: str = "",
+        aside: Collection[str] = (),
     ) -> None:
-        """Less is better. Whoever is not named as ours or as the limit is a peer."""
-        peers = [who for who in costs if not who.startswith((OURS, LIMIT))]
-        best = min(peers, key=lambda who: ratio(costs[who], [1]), default=None)
+        """Less is better. Whoever is not named as ours or as the limit is a peer.
+
+        The peers in `aside` are shown, but cannot be the baseline.
+        """
+        peers = [who for who in costs if not who.startswith((OURS, LIMIT)) and who not in aside]
+        medians = {who: float(np.median(own)) for who, own in costs.items()}
+        means = {who: float(np.mean(own)) for who, own in costs.items()}
+        best = min(peers, key=medians.__getitem__, default=None)
+        best_mean = min(peers, key=means.__getitem__, default=None)
         for who, own in costs.items():
-            speed = round(ratio(costs[best], own), 2) if best else None
             result = spread(own, digits) if len(own) > 1 else f"{own[0]:.{digits}f}"
+            speed = round(medians[best] / medians[who], 2) if best else None
             about = notes.get(who, ""), who == headline, who == best
-            self.add(Row(work, who, f"{result} {unit}".strip(), speed, *about))
+            row = Row(work, who, f"{result} {unit}".strip(), speed, *about)
+            if best_mean:
+                mean = f"{means[who]:.{digits}f} {unit}".strip()
+                speed = round(means[best_mean] / means[who], 2)
+                row = replace(row, mean=mean, mean_speed=speed, mean_baseline=who == best_mean)
+            self.add(row)
 
     def figure(self, work: str, result: str, note: str = "") -> None:
         self.add(Row(work, OURS, result, note=note))
@@ -62,6 +85,21 @@ class Report:
         )
 
 
+def now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def commit() -> str:
+    """What a run itself writes is not a change."""
+
+    def git(*arguments: str) -> str:
+        return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True).strip()
+
+    written = [f":!{path}" for path in (RESULTS.relative_to(ROOT), "docs", "README.md")]
+    changed = git("diff", "--name-only", "HEAD", "--", *written)
+    return git("rev-parse", "--short", "HEAD") + (" with changes" if changed else "")
+
+
 @contextmanager
 def reporting(*packages: str, **versions: str) -> Iterator[Report]:
     """Named after the running module. Nothing is saved unless the block ends well."""
@@ -70,6 +108,8 @@ def reporting(*packages: str, **versions: str) -> Iterator[Report]:
     saved: dict[str, Any] = {
         "command": " ".join([f"python -m corestage.bench.suite.{name}", *sys.argv[1:]]),
         "machine": machine(),
+        "date": os.environ.get(RUN_VARIABLE) or now(),
+        "commit": commit(),
         "versions": {package: version(package) for package in packages} | versions,
         "rows": list(map(asdict, report.rows)),
     }

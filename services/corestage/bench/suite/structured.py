@@ -1,7 +1,4 @@
-"""Whether the smallest chat model's replies fit their schemas, and what a schema costs in speed.
-
-python -m corestage.bench.suite.structured
-"""
+"""Whether the smallest chat model's replies fit their schemas, and what a schema costs in speed."""
 
 import json
 import time

@@ -1,48 +1,30 @@
-"""whisper-large-v3-turbo beside faster-whisper, on fewer recordings, since each takes so long."""
+"""whisper-large-v3-turbo beside its peers, on fewer recordings, since each takes so long."""
 
-import tempfile
-from functools import partial
-from pathlib import Path
-
-import soundfile
-from faster_whisper import BatchedInferencePipeline
-
-from corestage.bench.suite.measuring import speech_data
+from corestage.bench.suite.peers import peer_versions
 from corestage.bench.suite.report import OURS, reporting
-from corestage.bench.suite.transcribe import Transcriber, compare, load_peer, peer_with
+from corestage.bench.suite.transcribe import ours
+from corestage.bench.suite.transcribers import chapter, commands, compare, short_clips, without
+from corestage.bench.suite.whisper_peers import PACKAGES, whisper_peers
 from tests.support.servers import serve
-from tests.support.speech import RATE, joined, recordings
 from tests.support.whisper import TURBO, config_of
 
 CLIPS = 6  # of each kind
 
 
 def main() -> None:
-    folder = speech_data()
-    commands = recordings(folder / "commands.jsonl")[::4][:CLIPS]
-    short = [clip for clip in recordings(folder / "manifest.jsonl") if clip["seconds"] < 10]
-    samples, text = joined(recordings(folder / "chapter.jsonl"))
-    peer, warm = load_peer(TURBO), commands[0]["audio"]
     with (
-        reporting("faster-whisper", "ctranslate2") as report,
-        tempfile.NamedTemporaryFile(suffix=".flac") as file,
+        reporting("faster-whisper", "ctranslate2", **peer_versions(*PACKAGES)) as report,
+        chapter() as recording,
+        whisper_peers(TURBO) as peers,
         serve(config_of(TURBO)) as server,
     ):
-        soundfile.write(chapter := Path(file.name), samples, RATE)
-        ours = partial(server.client.transcribe, language="en")
-        untimed = partial(ours, options={"word_timestamps": False, "timestamps": False})
-        for_clips: dict[str, Transcriber] = {
-            "faster-whisper": peer_with(peer, without_timestamps=True),
-            OURS: untimed,
-        }
-        compare(report, "A spoken command, turbo", for_clips, commands, warm)
-        compare(report, "A clip under 10 s, turbo", for_clips, short[::8][:CLIPS], warm)
-        for_chapter: dict[str, Transcriber] = {
-            "faster-whisper, batched": peer_with(BatchedInferencePipeline(peer)),
-            OURS: partial(ours, options={"word_timestamps": False}),
-        }
-        cases = [{"audio": chapter, "text": text}]
-        compare(report, "A 4.5-minute recording, turbo", for_chapter, cases, warm)
+        untimed = ours(server.client, timestamps=False, word_timestamps=False)
+        contenders, spoken = peers.for_clips | {OURS: untimed}, commands()[::4][:CLIPS]
+        slow = compare(report, "A spoken command, turbo", contenders, spoken, spoken[0])
+        clips = short_clips()[::8][:CLIPS]
+        compare(report, "A clip under 10 s, turbo", without(contenders, slow), clips)
+        contenders = peers.for_chapter | {OURS: ours(server.client, word_timestamps=False)}
+        compare(report, "A 4.5-minute recording, turbo", without(contenders, slow), [recording])
 
 
 if __name__ == "__main__":

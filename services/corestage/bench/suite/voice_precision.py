@@ -1,13 +1,11 @@
-"""What multiplying in bfloat16 does to each voice, beside float32: `TEXT`, a file of English prose.
+"""What multiplying in bfloat16 does to each voice, beside float32.
 
 Kokoro needs a voice for each of `OTHER_LANGUAGES`, and the extra `cjk`.
 """
 
 import re
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -16,6 +14,7 @@ import soxr
 import corestage_kokoro_tts
 import corestage_piper
 from corestage.bench.suite.measuring import THREADS, speech_data
+from corestage.bench.suite.places import PROSE
 from corestage.bench.suite.report import Report, reporting
 from corestage.bench.words import character_errors, word_errors
 from corestage_runtime.audio.mel import mel_filters, power_spectra
@@ -24,7 +23,7 @@ from tests.support import kokoro
 from tests.support.speech import RATE, recordings
 from tests.support.whisper import SMALL, text_of, transcribe, whisper
 
-SENTENCES = 100
+SENTENCES, RESEEDED = 60, 4
 PIPER_VOICES = ("en_US-ljspeech-medium", "en_GB-cori-high")
 OTHER_LANGUAGES = ("es", "ja", "zh")
 _SENTENCE = re.compile(r"(?<=[a-z]\. )[A-Z][a-z,]*(?: [A-Za-z,]+){7,15}\.")  # 8 to 16 words
@@ -70,9 +69,9 @@ def compare(
 ) -> None:
     """`texts` are sentences, each with its language."""
 
-    def spoken(precision: str, seed: int) -> list[Samples]:
+    def spoken(precision: str, seed: int, count: int | None = None) -> list[Samples]:
         voice = Voice(plugin, spec, precision)
-        return [voice.say(text, language, seed) for text, language in texts]
+        return [voice.say(text, language, seed) for text, language in texts[:count]]
 
     def errors(sounds: Sequence[Samples]) -> float:
         heard = (
@@ -81,28 +80,30 @@ def compare(
         )
         return score([text for text, _ in texts], heard)
 
-    exact, rounded, reseeded = spoken("float32", 0), spoken("bfloat16", 0), spoken("float32", 1)
-    note = f"Another seed: {distance(exact, reseeded):.2f} dB"
+    exact, rounded = spoken("float32", 0), spoken("bfloat16", 0)
+    note = f"Another seed: {distance(exact[:RESEEDED], spoken('float32', 1, RESEEDED)):.2f} dB"
     report.figure(f"{work}: log-mel distance", f"{distance(exact, rounded):.2f} dB", note)
     unit = "word" if score is word_errors else "character"
     note = f"Float32: {errors(exact):.2f}%"
     report.figure(f"{work}: {unit} errors", f"{errors(rounded):.2f}%", note)
 
 
-def main(prose: str) -> None:
-    found = _SENTENCE.findall(" ".join(Path(prose).read_text(encoding="utf-8").split()))
+def main() -> None:
+    found = _SENTENCE.findall(" ".join(PROSE.read_text(encoding="utf-8").split()))
     english = [(sentence, "en") for sentence in found[:SENTENCES]]
-    assert len(english) == SENTENCES, f"{prose} has too few plain sentences"
+    assert len(english) == SENTENCES, f"{PROSE} has too few plain sentences"
     clips = recordings(speech_data() / "multilingual.jsonl")
     others = [(c["text"], c["language"]) for c in clips if c["language"] in OTHER_LANGUAGES]
     spec = StageSpec(model=kokoro.MODEL, settings=kokoro.SETTINGS)
     with reporting() as report:
+        corestage_kokoro_tts.corestage_pull(kokoro.MODEL, kokoro.SETTINGS)
         work = f"Kokoro, {len(others)} sentences in other languages"
         compare(report, work, corestage_kokoro_tts, spec, others, character_errors)
         compare(report, "Kokoro, af_heart", corestage_kokoro_tts, spec, english)
         for voice in PIPER_VOICES:
+            corestage_piper.corestage_pull(voice)
             compare(report, voice, corestage_piper, StageSpec(model=voice), english)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

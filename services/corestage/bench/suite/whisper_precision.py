@@ -2,19 +2,19 @@
 
 import sys
 
-from corestage.bench.suite.kept_padding import count_words
-from corestage.bench.suite.measuring import speech_data
+from corestage.bench.suite.kept_padding import english_clips, other_languages
 from corestage.bench.suite.report import reporting
+from corestage.bench.suite.transcribers import count_words
 from corestage.bench.words import character_errors, word_errors
-from tests.support.speech import read, recordings
+from tests.support.speech import read
 from tests.support.whisper import TURBO, text_of, transcribe, whisper
+
+WORDS = 700
 
 
 def main() -> None:
-    folder = speech_data()
-    short = [clip for clip in recordings(folder / "manifest.jsonl") if clip["seconds"] < 10]
-    english = short + recordings(folder / "chapter.jsonl")[::2]
-    others = recordings(folder / "multilingual.jsonl")
+    # In float32 every clip costs a whole window, so long ones give the most words for the time.
+    english, others = english_clips(WORDS, longest=True), other_languages(3)
     kinds = [
         (f"{count_words(english):,} English words", english, word_errors),
         ("other languages' characters", others, character_errors),
