@@ -19,7 +19,7 @@ from wyoming.tts import (
     SynthesizeVoice,
 )
 
-from tests.support.servers import serve, toy_config, wait_for
+from tests.support.servers import wait_for
 from tests.support.wyoming import exchange
 
 
@@ -115,10 +115,9 @@ def test_a_malformed_event_is_refused_by_its_field(toys, event, cause):
     assert (error.code, cause in error.text) == ("InvalidRequest", True), error.text
 
 
-def test_leaving_stops_the_stages():
-    with serve(toy_config(extra="options.repeat = 100_000_000")) as server:
-        exchange(server, Synthesize("Hello."), "audio-chunk")
-        wait_for(lambda: not any(stage["active"] for stage in server.stages().values()))
+def test_leaving_stops_the_stages(toys):
+    exchange(toys, SynthesizeStart(), SynthesizeChunk("Hello. More is to come"), "audio-chunk")
+    wait_for(lambda: not any(toys.stages()[name]["active"] for name in ("the-ar", "the-vocoder")))
 
 
 def test_a_client_that_vanishes_or_cannot_be_answered_harms_only_itself(toys):
