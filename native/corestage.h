@@ -177,11 +177,13 @@ typedef struct {
     const float *distance_bias; /* as wide as the queries; or NULL */
 } cs_attention;
 
-/* Attention of many rows to all of `length` keys and values, which are slots of floats as wide as the
- * queries. Both of its products are in `spans`. The output has only floats, and may be the queries. */
+/* Attention of many rows to all of `length` keys and values, which are as wide as the queries. Both of
+ * its products are in `spans`. Every buffer has only floats, and the output may be the queries. */
 typedef struct {
-    cs_buffer queries, output;
-    int keys, values, length, head_size;
+    cs_buffer queries, keys, values, output;
+    cs_buffer bias; /* one wide, and added to each key's scores in every head; or NULL */
+    int length;     /* 0 if there is a key for each of the batch's rows */
+    int head_size;
     float scale;
     cs_spans spans;
 } cs_flash_attention;

@@ -107,7 +107,7 @@ typedef struct {
 /* One head, in rows of `stride` floats. Its chunks are [block of CS_SPAN positions][keys, values]. */
 typedef struct {
     const cs_flash_attention *op;
-    const float *queries, *keys, *values;
+    const float *queries, *keys, *values, *bias;
     float *output;
     cs_chunk *chunks;
     size_t stride;

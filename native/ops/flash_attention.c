@@ -13,9 +13,9 @@ static cs_flash_head head_at(const job *j, int index) {
     const cs_flash_attention *op = j->op;
     float *const *slots = (float *const *)j->c->batch->slots;
     int at = (j->first_head + index) * op->head_size;
-    return (cs_flash_head){op, slots[op->queries.floats] + at, slots[op->keys] + at, slots[op->values] + at,
-                           slots[op->output.floats] + at, j->chunks + (size_t)index * j->blocks * cs_block_chunks(op),
-                           op->queries.width};
+    return (cs_flash_head){op, slots[op->queries.floats] + at, slots[op->keys.floats] + at, slots[op->values.floats] + at,
+                           slots[op->bias.floats], slots[op->output.floats] + at,
+                           j->chunks + (size_t)index * j->blocks * cs_block_chunks(op), op->queries.width};
 }
 
 static void pack_task(const void *argument, int index) {
@@ -31,7 +31,9 @@ static void attend_task(const void *argument, int index) {
     j->c->kernels->flash_attend(&head, row, cs_min(j->strip_rows, j->c->batch->rows - row));
 }
 
-bool cs_run_flash_attention(const cs_context *c, const cs_flash_attention *op) {
+bool cs_run_flash_attention(const cs_context *c, const cs_flash_attention *given) {
+    cs_flash_attention whole = *given, *op = &whole;
+    if (!op->length) op->length = c->batch->rows;
     int heads = op->queries.width / op->head_size, round = cs_min(heads, cs_pool_threads(c->pool));
     job j = {c, op, .blocks = cs_ceil(op->length, CS_SPAN), .strip_rows = cs_strip_rows(c, CS_FLASH_ROWS, round)};
     j.strips = cs_ceil(c->batch->rows, j.strip_rows);

@@ -15,7 +15,7 @@ from corestage_whisper.padding import FEWEST, Layout, Padding, full_window, posi
 
 log = logging.getLogger(__name__)
 
-_CLUSTER_COUNTS = (128, 256, 512)  # tried in turn. More would save too little
+_CLUSTER_COUNTS = (128, 256, 384, 512)  # tried in turn. More would save too little
 _TOLERANCE = 0.015  # nats for each token. Rounding to int8 alone gives up to 0.01
 
 Predict = Callable[[Samples, Layout], Array]

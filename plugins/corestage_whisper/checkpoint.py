@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from corestage_runtime import GROUP, Weights, model_files
+from corestage_runtime import GROUP, Pool, SpanWeights, Weights, model_files
 from corestage_stages import InvalidRequest, StageSpec
 
 HEAD = 64  # features, in every published Whisper
-_LINEAR = r"(_proj|fc\d|embed_tokens|proj_out)\.weight$"
+_MANY_ROWS = r"(\.encoder\..*(_proj|fc\d)|encoder_attn\.[kv]_proj)\.weight$"
+_FEW_ROWS = rf"^(?!.*{_MANY_ROWS}).*(_proj|fc\d|embed_tokens|proj_out)\.weight$"
 _GUESSED_LAYERS = 4  # at most, when the checkpoint does not say which heads follow the audio
 
 
@@ -31,12 +32,20 @@ def generation_settings(model: str) -> dict[str, Any]:
 
 
 class Checkpoint:
-    def __init__(self, spec: StageSpec) -> None:
+    def __init__(self, spec: StageSpec, pool: Pool) -> None:
         self.config = model_files.read_json(model_files.require(spec.model, "config.json"))
         self.generation = generation_settings(spec.model)
         self.files = model_files.weight_files(spec.model)
         self.encoder, self.decoder = self._shape("encoder"), self._shape("decoder")
-        self.weights = Weights.load("whisper", self.files, spec.precision, _LINEAR)
+        self.exact = spec.precision != "int8"
+        self.in_spans = not self.exact and pool.kernels != "amx"  # GEMMs use no tiles
+        self.for_audio = (
+            SpanWeights.load_spans("whisper-audio", self.files, pool, _MANY_ROWS)
+            if self.in_spans
+            else Weights.load("whisper-audio", self.files, spec.precision, _MANY_ROWS)
+        )
+        """With the matrices that every position of the audio meets."""
+        self.weights = Weights.load("whisper", self.files, spec.precision, _FEW_ROWS)
 
     @property
     def named_alignment_heads(self) -> list[tuple[int, int]]:

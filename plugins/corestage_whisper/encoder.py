@@ -25,11 +25,11 @@ class Encoded:
 
 
 class Encoder:
-    def __init__(self, pool: Pool, checkpoint: Checkpoint, decoder: Decoder, exact: bool) -> None:
+    def __init__(self, pool: Pool, checkpoint: Checkpoint, decoder: Decoder) -> None:
         tensors, width = checkpoint.weights.tensors, decoder.width
         self._bins: int = checkpoint.config["num_mel_bins"]
         self._decoder, self.depth = decoder, checkpoint.encoder.depth
-        self._layers = EncoderLayers(pool, checkpoint, exact)
+        self._layers = EncoderLayers(pool, checkpoint)
         self._places = tensors.floats("model.encoder.embed_positions.weight", (POSITIONS, width))
 
         def convolution(name: str, inputs: int) -> Convolution:

@@ -46,15 +46,15 @@ _PIECE = 48  # tokens read in one step, so that a long text holds up the others 
 
 class Whisper:
     def __init__(self, spec: StageSpec) -> None:
-        checkpoint, exact = Checkpoint(spec), spec.precision != "int8"
-        weights, pool = checkpoint.weights, Pool(spec)
+        checkpoint = Checkpoint(spec, pool := Pool(spec))
+        weights = checkpoint.weights
         self.generation = checkpoint.generation
         tokenizer = model_files.require(spec.model, "tokenizer.json")
         self.vocabulary = Vocabulary(tokenizer, self.generation)
         self.context: int = checkpoint.config["max_target_positions"]
         self.aligns_well = bool(checkpoint.named_alignment_heads)
-        self.decoder = Decoder(pool, checkpoint, exact)
-        self.encoder = Encoder(pool, checkpoint, self.decoder, exact)
+        self.decoder = Decoder(pool, checkpoint)
+        self.encoder = Encoder(pool, checkpoint, self.decoder)
         table = "model.decoder.embed_tokens.weight"
         weights.tensors.check(table, (checkpoint.config["vocab_size"], self.decoder.width))
         self._embedding = weights.tensors[table]

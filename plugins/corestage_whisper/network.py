@@ -1,6 +1,7 @@
 """Whisper's two stacks of layers as programs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from corestage_runtime import (
     Array,
     Buffer,
     Builder,
+    GemmBuilder,
     KVCache,
     KVLayer,
     KVLayout,
@@ -24,13 +26,15 @@ from corestage_whisper.checkpoint import HEAD, Checkpoint, Shape
 _EPSILON = 1e-5
 _CROSS_LAYERS = 6  # in one step: about the work of one of the encoder's layers
 
+Attend = Callable[[Buffer, Buffer, Buffer], Buffer]
+"""From queries, keys and values to the mixed values."""
+
 
 class _Blocks:
     """The parts of one stack, named as in transformers. `x` is the residual stream."""
 
-    def __init__(self, weights: Weights, prefix: str, shape: Shape) -> None:
-        self._weights, self._prefix, self._shape = weights, prefix, shape
-        self.ops = Builder(narrow=True)
+    def __init__(self, ops: Builder, weights: Weights, prefix: str, shape: Shape) -> None:
+        self.ops, self._weights, self._prefix, self._shape = ops, weights, prefix, shape
         self.x = self.ops.argument(shape.width)
 
     def norm(self, name: str, out: Buffer | None = None) -> Buffer:
@@ -43,12 +47,17 @@ class _Blocks:
     def project(self, x: Buffer, at: str, parts: str) -> list[Buffer]:
         return self.ops.linears(x, *(self._matrix(f"{at}.{part}_proj") for part in parts))
 
-    def add_self_attention(self, layer: int, kv: KVLayer, causal: bool) -> None:
+    def add_self_attention(self, layer: int, attend: Attend) -> None:
         at = f"layers.{layer}.self_attn"
-        queries, keys, values = self.project(self.norm(f"{at}_layer_norm"), at, "qkv")
-        self.ops.store(keys, values, kv)
-        mixed = self.ops.attend(queries, kv, causal=causal)
+        mixed = attend(*self.project(self.norm(f"{at}_layer_norm"), at, "qkv"))
         self.ops.linear(mixed, self._matrix(f"{at}.out_proj"), add_to=self.x)
+
+    def through_cache(self, kv: KVLayer, causal: bool) -> Attend:
+        def attend(queries: Buffer, keys: Buffer, values: Buffer) -> Buffer:
+            self.ops.store(keys, values, kv)
+            return self.ops.attend(queries, kv, causal=causal)
+
+        return attend
 
     def add_cross_attention(self, layer: int, kv: KVLayer, watched: Sequence[int]) -> None:
         at = f"layers.{layer}.encoder_attn"
@@ -67,47 +76,60 @@ class _Blocks:
         return self._weights.matrix(f"{self._prefix}.{name}", shape)
 
 
+def _audio_builder(checkpoint: Checkpoint) -> Builder:
+    return GemmBuilder("int8") if checkpoint.in_spans else Builder(narrow=True)
+
+
 class EncoderLayers:
     """A section for each layer, so that a long window can yield to other requests."""
 
-    def __init__(self, pool: Pool, checkpoint: Checkpoint, exact: bool) -> None:
-        shape = checkpoint.encoder
-        net = _Blocks(checkpoint.weights, "model.encoder", shape)
-        self.depth, self._cache = shape.depth, KVCache(KVLayout(1, shape.heads, HEAD, exact))
-        (kv,) = net.ops.cache(self._cache.layout)  # every layer writes over the last one's
+    def __init__(self, pool: Pool, checkpoint: Checkpoint) -> None:
+        shape, ops = checkpoint.encoder, _audio_builder(checkpoint)
+        net = _Blocks(ops, checkpoint.for_audio, "model.encoder", shape)
+        bias = ops.argument(1)
+        self._caches: list[KVCache] = []
+        attend: Attend
+        if isinstance(ops, GemmBuilder):
+            attend = partial(ops.attend_to_all, head_size=HEAD, bias=bias)
+        else:  # every layer writes over the last one's keys and values
+            self._caches.append(cache := KVCache(KVLayout(1, shape.heads, HEAD, checkpoint.exact)))
+            (kv,) = ops.cache(cache.layout)
+            attend = net.through_cache(kv, causal=False)
         for layer in range(shape.depth):
-            net.add_self_attention(layer, kv, causal=False)
+            net.add_self_attention(layer, attend)
             net.add_feed_forward(layer)
-            net.ops.mark()
+            ops.mark()
         net.norm("layer_norm", out=net.x)
-        self._program = net.ops.build(pool)
+        self._program = ops.build(pool)
 
     def run(self, x: Array, section: int, bias: Array | None) -> None:
         """In place. The section after the last layer is the final norm."""
-        self._cache.reserve(len(x))
-        self._cache.set_bias(bias)
-        self._program.run([x], [Rows(len(x), [self._cache])], section)
+        for cache in self._caches:
+            cache.reserve(len(x))
+            cache.set_bias(bias)
+        column = np.zeros(len(x), np.float32) if bias is None else bias.astype(np.float32)
+        self._program.run([x, column[:, None]], [Rows(len(x), self._caches)], section)
 
 
 class Decoder:
-    def __init__(self, pool: Pool, checkpoint: Checkpoint, exact: bool) -> None:
+    def __init__(self, pool: Pool, checkpoint: Checkpoint) -> None:
         shape, weights = checkpoint.decoder, checkpoint.weights
         self.width, self.watched = shape.width, len(checkpoint.alignment_heads)
-        self._layout = KVLayout(shape.depth, shape.heads, HEAD, exact)
+        self._layout = KVLayout(shape.depth, shape.heads, HEAD, checkpoint.exact)
         places = np.full((shape.depth, shape.heads), -1)
         for place, (layer, head) in enumerate(checkpoint.alignment_heads):
             places[layer, head] = place
 
-        net = _Blocks(weights, "model.decoder", shape)
+        net = _Blocks(Builder(narrow=True), weights, "model.decoder", shape)
         own, cross = net.ops.cache(self._layout), net.ops.cache(self._layout)
         for layer in range(shape.depth):
-            net.add_self_attention(layer, own[layer], causal=True)
+            net.add_self_attention(layer, net.through_cache(own[layer], causal=True))
             net.add_cross_attention(layer, cross[layer], places[layer].tolist())
             net.add_feed_forward(layer)
         net.norm("layer_norm", out=net.x)
         self._layers = net.ops.build(pool)
 
-        net = _Blocks(weights, "model.decoder", shape)
+        net = _Blocks(_audio_builder(checkpoint), checkpoint.for_audio, "model.decoder", shape)
         for layer, kv in enumerate(net.ops.cache(self._layout)):
             keys, values = net.project(net.x, f"layers.{layer}.encoder_attn", "kv")
             net.ops.store(keys, values, kv)

@@ -68,6 +68,25 @@ def test_a_model_described_for_products_runs_as_gemms():
     assert np.allclose(run(GemmBuilder("float32")), run(Builder()), atol=1e-5)
 
 
+def test_attending_to_all_rows_is_as_through_a_cache():
+    def run(attend, batch=()):
+        ops = GemmBuilder("float32")
+        x, keys, values, column = (ops.argument(width) for width in (64, 64, 64, 1))
+        mixed = attend(ops, ops.linear(x, Matrix.of(normal(64, 64) / 8)), keys, values, column)
+        ops.linear(mixed, Matrix.of(np.eye(64, dtype="f")), out=x)
+        ops.build(pool()).run([*(rows := normal(3, 300, 64)), bias[:, None]], batch)
+        return rows[0]
+
+    def cached(ops, queries, keys, values, _):
+        ops.store(keys, values, *(kv := ops.cache(layout)))
+        return ops.attend(queries, *kv, causal=False)
+
+    bias, layout = normal(300), KVLayout(1, 2, 32, exact=True)
+    expected = run(cached, [Rows(300, [KVCache(layout, 300, bias)])])
+    found = run(lambda ops, *parts: ops.attend_to_all(*parts, head_size=32))
+    assert np.allclose(found, expected, atol=1e-5)
+
+
 def test_wrong_shapes_never_reach_the_c_core():
     matrix = Matrix.of(normal(8, 32))
     with pytest.raises(InvalidRequest, match="does not take 48"):

@@ -97,11 +97,12 @@ typedef struct {
 } running_softmax;
 
 /* Up to LANES queries from `row`, whose scores stay in the first-level cache between the two passes. */
-CS_INLINE void weigh_rows(cs_spans spans, running_softmax *s, int row, int rows, int length, int size) {
+CS_INLINE void weigh_rows(cs_spans spans, running_softmax *s, int row, int rows, const float *bias, int length, int size) {
     int padded = padded_length(length);
     float tops[LANES] = {0};
     for (int r = 0; r < rows; r++) {
         float *scores = s->scores[row + r];
+        add_vector(bias, 0, length, scores);
         for (int i = length; i < padded; i++) scores[i] = -INFINITY;
         vec peaks[4];
         memcpy(peaks, scores, sizeof peaks);
@@ -121,12 +122,12 @@ CS_INLINE void weigh_rows(cs_spans spans, running_softmax *s, int row, int rows,
     store(s->mass + row, load(s->mass + row) * kept + load(masses) * unit);
 }
 
-static void weigh_block(cs_spans spans, running_softmax *s, int rows, int length, int size) {
+static void weigh_block(cs_spans spans, running_softmax *s, int rows, const float *bias, int length, int size) {
     for (int row = 0; row < rows; row += LANES) {
         int count = cs_min(LANES, rows - row);
-        if (spans == CS_INT8_SPANS) weigh_rows(CS_INT8_SPANS, s, row, count, length, size);
-        else if (spans == CS_BFLOAT16_SPANS) weigh_rows(CS_BFLOAT16_SPANS, s, row, count, length, size);
-        else weigh_rows(CS_FLOAT32_SPANS, s, row, count, length, size);
+        if (spans == CS_INT8_SPANS) weigh_rows(CS_INT8_SPANS, s, row, count, bias, length, size);
+        else if (spans == CS_BFLOAT16_SPANS) weigh_rows(CS_BFLOAT16_SPANS, s, row, count, bias, length, size);
+        else weigh_rows(CS_FLOAT32_SPANS, s, row, count, bias, length, size);
     }
 }
 
@@ -150,7 +151,7 @@ static void flash_attend(const cs_flash_head *head, int row, int rows) {
         mixing.chunks = scoring.chunks + cs_key_chunks(op);
         mixing.x.width = padded_length(length);
         multiply_chunks(&scoring, rows, cs_ceil(length, CS_PANEL), false, mixing.chunks, s.scores[0]);
-        weigh_block(op->spans, &s, rows, length, size);
+        weigh_block(op->spans, &s, rows, head->bias ? head->bias + block * CS_SPAN : NULL, length, size);
         multiply_chunks(&mixing, rows, cs_ceil(size, CS_PANEL), true, scoring.chunks + cs_block_chunks(op), s.mixed[0]);
     }
     for (int r = 0; r < rows; r++)

@@ -101,7 +101,10 @@ static void multiply_chunks(const cs_term *term, int rows, int panels, bool adds
 
 /* Few rows wait for memory, so they take one panel at a time, which reads the chunks in order. */
 static void multiply_term(const cs_term *term, int rows, int panels, bool adds, float *sums) {
-    if (rows > STREAMING_ROWS) return multiply_chunks(term, rows, panels, adds, term->chunks, sums);
+    if (rows > STREAMING_ROWS) {
+        multiply_chunks(term, rows, panels, adds, term->chunks, sums);
+        return;
+    }
     int count = cs_spans_in(term->x.spans, term->x.width);
     for (int panel = 0; panel < panels; panel++) {
         cs_term part = {term->x, term->chunks + panel * count};

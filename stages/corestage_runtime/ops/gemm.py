@@ -31,7 +31,7 @@ class GemmBuilder(Builder):
     def __init__(self, arithmetic: str) -> None:
         """`arithmetic` is `int8`, `bfloat16` or `float32`."""
         super().__init__()
-        self._spans = SPANS[arithmetic]
+        self._arithmetic, self._spans = arithmetic, SPANS[arithmetic]
 
     def build(self, pool: Pool) -> Program:
         sections = [section for section in self._sections if section]
@@ -70,6 +70,22 @@ class GemmBuilder(Builder):
         output = super().attend(queries, kv, **how)
         self._quantizable.discard(output)  # it cannot fill spans
         return output
+
+    def attend_to_all(
+        self, queries: Buffer, keys: Buffer, values: Buffer, bias: Buffer, head_size: int
+    ) -> Buffer:
+        """Each row sees every row of the batch, with no cache, and its result replaces its query.
+
+        `bias` is one wide, and is added to each key's scores.
+        """
+        fits = keys.width == values.width == queries.width and bias.width == 1
+        require(fits, f"keys and values must be {queries.width} wide, and their bias 1")
+        queries.floats = keys.floats = values.floats = bias.floats = True
+        self._quantizable.discard(queries)
+        heads = _heads(queries.width, head_size, self._arithmetic)
+        buffers = {"queries": queries, "keys": keys, "values": values, "bias": bias}
+        self._add("flash_attention", **buffers, output=queries, **heads)
+        return queries
 
     def _product(
         self,
@@ -112,20 +128,24 @@ def _vector(vector: Array | None, width: int) -> Array | None:
     return vector
 
 
+def _heads(width: int, size: int, arithmetic: str) -> dict[str, Any]:
+    fits = size % LANES == width % size == 0 and size <= MAX_HEAD_SIZE
+    require(fits, f"heads of {size} do not fit {width}")
+    return {"head_size": size, "scale": size**-0.5, "spans": SPANS[arithmetic]}
+
+
 def flash_attention(
     pool: Pool, arithmetic: str, head_size: int, queries: Array, keys: Array, values: Array
 ) -> None:
     """Each is float32 [positions, heads * head_size]. Every query sees every key, and is replaced
     by its result."""
     arrays, width = (queries, keys, values), queries.shape[1]
-    fits = head_size % LANES == width % head_size == 0 and head_size <= MAX_HEAD_SIZE
-    require(fits, f"heads of {head_size} do not fit {width}")
     fits = keys.shape == values.shape == (len(keys), width) and len(keys) > 0
     if not fits or any(array.dtype != np.float32 for array in arrays):
         raise ValueError(f"keys and values must be some rows of float32, {width} wide")
-    own = {"floats": 1, "width": width}
-    fields = {"queries": own, "output": own, "keys": 2, "values": 3, "length": len(keys)}
-    fields |= {"head_size": head_size, "scale": head_size**-0.5, "spans": SPANS[arithmetic]}
+    places = {"queries": 1, "output": 1, "keys": 2, "values": 3}
+    fields: dict[str, Any] = {name: {"floats": at, "width": width} for name, at in places.items()}
+    fields |= _heads(width, head_size, arithmetic) | {"length": len(keys)}
     op = ffi.new("cs_op *", {"kind": lib.CS_FLASH_ATTENTION, "flash_attention": fields})
     slots = ffi.new("void *[]", [ffi.NULL, *map(pointer, arrays)])
     pool.run(op, 1, ffi.new("cs_batch *", {"slots": slots, "rows": len(queries)}))

@@ -50,7 +50,7 @@ class SpanWeights(Weights):
         files: Sequence[Path],
         pool: Pool,
         pattern: str,
-        rename: Callable[[Tensors], Tensors],
+        rename: Callable[[Tensors], Tensors] = lambda tensors: tensors,
     ) -> Self:
         """As `Weights.load` does in int8, but for a `GemmBuilder`."""
 
