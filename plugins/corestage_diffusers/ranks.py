@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 _POLL_TIMEOUT = 0.1  # seconds for which a step waits for a message
 _DEFAULT_VARIABLES = {
     "THP_MEM_ALLOC_ENABLE": "1",  # torch then takes far fewer page faults
+    "GOMP_SPINCOUNT": "10000",  # or torch's idle threads hold the engine's cores for milliseconds
     "DIFFUSERS_VERBOSITY": "error",
     "TRANSFORMERS_VERBOSITY": "error",
 }
