@@ -1,6 +1,7 @@
 """The life of a stage process: load, warm up, serve, drain."""
 
 import asyncio
+import ctypes
 import json
 import logging
 import os
@@ -28,9 +29,11 @@ from corestage_stages.discovery import plugin_named
 log = logging.getLogger(__name__)
 
 _CHECK_EVERY = 2.0  # seconds
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # mallopt's parameters
 
 
 def run(launch: Launch, report: TextIO) -> NoReturn:
+    _reuse_freed_memory()
     try:
         new_event_loop().run_until_complete(_serve(launch, report))
         os._exit(0)
@@ -41,6 +44,14 @@ def run(launch: Launch, report: TextIO) -> NoReturn:
             log.exception("the stage failed")
         print(explain_in_full(error), file=report)
     os._exit(1)  # a normal exit would wait for the compute thread, which may be what is stuck
+
+
+def _reuse_freed_memory() -> None:
+    """Each step makes and frees arrays of a few MB, and fresh pages cost a vocoder a third of its
+    time. These are the most that malloc would raise its own thresholds to."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 async def _serve(launch: Launch, report: TextIO) -> None:
