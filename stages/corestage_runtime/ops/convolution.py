@@ -14,6 +14,7 @@ from corestage_runtime.ops import winograd
 from corestage_runtime.ops.convolution_weights import Filters
 
 SLOTS = ("x", "history", "residual", "output", "moments")
+_SMALL_WEIGHTS = 256 << 10  # bytes, which stay in a core's own cache
 
 
 class Snake(NamedTuple):
@@ -170,6 +171,8 @@ def _check(signal: Array | None, rows: int, channels: int) -> None:
 
 def _block_rows(filters: Filters, dilation: int) -> int:
     """Whole tiles or runs. Each block reads the weights anew, so large ones get more rows."""
+    if filters.taps == 1 and filters.packed.nbytes <= _SMALL_WEIGHTS:
+        return 32  # or threads would split the outputs, and each activate all of the inputs
     if not filters.winograd:
         return 384 if filters.bfloat16 or filters.inputs > 192 else 192
     period = winograd.RUN * dilation
