@@ -31,12 +31,14 @@ class Encoder:
         self._decoder, self.depth = decoder, checkpoint.encoder.depth
         self._layers = EncoderLayers(pool, checkpoint)
         self._places = tensors.floats("model.encoder.embed_positions.weight", (POSITIONS, width))
+        bfloat16 = pool.has_bfloat16 and not checkpoint.exact
 
         def convolution(name: str, inputs: int) -> Convolution:
             """As one tap over three frames side by side, so that it can skip frames."""
             weight = tensors.floats(f"model.encoder.{name}.weight", (width, inputs, _TAPS))
             bias = tensors.floats(f"model.encoder.{name}.bias", (width,))
-            return Convolution(pool, Filters.strided(weight, bias, _TAPS), after="gelu")
+            filters = Filters.strided(weight, bias, _TAPS, bfloat16=bfloat16)
+            return Convolution(pool, filters, after="gelu")
 
         self._convolutions = (convolution("conv1", self._bins), 1), (convolution("conv2", width), 2)
 

@@ -61,11 +61,14 @@ class Filters:
         return cls(packed, bias, inputs, taps, 1, bfloat16, fast)
 
     @classmethod
-    def strided(cls, weight: Array, bias: Array | None, stride: int) -> Self:
+    def strided(
+        cls, weight: Array, bias: Array | None, stride: int, *, bfloat16: bool = False
+    ) -> Self:
         """From [outputs, inputs, taps * stride], for rows that each hold `stride` of a signal's."""
         outputs, inputs, _ = weight.shape
         by_row = weight.reshape(outputs, inputs, -1, stride).transpose(0, 3, 1, 2)
-        return cls.of(by_row.reshape(outputs, stride * inputs, -1), bias, plain=True)
+        wide = by_row.reshape(outputs, stride * inputs, -1)
+        return cls.of(wide, bias, bfloat16=bfloat16, plain=True)
 
     @classmethod
     def transposed(
