@@ -12,7 +12,7 @@ from corestage_whisper.rules import Rules
 
 _NEAR_TIE = 0.2  # nats: about the most by which the kept padding moves one token against another
 # A tie between "The" and "the" changes no word itself, but it moves the later ones by this much.
-_NEAR_TIE_AFTER_SPELLING = 1.0
+_NEAR_TIE_AFTER_SPELLING = 1.5
 
 
 @dataclass(frozen=True)
