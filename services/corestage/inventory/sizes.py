@@ -7,11 +7,11 @@ PROCESS_BYTES = 100_000_000
 _MEGABYTES = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": 270,
     "Qwen/Qwen3-1.7B": 4100,
-    "Qwen/Qwen3-TTS-12Hz-0.6B-CustomVoice": 2500,
     "black-forest-labs/FLUX.2-klein-4B": 16000,
     "en_US-ljspeech-medium": 64,
     "funasr/campplus": 34,
     "nvidia/parakeet-tdt-0.6b-v3": 2500,
+    "onnx-community/Kokoro-82M-v1.0-ONNX": 350,
     "openai/whisper-base": 290,
     "openai/whisper-large-v3-turbo": 1600,
     "pipecat-ai/smart-turn-v3": 9,

@@ -31,7 +31,11 @@ OTHERS = {
     "funasr/campplus": ["campplus_cn_common.bin"],
     "madebyollin/taef2": ["taef2.safetensors"],
     "onnx-community/pyannote-segmentation-3.0": ["onnx/model.onnx"],
-    "onnx-community/Kokoro-82M-v1.0-ONNX": ["onnx/model.onnx", "tokenizer.json"],
+    "onnx-community/Kokoro-82M-v1.0-ONNX": [
+        "onnx/model.onnx",
+        "tokenizer.json",
+        "voices/af_heart.bin",
+    ],
 }
 PIPER_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "de_DE-thorsten-medium")
 
