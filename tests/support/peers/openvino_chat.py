@@ -29,7 +29,8 @@ def load(model, folder, threads, weights, **properties):
     def complete(prompt, reply):
         """Gives the seconds until the first token, and for each one after it."""
         tokens = openvino.Tensor(random.integers(1000, 40_000, (1, prompt)))
-        times = chat.generate(tokens, max_new_tokens=reply + 1, ignore_eos=True).perf_metrics
+        how = {"max_new_tokens": reply + 1, "eos_token_id": 0, "ignore_eos": True}
+        times = chat.generate(tokens, openvino_genai.GenerationConfig(**how)).perf_metrics
         return times.get_ttft().mean / 1000, times.get_tpot().mean / 1000
 
     return complete

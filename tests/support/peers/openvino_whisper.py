@@ -10,11 +10,13 @@ import openvino_genai
 from tests.support.peers.worker import RATE, answer, converted, read
 
 
-def export(model, task, folder):
+def export(model, folder):
     from optimum.exporters.openvino import main_export  # slow to import
     from optimum.intel import OVConfig
 
-    main_export(model, folder, task, ov_config=OVConfig(dtype="fp16"), convert_tokenizer=True)
+    how = {"ov_config": OVConfig(dtype="fp16"), "model_loading_kwargs": {"torch_dtype": "float32"}}
+    task = "automatic-speech-recognition-with-past"
+    main_export(model, folder, task, convert_tokenizer=True, **how)
 
 
 def round_weights(graph, **how):
@@ -48,7 +50,7 @@ def convert(exact, calibration, folder):
 
 
 def load(model, folder, threads, calibration=(), **properties):
-    exact = converted(folder, partial(export, model, "automatic-speech-recognition-with-past"))
+    exact = converted(folder, partial(export, model))
     kind = "int8" if calibration else "int8-weights"
     folder = converted(f"{folder}-{kind}", partial(convert, exact, calibration))
     whisper = openvino_genai.WhisperPipeline(
