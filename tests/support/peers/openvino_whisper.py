@@ -7,7 +7,7 @@ import nncf
 import openvino
 import openvino_genai
 
-from tests.support.peers.worker import RATE, answer, converted, read
+from tests.support.peers.worker import RATE, answer, converted, in_pieces, read
 
 
 def export(model, folder):
@@ -57,11 +57,10 @@ def load(model, folder, threads, calibration=(), **properties):
         folder, "CPU", INFERENCE_NUM_THREADS=threads, **properties
     )
 
-    def transcribe(path, cuts):
-        """It finds its own way through a long recording."""
-        return whisper.generate(read(path).tolist(), language="<|en|>", task="transcribe").texts[0]
+    def hear(samples):
+        return whisper.generate(samples.tolist(), language="<|en|>", task="transcribe").texts[0]
 
-    return transcribe
+    return in_pieces(hear)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from functools import partial
 import sherpa_onnx
 
 from tests.support.peers.sherpa_whisper import hear
-from tests.support.peers.worker import answer
+from tests.support.peers.worker import answer, in_pieces
 
 
 def load(folder, threads):
@@ -13,7 +13,7 @@ def load(folder, threads):
     recognizer = sherpa_onnx.OfflineRecognizer.from_transducer(
         *(f"{folder}/{name}" for name in names), num_threads=threads, model_type="nemo_transducer"
     )
-    return partial(hear, recognizer)
+    return in_pieces(partial(hear, recognizer))
 
 
 if __name__ == "__main__":

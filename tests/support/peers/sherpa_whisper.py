@@ -13,7 +13,7 @@ from tests.support.peers.worker import (
     answer,
     converted,
     hub_json,
-    read,
+    in_pieces,
     whisper_tokens,
     whisper_weights,
 )
@@ -155,15 +155,11 @@ def convert(model, folder):
     (folder / "tokens.txt").write_bytes(b"".join(lines))
 
 
-def hear(recognizer, path, cuts):
-    """It takes less than 30 s at once, so it is told where to cut a recording."""
-    texts = []
-    for piece in np.split(read(path), cuts):
-        stream = recognizer.create_stream()
-        stream.accept_waveform(RATE, piece)
-        recognizer.decode_stream(stream)
-        texts.append(stream.result.text)
-    return " ".join(texts)
+def hear(recognizer, samples):
+    stream = recognizer.create_stream()
+    stream.accept_waveform(RATE, samples)
+    recognizer.decode_stream(stream)
+    return stream.result.text
 
 
 def load(model, folder, threads, padding=30):
@@ -173,7 +169,7 @@ def load(model, folder, threads, padding=30):
     recognizer = sherpa_onnx.OfflineRecognizer.from_whisper(
         *files, language="en", num_threads=threads, tail_paddings=padding * FRAMES_A_SECOND
     )
-    return partial(hear, recognizer)
+    return in_pieces(partial(hear, recognizer))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from tests.support.peers.worker import (
     answer,
     converted,
     hub_json,
-    read,
+    in_pieces,
     whisper_tokens,
     whisper_weights,
 )
@@ -78,17 +78,16 @@ def load(model, folder, threads, weights="Q4_0", flash_attention=False, padding=
     settings |= {"n_max_text_ctx": 0, "greedy": {"best_of": 1}}
     whisper = Model(str(file), context_params=context, **settings)
 
-    def transcribe(path, cuts):
-        """It finds its own way through a long recording."""
-        seconds = len(samples := read(path)) / RATE
+    def hear(samples):
+        seconds = len(samples) / RATE
         window = min(POSITIONS, math.ceil((seconds + padding) * POSITIONS_A_SECOND / 64) * 64)
-        how = {"audio_ctx": window, "no_timestamps": seconds < 30}
+        how = {"audio_ctx": window, "no_timestamps": True}
         if padding < 30:  # it then often repeats itself, so it gets sherpa-onnx's limit and one try
             how |= {"max_tokens": math.ceil(6 * seconds), "temperature_inc": 0.0}
         segments = whisper.transcribe(samples, **how)
         return " ".join(segment.text for segment in segments)
 
-    return transcribe
+    return in_pieces(hear)
 
 
 if __name__ == "__main__":

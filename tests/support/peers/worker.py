@@ -42,6 +42,11 @@ def read(path):
     return soxr.resample(samples.mean(axis=1), rate, RATE)
 
 
+def in_pieces(hear):
+    """Takes a file, and where to cut it into pieces of under 30 s. `hear` takes each one."""
+    return lambda path, cuts: " ".join(map(hear, np.split(read(path), cuts)))
+
+
 def hub_json(model, name):
     return json.loads(Path(hf_hub_download(model, name)).read_text(encoding="utf-8"))
 
