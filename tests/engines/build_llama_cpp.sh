@@ -3,12 +3,7 @@
 set -euo pipefail
 target=$1
 package=llama_cpp_python-0.3.38
-
-"${PYTHON:-python3}" -m venv --clear "$target"
-pip=("$target/bin/python" -m pip --quiet --disable-pip-version-check)
-"${pip[@]}" install scikit-build-core
-"${pip[@]}" download --no-deps --no-binary :all: --no-build-isolation --dest "$target" "${package/-/==}"
-tar --extract --file "$target/$package.tar.gz" --directory "$target"
+source "$(dirname "$0")/unpack_source.sh"
 
 # GCC 12 drops the stores that fill AMX's configuration, unless there is a barrier after them.
 source=$target/$package/vendor/llama.cpp

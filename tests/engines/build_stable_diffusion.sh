@@ -3,12 +3,7 @@
 set -euo pipefail
 target=$1
 package=stable_diffusion_cpp_python-0.4.7
-
-"${PYTHON:-python3}" -m venv --clear "$target"
-pip=("$target/bin/python" -m pip --quiet --disable-pip-version-check)
-"${pip[@]}" install scikit-build-core
-"${pip[@]}" download --no-deps --no-binary :all: --no-build-isolation --dest "$target" "${package/-/==}"
-tar --extract --file "$target/$package.tar.gz" --directory "$target"
+source "$(dirname "$0")/unpack_source.sh"
 
 # Only its steps are timed, and no change touches those. It then loads no VAE, takes a Wan of two
 # blocks, and without a text encoder attends to as many tokens as with one.

@@ -90,8 +90,6 @@ def compare(report: Report, name: str, spec: StageSpec, contenders: Contenders) 
         return Timing(0, read / limits.bytes_per_second())
 
     for prompt, count in ROUNDS.items():
-        if prompt == LONG and (spec.model, spec.precision) != (SMOLLM, "int4"):
-            continue  # the others would take ten minutes
         timings = in_turn(contenders | {LIMIT: limit}, [prompt], count, warm=prompt != SHORT)
         if prompt != SHORT:
             costs = {who: [t.prompt for t in timings[who]] for who in contenders}

@@ -63,12 +63,10 @@ def compare(
 
 
 def main() -> None:
-    some = [clip for clip in english_clips(WORDS) if clip["seconds"] < 10][::2]
+    english, others = english_clips(WORDS), other_languages()
+    some = [clip for clip in english if clip["seconds"] < 10][::2]
     with reporting() as report:
         for model in sys.argv[1:] or MODELS:
-            fewer = model == TURBO  # which takes three times as long as all the others
-            english = english_clips(WORDS // 2 if fewer else WORDS)
-            others = other_languages(4 if fewer else None)
             compare(report, model, "other languages' characters", others, score=character_errors)
             compare(report, model, f"{count_words(english):,} English words", english)
             compare(report, model, f"{count_words(some)} of them in noise", some, noisy)

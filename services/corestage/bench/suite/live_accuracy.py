@@ -55,7 +55,7 @@ def heard(plugin: str, model: str, samples: Samples) -> tuple[list[Segment], lis
 
 
 def main() -> None:
-    given = sys.argv[1:] or ["whisper", BASE, "5", "parakeet", PARAKEET, "5"]
+    given = sys.argv[1:] or ["whisper", BASE, "10", "parakeet", PARAKEET, "6"]
     with reporting() as report, ProcessPoolExecutor(2) as pool:
         for plugin, model, minutes in zip(given[::3], given[1::3], given[2::3], strict=True):
             plugin_named(plugin).pull(model)

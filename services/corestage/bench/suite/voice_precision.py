@@ -23,7 +23,7 @@ from tests.support import kokoro
 from tests.support.speech import RATE, recordings
 from tests.support.whisper import SMALL, text_of, transcribe, whisper
 
-SENTENCES, RESEEDED = 60, 4
+SENTENCES, RESEEDED = 100, 4
 PIPER_VOICES = ("en_US-ljspeech-medium", "en_GB-cori-high")
 OTHER_LANGUAGES = ("es", "ja", "zh")
 _SENTENCE = re.compile(r"(?<=[a-z]\. )[A-Z][a-z,]*(?: [A-Za-z,]+){7,15}\.")  # 8 to 16 words

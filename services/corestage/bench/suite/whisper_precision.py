@@ -9,7 +9,7 @@ from corestage.bench.words import character_errors, word_errors
 from tests.support.speech import read
 from tests.support.whisper import TURBO, text_of, transcribe, whisper
 
-WORDS = 700
+WORDS = 1000
 
 
 def main() -> None:
