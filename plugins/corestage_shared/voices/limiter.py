@@ -42,6 +42,16 @@ class PeakLimiter:
         self._reductions = np.zeros(2 * self._ahead, np.int64)  # of the latest samples
 
     def _push(self, loud: NDArray[np.float64]) -> Samples:
+        waiting = np.concatenate([self._held, loud])
+        ready = max(0, len(waiting) - self._ahead)
+        self._held = waiting[ready:]
+        if not self._reductions.any() and np.abs(loud).max(initial=0) <= CEILING:
+            return waiting[:ready].astype(np.float32)
+        shares = self._shares(loud)
+        return np.asarray(waiting[:ready] * shares[len(shares) - ready :], np.float32)
+
+    def _shares(self, loud: NDArray[np.float64]) -> NDArray[np.float64]:
+        """How much of each sample to keep. They lag `_ahead` samples behind `loud`."""
         needed = np.ceil(_FULL * (1 - CEILING / np.fmax(np.abs(loud), CEILING))).astype(np.int64)
         # A reduction fades by `_release` a sample, unless a later peak needs more.
         faded = self._release * np.arange(1, len(loud) + 1)
@@ -52,12 +62,7 @@ class PeakLimiter:
         # Every maximum in a sample's mean covers that sample, so the mean is reduction enough.
         width = self._ahead + 1
         totals = np.concatenate([[0], np.cumsum(_sliding_max(reductions, width))])
-        means = (totals[width:] - totals[:-width]) / (width * _FULL)  # `_ahead` behind `loud`
-
-        waiting = np.concatenate([self._held, loud])
-        ready = max(0, len(waiting) - self._ahead)
-        self._held = waiting[ready:]
-        return np.asarray(waiting[:ready] * (1 - means[len(means) - ready :]), np.float32)
+        return 1 - (totals[width:] - totals[:-width]) / (width * _FULL)
 
 
 def _sliding_max(values: NDArray[np.int64], width: int) -> NDArray[np.int64]:
