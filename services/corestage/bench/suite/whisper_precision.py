@@ -2,12 +2,12 @@
 
 import sys
 
-from corestage.bench.suite.kept_padding import english_clips, other_languages
+from corestage.bench.suite.kept_padding import MODELS, english_clips, other_languages
 from corestage.bench.suite.report import reporting
 from corestage.bench.suite.transcribers import count_words
 from corestage.bench.words import character_errors, word_errors
 from tests.support.speech import read
-from tests.support.whisper import TURBO, text_of, transcribe, whisper
+from tests.support.whisper import text_of, transcribe, whisper
 
 WORDS = 1000
 
@@ -20,7 +20,7 @@ def main() -> None:
         ("other languages' characters", others, character_errors),
     ]
     with reporting() as report:
-        for model in sys.argv[1:] or [TURBO]:
+        for model in sys.argv[1:] or MODELS:
             for name, clips, score in kinds:
                 errors = {}
                 for precision in ("int8", "float32"):
