@@ -1,6 +1,7 @@
 import os
 import sys
 from functools import cache
+from pathlib import Path
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1", GRPC_VERBOSITY="NONE")
 # Threads that spin as they wait would take the cores from the other worker.
@@ -74,6 +75,11 @@ def qwen(tmp_path_factory):
 def private_cache(tmp_path_factory, monkeypatch):
     """Keeps what is derived from throwaway models out of the user's cache."""
     monkeypatch.setenv("CORESTAGE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+def pytest_collection_modifyitems(items):
+    """The files beside this one are long. Were they last, one worker would end them alone."""
+    items.sort(key=lambda item: item.path.parent != Path(__file__).parent)
 
 
 @pytest.hookimpl(wrapper=True)
