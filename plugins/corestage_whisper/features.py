@@ -11,6 +11,7 @@ HOP = 160  # samples: 10 ms
 POSITION = 2 * HOP  # samples per encoder position: its second convolution has stride 2
 WINDOW = 30 * SAMPLE_RATE  # samples
 POSITIONS = WINDOW // POSITION
+TICK = POSITION / SAMPLE_RATE  # seconds from one timestamp to the next
 _RANGE = 8.0  # decades of power kept below the loudest bin
 
 

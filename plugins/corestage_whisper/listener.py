@@ -3,11 +3,13 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from corestage_runtime import Script, Window
 from corestage_whisper.encoder import Encoded
+from corestage_whisper.features import TICK
 from corestage_whisper.language import detect, split
 from corestage_whisper.model import Whisper
 from corestage_whisper.options import Options
@@ -20,6 +22,8 @@ _NO_SPEECH = 0.6
 _REPETITIVE = 2.4  # how far the text compresses
 _TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
 _SAMPLES = 5
+
+_LATE = 2.0  # seconds by which the timestamp of real speech may lie after the sound's end
 
 _CLEAR_LEAD = 0.5  # nats between two languages, which the kept padding's error does not bridge
 _FEW_WORDS = 5.0  # seconds. In longer windows, near ties are too common to be worth a second pass
@@ -115,7 +119,7 @@ class Listener:
             attempts.append(best := Heard(window, audio, language, found))
             # Speech can really be repetitive or unclear. Then two attempts tend to agree.
             agreed = self._plain(best) in map(self._plain, attempts[:-1])
-            if found.complete and (agreed or not (unsure or self._repetition(best))):
+            if self._ended(best) and (agreed or not (unsure or self._repetition(best))):
                 break
         else:
             best = min((a for a in attempts if a.language == language), key=self._faults)
@@ -146,6 +150,13 @@ class Listener:
     def _plain(self, heard: Heard) -> str:
         return self.model.vocabulary.letters(heard.hypothesis.tokens)
 
+    def _ended(self, heard: Heard) -> bool:
+        """The model stopped by itself, and began no stretch of text after the sound was over."""
+        vocabulary, found = self.model.vocabulary, heard.hypothesis
+        latest = vocabulary.first_timestamp + (heard.window.seconds + _LATE) / TICK
+        overran = any(a > latest and b < vocabulary.end for a, b in pairwise(found.tokens))
+        return found.complete and not overran
+
     def _repetition(self, heard: Heard) -> float:
         """Zero for ordinary text."""
         text = self.model.vocabulary.decode(heard.hypothesis.tokens).encode()
@@ -153,7 +164,7 @@ class Listener:
 
     def _faults(self, heard: Heard) -> tuple[bool, float, float]:
         """Repetition counts before probability, as a loop is very sure of itself."""
-        return not heard.hypothesis.complete, self._repetition(heard), -heard.hypothesis.mean
+        return not self._ended(heard), self._repetition(heard), -heard.hypothesis.mean
 
     def _context(self, window: Window, language: str, draft: bool) -> Sequence[int]:
         """The text before the window that it is prompted with."""

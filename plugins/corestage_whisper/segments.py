@@ -9,12 +9,11 @@ import numpy as np
 from corestage_runtime import Array, Script, Window
 from corestage_stages import Segment, Word
 from corestage_whisper.alignment import token_starts
-from corestage_whisper.features import POSITION, SAMPLE_RATE
+from corestage_whisper.features import TICK
 from corestage_whisper.listener import Heard, Listener
 from corestage_whisper.search import Hypothesis
 from corestage_whisper.vocabulary import Vocabulary
 
-_TICK = POSITION / SAMPLE_RATE  # seconds
 _LONG_PAUSE = 12  # frames (0.4 s): no word holds one
 _SLACK = 0.15  # seconds of a word, such as a soft consonant, that voice detection may miss
 
@@ -57,7 +56,7 @@ def _stretches(heard: Heard, vocabulary: Vocabulary) -> Iterator[Stretch]:
     first, start, closed = 0, 0.0, False
     for i, token in enumerate(whole.tokens):
         if token >= vocabulary.first_timestamp:
-            time = min(seconds, (token - vocabulary.first_timestamp) * _TICK)
+            time = min(seconds, (token - vocabulary.first_timestamp) * TICK)
             if first < i:
                 yield Stretch(whole[first:i], start, time)
                 closed = True
@@ -74,7 +73,7 @@ def _token_times(listener: Listener, heard: Heard, stretches: Sequence[Stretch])
     text = [token for stretch in stretches for token in stretch.text.tokens]
     scores = yield from model.attention(heard.audio, [*opening, *text][: model.context])
     starts = token_starts(scores, skipped=len(opening) - 1)
-    return np.pad(starts * _TICK, (0, len(text) + 1 - len(starts)), "edge")
+    return np.pad(starts * TICK, (0, len(text) + 1 - len(starts)), "edge")
 
 
 def _words(listener: Listener, heard: Heard, text: Hypothesis, times: Array) -> Iterator[Word]:

@@ -13,7 +13,7 @@ from corestage_stages import Context, Finish, InvalidRequest, Notice, Priority, 
 from corestage_whisper import listener, recogniser
 from corestage_whisper.babble import babble
 from corestage_whisper.encoder import Encoder
-from corestage_whisper.features import POSITIONS
+from corestage_whisper.features import POSITIONS, TICK
 from corestage_whisper.language import detect
 from corestage_whisper.search import Hypothesis, Search
 from corestage_whisper.segments import segments
@@ -262,6 +262,23 @@ def test_a_bad_result_gets_the_full_window_and_then_sampling(jfk, monkeypatch, c
     transcribe(stage, jfk)
     transcribe(stage, jfk, kept_padding=False)
     assert encoded[2:] == encoded[:2]
+
+
+@pytest.mark.parametrize(("after_the_end", "attempts"), [(1, 1), (4, 3)])
+def test_text_timed_after_the_sound_is_tried_again_though_two_attempts_agree(
+    jfk, monkeypatch, after_the_end, attempts
+):
+    stage = whisper(TINY)
+    vocabulary = stage.model.vocabulary
+    late = vocabulary.first_timestamp + round((len(jfk) / RATE + after_the_end) / TICK)
+
+    def running_on(found, turn):
+        tokens = (*found.tokens[:-1], late, late, *vocabulary.encode(" Goodbye."), late + 50)
+        return Hypothesis(tokens, (-0.01,) * (len(tokens) + 1))
+
+    temperatures = spoil(monkeypatch, running_on, times=2)
+    assert ("Goodbye" in text_of(transcribe(stage, jfk))) == (attempts == 1)
+    assert len(temperatures) == attempts
 
 
 def test_when_every_attempt_loops_the_shortest_is_kept(jfk, monkeypatch):
