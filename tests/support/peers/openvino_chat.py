@@ -9,6 +9,7 @@ import openvino_genai
 from tests.support.peers.worker import answer, converted
 
 ROUNDINGS = {"int8": {"bits": 8}, "int4": {"bits": 4, "group_size": 64, "ratio": 1.0}}
+ACTIVATION_GROUPS = {"int8": 128, "int4": 64}  # its default of 32 reads a prompt a fifth slower
 
 
 def export(model, weights, folder):
@@ -21,9 +22,14 @@ def export(model, weights, folder):
     exported.save_pretrained(folder)
 
 
-def load(model, folder, threads, weights, **properties):
+def load(model, folder, threads, weights):
     folder = converted(f"{folder}-{weights}", partial(export, model, weights))
-    chat = openvino_genai.LLMPipeline(folder, "CPU", INFERENCE_NUM_THREADS=threads, **properties)
+    chat = openvino_genai.LLMPipeline(
+        folder,
+        "CPU",
+        INFERENCE_NUM_THREADS=threads,
+        DYNAMIC_QUANTIZATION_GROUP_SIZE=ACTIVATION_GROUPS[weights],
+    )
     random = np.random.default_rng()
 
     def complete(prompt, reply):
