@@ -89,3 +89,8 @@ def test_a_short_window_is_the_baseline_only_if_it_hears_well(monkeypatch, heard
     assert [who for who, row in rows.items() if row.baseline or row.mean_baseline] == [baseline]
     assert rows["slow"].note == "0.00% word errors; stopped after 2 of 12"
     assert ("too many" in rows["quick, short window"].note) == (baseline == "full")
+
+
+def test_the_toys_clock_reaches_the_client_with_each_chunk(toys):
+    chunks = toys.client.speak("tick", options={"clock": "true", "repeat": "3", "pause": "0.001"})
+    assert len({chunk.span.start for chunk in chunks}) == 3

@@ -121,7 +121,9 @@ class Talker(Toy):
             for word in sentence.text.split():
                 for _ in range(int(request.number("repeat", 1, 1, 1e9))):
                     time.sleep(request.number("pause", 0, 0, 10))
-                    span = Span(clock()) if request.flag("clock", False) else sentence.span
+                    span = sentence.span
+                    if request.flag("clock", False):
+                        span = Span(clock(), 2**32 - 1)  # the host would replace one with no end
                     yield Frames(np.full((1, 1), len(word) / 128), "toy", self.model, 10, span)
 
 
