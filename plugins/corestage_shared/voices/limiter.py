@@ -62,7 +62,8 @@ class PeakLimiter:
         # Every maximum in a sample's mean covers that sample, so the mean is reduction enough.
         width = self._ahead + 1
         totals = np.concatenate([[0], np.cumsum(_sliding_max(reductions, width))])
-        return 1 - (totals[width:] - totals[:-width]) / (width * _FULL)
+        sums: NDArray[np.int64] = totals[width:] - totals[:-width]
+        return 1 - sums / (width * _FULL)
 
 
 def _sliding_max(values: NDArray[np.int64], width: int) -> NDArray[np.int64]:
