@@ -4,13 +4,19 @@ import glob
 import json
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from corestage_runtime import hub
+from corestage_runtime.gguf_naming import (
+    choose_gguf,
+    gguf_models,
+    gguf_parts,
+    quantisation,
+    refuse_gguf_repository,
+)
 from corestage_stages import InvalidRequest, Unavailable, not_found
 
 __all__ = [
@@ -34,10 +40,6 @@ _WEIGHTS = "model.safetensors"
 _SHARD_INDEX = f"{_WEIGHTS}.index.json"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _HUB_GGUF = re.compile(rf"({_HUB_ID.pattern}):(.+)")  # the repository, and a quantisation or file
-_GGUF_PART = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
-_QUANTISATION = re.compile(
-    r"(?<![A-Z\d])((?:UD-)?[IT]?Q\d(?:_[A-Z\d]{1,2})*|BF16|FP?16|FP?32|MXFP4)(?![A-Z\d])"
-)
 
 
 def is_hub_id(model: str) -> bool:
@@ -174,15 +176,6 @@ def gguf_file(model: str) -> Path | None:
     return parts[0]
 
 
-def gguf_parts(path: Path) -> list[Path]:
-    """Every part of a split file, in order, or the file alone."""
-    split = _GGUF_PART.search(path.name)
-    if not split or not int(split[1]):
-        return [path]
-    stem, count = path.name[: split.start()], int(split[1])
-    return [path.with_name(f"{stem}-{i:05}-of-{count:05}.gguf") for i in range(1, count + 1)]
-
-
 def pull_gguf(model: str) -> None:
     """Download the file that `owner/repo:Q4_K_M` names, unless it is here already."""
     on_hub = _hub_gguf(model)
@@ -192,33 +185,15 @@ def pull_gguf(model: str) -> None:
     repository, wanted = on_hub
     if _downloaded_gguf(repository, wanted):
         return
-    names = _gguf_models(published(repository, pull_as=model))
+    names = gguf_models(published(repository, pull_as=model))
     if not names:
         raise InvalidRequest(f"{repository} has no GGUF file; name it without ':{wanted}'")
-    name = _choose_gguf(names, wanted)
+    name = choose_gguf(names, wanted)
     if not name:
-        raise not_found("quantisation", wanted, set(map(_quantisation, names)))
+        raise not_found("quantisation", wanted, set(map(quantisation, names)))
     for part in gguf_parts(Path(name)):
         if not fetch(repository, str(part), pull_as=model):
             raise InvalidRequest(f"{repository} has no file {part} on the hub")
-
-
-def refuse_gguf_repository(repository: str, files: Sequence[str]) -> None:
-    """A repository whose only weights are GGUF files needs one of them named."""
-    names = _gguf_models(files)
-    if names and not any(name.endswith(".safetensors") for name in files):
-        choices = ", ".join(sorted(set(map(_quantisation, names))))
-        raise InvalidRequest(
-            f"{repository} holds GGUF files; name one as {repository}:QUANTISATION. "
-            f"Available: {choices}"
-        )
-
-
-def gguf_names(repository: str, files: Iterable[str]) -> dict[str, str]:
-    """The name that picks each GGUF model among a repository's files, by its first file."""
-    tags = {file: _quantisation(file) for file in _gguf_models(files)}
-    counts = Counter(tags.values())
-    return {file: f"{repository}:{tag if counts[tag] == 1 else file}" for file, tag in tags.items()}
 
 
 def _hub_gguf(model: str) -> tuple[str, str] | None:
@@ -233,32 +208,8 @@ def _downloaded_gguf(repository: str, wanted: str) -> Path | None:
         if all(part.is_file() for part in gguf_parts(path)):
             _revision, *name = path.relative_to(_snapshots(repository)).parts
             paths["/".join(name)] = path
-    chosen = _choose_gguf(_gguf_models(paths), wanted)
+    chosen = choose_gguf(gguf_models(paths), wanted)
     return paths[chosen] if chosen else None
-
-
-def _gguf_models(files: Iterable[str]) -> list[str]:
-    """A file for each model: no later parts, vision projectors or importance matrices."""
-    names = {str(gguf_parts(Path(name))[0]) for name in files if name.endswith(".gguf")}
-    return sorted(n for n in names if not re.search(r"mmproj|(^|/)imatrix[^/]*$", n.lower()))
-
-
-def _choose_gguf(names: Sequence[str], wanted: str) -> str | None:
-    wanted = wanted.lower()
-    matches = [name for name in names if name.lower() == wanted] or [
-        name for name in names if wanted in (Path(name).name.lower(), _quantisation(name).lower())
-    ]
-    if len({_GGUF_PART.sub(".gguf", name) for name in matches}) > 1:
-        raise InvalidRequest(
-            f"{wanted!r} fits several files; put one of these after the colon: {', '.join(matches)}"
-        )
-    return min(matches, key=len, default=None)  # whole, if it is published both whole and split
-
-
-def _quantisation(name: str) -> str:
-    """Such as `Q4_K_M`. A file whose name tells none goes by that name."""
-    found: list[str] = _QUANTISATION.findall(name.upper())
-    return found[-1] if found else name
 
 
 def fetch(model: str, name: str, pull_as: str = "", *, revision: str = "main") -> Path | None:

@@ -56,7 +56,7 @@ def test_nothing_is_promised_that_no_built_in_plugin_uses(used):
         "from corestage_runtime.native import Pool",
         "from corestage_runtime import native",
         "def load(): import corestage_runtime.ops",
-        "model_files.refuse_gguf_repository",
+        "model_files.downloads_changed_at",
         "CODE = ['corestage_runtime.ops.builder']",
     ],
 )

@@ -23,7 +23,7 @@ PLUGIN_TOPICS = {
     "Testing": "direct testing",
 }
 TOOLKIT_TOPICS = {
-    "Model files": "model_files",
+    "Model files": "model_files gguf_naming",
     "Weights": "weights",
     "The engine": "native arrays",
     "Operations": "ops",
@@ -113,7 +113,7 @@ def plugin_page():
 def toolkit_page():
     names = homes(Path(corestage_runtime.__file__).with_suffix(".pyi"))
     del names["model_files"]
-    names |= dict.fromkeys(model_files.__all__, model_files.__name__)
+    names |= {name: getattr(model_files, name).__module__ for name in model_files.__all__}
     return _page(
         "# Toolkit reference",
         "This page lists all that is [public](compatibility.md) in `corestage_runtime`. Import "
@@ -150,7 +150,7 @@ def _topics(names, topics):
     topic_of = {start: topic for topic, starts in topics.items() for start in starts.split()}
     sections = {topic: [] for topic in topics}
     for module, _, name in sorted((home, line_of(home, n), n) for n, home in names.items()):
-        prefix = "model_files." * (module == model_files.__name__)
+        prefix = "model_files." * (name in model_files.__all__)
         text = section(module, name, HIDDEN.split(), prefix)
         if name.endswith(("_OPTIONS", "_SETTINGS")):
             rows = [(f"`{key}`", about) for key, about in getattr(corestage_runtime, name).items()]

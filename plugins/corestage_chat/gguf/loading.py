@@ -14,7 +14,7 @@ from corestage_chat.gguf.config import generation_config, model_config
 from corestage_chat.gguf.tensors import renamed, restored
 from corestage_chat.gguf.tokenizer import end_tokens, read_vocabulary
 from corestage_runtime import Array, Quantized, Tensors, Weights, format_for, model_files, quantize
-from corestage_shared.gguf_file import GgufFile, GgufTensor
+from corestage_shared.gguf_file import READ_BY, GgufFile, GgufTensor
 from corestage_stages import InvalidRequest
 
 _EMBEDDING = "model.embed_tokens.weight"
@@ -22,7 +22,7 @@ _EMBEDDING = "model.embed_tokens.weight"
 
 def load(path: Path, precision: str) -> Checkpoint:
     parts = model_files.gguf_parts(path)
-    code: list[str | Path] = [GgufTensor.__module__, *sorted(Path(__file__).parent.glob("*.py"))]
+    code: list[str | Path] = [*READ_BY, *sorted(Path(__file__).parent.glob("*.py"))]
     tensors = Tensors.derived(
         f"chat-gguf-{precision}", parts, code, lambda: _entries(parts, precision)
     )

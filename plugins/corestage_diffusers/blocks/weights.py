@@ -26,7 +26,10 @@ from corestage_runtime import (
     quantize,
     widened,
 )
+from corestage_shared.gguf_file import READ_BY
 from corestage_stages import InvalidRequest
+
+_PACKED_BY = (__name__, "corestage_diffusers.gguf_weights", *READ_BY)
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Weights:
         share = f"-{team.group.rank + 1}-of-{team.group.size}" if team.shares_layers else ""
         precision = team.precision if team.arithmetic == "int8" else "float"
         self._packed = Tensors.derived(
-            f"{name}-{precision}{share}", files, [__name__], lambda: self._entries(reopen())
+            f"{name}-{precision}{share}", files, _PACKED_BY, lambda: self._entries(reopen())
         )
 
     def layer(self, part: Part) -> GemmLayer:

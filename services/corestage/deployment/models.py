@@ -10,6 +10,7 @@ from typing import Any
 
 from corestage.deployment.config import Config, locate_model, parse_config
 from corestage_runtime import model_files
+from corestage_runtime.gguf_naming import refuse_gguf_repository
 from corestage_stages import InvalidRequest, Unavailable, discovery, hooks, not_found
 from corestage_stages.discovery import Plugin
 
@@ -27,7 +28,7 @@ def plugin_for(model: str, *, offline: bool = False) -> Plugin:
         if name := next((name for name in CONFIG_FILES if name in published), None):
             plugin = claimant(model, _read(model_files.fetch(model, name)))
         if not plugin:
-            model_files.refuse_gguf_repository(model, published)
+            refuse_gguf_repository(model, published)
     if plugin:
         return plugin
     known = os.path.exists(model) or model_files.is_hub_id(model)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from corestage.deployment.models import CONFIG_FILES, claimant, plugin_for
 from corestage.inventory.derived import DerivedFolder, derived_folders
 from corestage_runtime import hub, model_files
+from corestage_runtime.gguf_naming import gguf_names
 from corestage_stages import CorestageError, InvalidRequest
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ def _models_in(repository: "CachedRepoInfo") -> Iterator[tuple[str, list["Cached
             files[file.file_path.relative_to(revision.snapshot_path).as_posix()].append(file)
     parts = {
         name: list(map(str, model_files.gguf_parts(Path(first))))
-        for first, name in model_files.gguf_names(repository.repo_id, files).items()
+        for first, name in gguf_names(repository.repo_id, files).items()
     }
     for graph in {name.removesuffix(".json") for name in files if name.endswith(".onnx.json")}:
         if claimant(voice := Path(graph).stem, {}):
